@@ -1,0 +1,123 @@
+"""Build each src_c/*.pyx as an extension, linked to its micro-kernels for every instruction set.
+
+An extension that declares "simd/NAME.h" gets simd/NAME.c, so a new kernel needs no entry here.
+
+INSTFAST_WERROR=1          turn compiler warnings into errors
+INSTFAST_EMULATE_AVX512=1  add the 512-bit bodies without their flags, so any CPU can test them
+INSTFAST_SKIP_EXTENSIONS=1 install the Python part alone; the Makefile then compiles in place
+"""
+
+import os
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+from setuptools.modified import newer_group
+
+SOURCES = Path("src_c")
+LIMITED_API = ("Py_LIMITED_API", "0x030B0000")
+OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+
+
+def enabled(variable: str) -> bool:
+    return os.environ.get(variable, "0") not in ("", "0")
+
+
+def instruction_sets(msvc: bool) -> dict[str, list[str]]:
+    """Flags for each instruction set that this platform can be given."""
+    sets = {"generic": ["-DLANES=1"]}
+    if msvc:
+        return sets
+    platform = sysconfig.get_platform()
+    if platform.endswith("x86_64"):
+        sets["avx2"] = ["-DLANES=4", "-mavx2", "-mfma"]
+        sets["avx512"] = ["-DLANES=8", "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx2", "-mfma"]
+    elif platform.endswith(("aarch64", "arm64")):
+        sets["neon"] = ["-DLANES=2"]
+    if enabled("INSTFAST_EMULATE_AVX512"):
+        sets["emulated"] = ["-DLANES=8", "-O1", "-Wno-psabi"]
+    return sets
+
+
+class BuildWithKernels(build_ext):
+    def build_extensions(self) -> None:
+        msvc = self.compiler.compiler_type == "msvc"
+        common = ["/O2", "/std:c11"] if msvc else ["-O3", "-g0", "-std=c11", "-Wall", "-Wextra"]
+        if not msvc:
+            common += ["-fno-math-errno", "-fvisibility=hidden"]
+            common += ["-Werror"] if enabled("INSTFAST_WERROR") else []
+        # Only the micro-kernels fuse multiplies and adds; the drivers' sums must round as written.
+        fused, unfused = ([], []) if msvc else (["-ffp-contract=fast"], ["-ffp-contract=off"])
+        sets = instruction_sets(msvc)
+        objects = self.compile_kernels({isa: common + fused + flags for isa, flags in sets.items()})
+        openmp = ["/openmp"] if msvc else self.openmp_flags()
+
+        for extension in self.extensions:
+            kernels = {Path(header).stem for header in extension.depends if header.endswith(".h")}
+            extension.extra_objects = [path for name, path in objects if name in kernels]
+            extension.depends = [*extension.depends, *extension.extra_objects, *self.shared_inputs()]
+            extension.define_macros = [LIMITED_API, *((f"HAVE_{isa.upper()}", "1") for isa in sets)]
+            extension.extra_compile_args = common + unfused + openmp
+            extension.extra_link_args = [] if msvc else [*openmp, "-lm"]
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+    @staticmethod
+    def shared_inputs() -> list[str]:
+        return ["setup.py", *(str(SOURCES / "simd" / name) for name in ("isa.h", "rows.h", "vec.h"))]
+
+    def compile_kernels(self, flags: dict[str, list[str]]) -> list[tuple[str, str]]:
+        """Compile every micro-kernel once per instruction set; return (kernel, object file) pairs."""
+        headers = ["setup.py", *map(str, SOURCES.glob("simd/*.h"))]
+
+        def compile_one(source: Path, isa: str) -> tuple[str, str]:
+            folder = os.path.join(self.build_temp, isa)
+            (target,) = self.compiler.object_filenames([str(source)], output_dir=folder)
+            if self.force or newer_group([str(source), *headers], target):
+                self.compiler.compile([str(source)], folder, [("ISA", isa)], extra_postargs=flags[isa])
+            return source.stem, target
+
+        jobs = [(source, isa) for source in sorted(SOURCES.glob("simd/*.c")) for isa in flags]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(lambda job: compile_one(*job), jobs))
+
+    def openmp_flags(self) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text(OPENMP_PROBE)
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                self.warn("the compiler has no OpenMP: instfast will run on one thread")
+                return []
+        return ["-fopenmp"]
+
+
+extensions = [
+    Extension(f"instfast._native.{path.stem}", [str(path)], include_dirs=[str(SOURCES)], py_limited_api=True)
+    for path in sorted(SOURCES.glob("*.pyx"))
+    if not enabled("INSTFAST_SKIP_EXTENSIONS")
+]
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        build_dir="build/cython",
+        include_path=[str(SOURCES)],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "initializedcheck": False,
+        },
+    ),
+    cmdclass={"build_ext": BuildWithKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)
