@@ -1,0 +1,80 @@
+"""The cumulant and Gramian kernels beside NumPy."""
+
+import numpy as np
+import pytest
+
+from instfast.stream import Cumulants, Gramian, contract
+from tests.support import assert_close
+
+T = 10**6
+CONTENDERS = pytest.mark.parametrize("contender", ["instfast", "NumPy"])
+
+
+def rows(d):
+    return np.random.default_rng(0).laplace(size=(T, d)) + 1
+
+
+def pair_moments(X, block=2048):
+    """E[z_i z_j z_k z_l] over distinct pairs, from cache-sized blocks of pair products and BLAS's syrk."""
+    mean = X.mean(axis=0)
+    i, j = np.tril_indices(X.shape[1])
+    total = np.zeros((len(i), len(i)))
+    for first in range(0, len(X), block):
+        Z = np.ascontiguousarray((X[first : first + block] - mean).T)
+        P = Z[i] * Z[j]
+        total += P @ P.T
+    return total / len(X)
+
+
+def blocked_contract(X, directions, block=4096):
+    mean = X.mean(axis=0)
+    d = X.shape[1]
+    C, fourth = np.zeros((d, d)), np.zeros((len(directions), d, d))
+    for first in range(0, len(X), block):
+        Z = X[first : first + block] - mean
+        C += Z.T @ Z
+        for total, u in zip(fourth, directions @ Z.T, strict=True):
+            weighted = Z * u[:, None]
+            total += weighted.T @ weighted
+    C /= len(X)
+    return np.array(
+        [
+            total / len(X) - (eta @ C @ eta) * C - 2 * np.outer(C @ eta, C @ eta)
+            for total, eta in zip(fourth, directions, strict=True)
+        ]
+    )
+
+
+@CONTENDERS
+@pytest.mark.parametrize("d", [8, 16])
+def test_whole_tensor(race, d, contender):
+    X = rows(d)
+    case = f"whole tensor, d = {d}, T = 1e6"
+    if contender == "instfast":
+        race(case, contender, lambda: Cumulants().update(X))
+    else:
+        race(case, "blocked P @ P.T", lambda: pair_moments(X), target=10)
+
+
+@CONTENDERS
+@pytest.mark.parametrize(("d", "target"), [(6, 8), (16, 8), (64, 3)])
+def test_contract(race, d, target, contender):
+    X, directions = rows(d), np.random.default_rng(1).normal(size=(2, d))
+    case = f"contract, 2 directions, d = {d}, T = 1e6"
+    if contender == "instfast":
+        race(case, contender, lambda: contract(X, directions))
+    else:
+        result = race(case, "blocked NumPy", lambda: blocked_contract(X, directions), target=target)
+        assert_close(contract(X, directions), result, 1e-10)
+
+
+@CONTENDERS
+@pytest.mark.parametrize("d", [6, 16, 64])
+def test_gramian(race, d, contender):
+    X = rows(d)
+    case = f"Gramian, d = {d}, T = 1e6"
+    if contender == "instfast":
+        race(case, contender, lambda: Gramian().update(X).matrix)
+    else:
+        result = race(case, "X.T @ X", lambda: X.T @ X, target=1.8)
+        assert_close(Gramian().update(X).matrix, result / T)

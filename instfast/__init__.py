@@ -1,0 +1,29 @@
+"""Statistics on very long data: read the rows once, keep a small state, do the statistics on that."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._core import build_info
+from ._version import __version__
+
+if TYPE_CHECKING:
+    from . import ica, online, stream
+    from .ica import ICA
+    from .stream import Cumulants, Gramian
+
+__all__ = ["ICA", "Cumulants", "Gramian", "__version__", "build_info", "ica", "online", "stream"]
+
+# Names load on first use, so that only the estimators pay for importing scikit-learn.
+_HOMES = {"ICA": "ica", "Cumulants": "stream", "Gramian": "stream"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    if name in __all__:
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

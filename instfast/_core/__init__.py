@@ -1,0 +1,26 @@
+"""What every family shares: the input contract, row sources, threads and versioned state."""
+
+from ._arguments import FloatArray, check_count, check_number, finite_array, require_size
+from ._machine import build_info, isa_code, resolve_threads, use_isa
+from ._sources import Batch, Chunks, RowSource
+from ._state import Stateful, Versioned, public
+from ._tables import Columns
+
+__all__ = [
+    "Batch",
+    "Chunks",
+    "Columns",
+    "FloatArray",
+    "RowSource",
+    "Stateful",
+    "Versioned",
+    "build_info",
+    "check_count",
+    "check_number",
+    "finite_array",
+    "isa_code",
+    "public",
+    "require_size",
+    "resolve_threads",
+    "use_isa",
+]

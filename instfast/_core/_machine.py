@@ -1,0 +1,95 @@
+"""The instruction set and the number of threads that kernels run with."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .._native import machine
+from .._version import __version__
+from ._arguments import check_count
+
+_ISA_CODES = machine.available_isas()
+_MAX_THREADS = 1024
+
+
+def _checked_isa(name: str) -> str:
+    if name not in _ISA_CODES:
+        raise ValueError(
+            f"instruction set {name!r} (INSTFAST_ISA) is not available; choose from {', '.join(_ISA_CODES)}"
+        )
+    return name
+
+
+_isa = _checked_isa(os.environ.get("INSTFAST_ISA") or next(iter(_ISA_CODES)))
+_forked = False
+
+
+def isa_code() -> int:
+    """The code that native drivers take to choose their micro-kernels."""
+    return _ISA_CODES[_isa]
+
+
+@contextmanager
+def use_isa(name: str) -> Iterator[None]:
+    """Switch the whole process to another instruction set, for tests."""
+    global _isa
+    previous, _isa = _isa, _checked_isa(name)
+    try:
+        yield
+    finally:
+        _isa = previous
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+@functools.cache
+def cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that a container's cgroup (version 2 or 1) allows, which libgomp ignores."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((root / name).read_text() for name in files).split())
+        except (OSError, ValueError):  # no such cgroup, or the quota is "max"
+            continue
+        if quota > 0 and period > 0:
+            return math.ceil(quota / period)
+    return _MAX_THREADS
+
+
+def resolve_threads(n_threads: int | None) -> int:
+    """The threads for one call. None reads OpenMP's limit anew, so that threadpoolctl and joblib work."""
+    if n_threads is None:
+        count = min(machine.max_threads(), cpu_quota())
+    else:
+        count = min(check_count(n_threads, "n_threads"), _MAX_THREADS)
+    # libgomp hangs in a child that was forked after a parallel region.
+    return count if machine.HAS_OPENMP and not _forked else 1
+
+
+def build_info() -> dict[str, Any]:
+    """Describe this build and how it runs here.
+
+    Returns
+    -------
+    dict
+        ``version``; ``isa``, the instruction set in use (the environment variable ``INSTFAST_ISA``
+        overrides it at import); ``available_isas``, best first; ``openmp``, whether the build has
+        threads; and ``n_threads``, what ``n_threads=None`` means at present.
+    """
+    return {
+        "version": __version__,
+        "isa": _isa,
+        "available_isas": list(_ISA_CODES),
+        "openmp": machine.HAS_OPENMP,
+        "n_threads": resolve_threads(None),
+    }

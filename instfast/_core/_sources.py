@@ -1,0 +1,205 @@
+"""Row sources: whatever the user passes, as batches that the kernels can read."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arguments import describe_nonfinite
+from ._state import public
+from ._tables import Columns, Table, open_table
+
+_BLOCK_VALUES = 1 << 19
+_MIN_BLOCK_ROWS = 2048
+
+
+def _block_rows(n_columns: int) -> int:
+    """Rows that are converted or searched at a time: about 4 MB."""
+    return max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // n_columns)
+
+
+@public("instfast.stream")
+class Chunks:
+    """A source of rows that can be read more than once.
+
+    Parameters
+    ----------
+    factory : callable
+        Takes no arguments and returns a new iterable over the same chunks each time. A chunk is an
+        array or data frame ``X``, or a dict with ``"X"`` and optionally ``"y"`` and ``"sample_weight"``.
+    """
+
+    def __init__(self, factory: Callable[[], Iterable[Any]]) -> None:
+        if not callable(factory):
+            raise TypeError(
+                f"Chunks needs a function that returns the chunks anew, got {type(factory).__name__}"
+            )
+        self.factory = factory
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.factory())
+
+
+class Batch(NamedTuple):
+    """One or more consecutive rows, as aligned float32 or float64 with any strides. Not yet known finite."""
+
+    X: NDArray[Any]
+    y: NDArray[Any] | None
+    weight: NDArray[Any] | None
+    first_row: int
+    columns: Columns
+
+    def require_finite(self) -> None:
+        """Raise for the first NaN or infinity. Call it once a sum is not finite: it reads every row."""
+        step = _block_rows(self.columns.size)
+        for first in range(0, len(self.X), step):
+            for name, values in (("X", self.X), ("y", self.y), ("sample_weight", self.weight)):
+                if values is not None and (bad := ~np.isfinite(values[first : first + step])).any():
+                    row, *column = np.argwhere(bad)[0].tolist()
+                    found = describe_nonfinite(values[(first + row, *column)])
+                    place = f", column {self.columns.label(column[0])}" if column else ""
+                    missing = " (or a missing or masked value)" if found == "NaN" else ""
+                    raise ValueError(
+                        f"{name} has {found}{missing} at row {self.first_row + first + row}{place}"
+                    )
+
+    def explain_nonfinite_sums(self, what: str) -> NoReturn:
+        """Name the value that spoiled the sums, or else say that `what` overflowed."""
+        self.require_finite()
+        raise ValueError(f"the values are too large: their {what} overflow float64. Rescale the data.")
+
+
+class _Chunk(NamedTuple):
+    X: Table
+    y: Table | None
+    weight: Table | None
+
+
+def _holds_chunks(source: Any) -> bool:
+    if isinstance(source, list | tuple):
+        return bool(source) and (isinstance(source[0], Mapping) or len(getattr(source[0], "shape", ())) == 2)
+    return isinstance(source, Chunks | Iterator)
+
+
+def _open_vector(values: Any, name: str, n_rows: int) -> Table | None:
+    if values is None:
+        return None
+    table = open_table(values, name)
+    if table.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"{name} must have one value per row of X, shape ({n_rows},), got {table.shape}")
+    return table
+
+
+class RowSource:
+    """The rows of an array, frame, list or iterator of chunks, or `Chunks`. Each iteration is a pass.
+
+    `columns` are those the caller has seen before, if any; frames are reordered to match them. After
+    construction it describes the source, and is None only if the source has no chunk at all. Unless
+    `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        columns: Columns | None = None,
+        supervised: bool = False,
+    ) -> None:
+        self.columns = columns
+        self.rereadable = not isinstance(X, Iterator)
+        self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
+        self._supervised = supervised
+        self._single: _Chunk | None = None
+        self._started: Iterator[_Chunk] | None = None
+        self._chunks = X
+        if not _holds_chunks(X):
+            self._single = self._open(X, y, sample_weight)
+            self.n_rows = self._single.X.shape[0]
+            return
+        if y is not None or sample_weight is not None:
+            raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
+        chunks = map(self._open_chunk, X)
+        self._started = itertools.chain(list(itertools.islice(chunks, 1)), chunks)
+
+    @property
+    def array(self) -> NDArray[Any] | None:
+        """All of X, if it is one array that the kernels read in place."""
+        if self._single is None or not self._single.X.in_place:
+            return None
+        return self._single.X.read(0, self._single.X.shape[0])
+
+    def _open_chunk(self, chunk: Any) -> _Chunk:
+        if not isinstance(chunk, Mapping):
+            if isinstance(chunk, tuple) and _holds_chunks(chunk):
+                raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple")
+            return self._open(chunk, None, None)
+        if "X" not in chunk or not set(chunk) <= {"X", "y", "sample_weight"}:
+            raise ValueError(f"a chunk has the keys 'X', 'y' and 'sample_weight', got {list(chunk)}")
+        if not self._supervised and chunk.get("sample_weight") is not None:
+            raise ValueError("a chunk has sample_weight, which this method does not support")
+        return self._open(
+            chunk["X"], chunk.get("y") if self._supervised else None, chunk.get("sample_weight")
+        )
+
+    def _open(self, X: Any, y: Any, sample_weight: Any) -> _Chunk:
+        table = open_table(X, "X")
+        if len(table.shape) != 2:
+            raise ValueError(
+                f"X must be two-dimensional (rows × columns), got shape {table.shape}. Reshape your data: "
+                "X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
+            )
+        n_rows, size = table.shape
+        if size == 0:
+            raise ValueError(f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required.")
+        if self.columns is not None:
+            if self.columns.names is not None:
+                table = table.ordered(self.columns.names)
+            if size != self.columns.size:
+                hint = "; the array may be transposed" if n_rows == self.columns.size else ""
+                raise ValueError(f"X has {size} columns, but {self.columns.size} were expected{hint}")
+        if self.columns is None or self.columns.names is None:
+            self.columns = Columns(size, table.names)
+        return _Chunk(
+            table, _open_vector(y, "y", n_rows), _open_vector(sample_weight, "sample_weight", n_rows)
+        )
+
+    def _next_pass(self) -> Iterable[_Chunk]:
+        if self._single is not None:
+            return [self._single]
+        if self._started is not None:
+            started, self._started = self._started, None
+            return started
+        if not self.rereadable:
+            raise ValueError(
+                "this method reads the data more than once, but an iterator can be read only once; "
+                "pass an array or Chunks(factory)"
+            )
+        return map(self._open_chunk, self._chunks)
+
+    def __iter__(self) -> Iterator[Batch]:
+        done = 0
+        for chunk in self._next_pass():
+            assert self.columns is not None
+            n_rows = chunk.X.shape[0]
+            in_place = all(table is None or table.in_place for table in chunk)
+            step = max(n_rows, 1) if in_place else _block_rows(self.columns.size)
+            for first in range(0, n_rows, step):
+                stop = min(first + step, n_rows)
+                y, weight = (
+                    None if table is None else table.read(first, stop).reshape(-1) for table in chunk[1:]
+                )
+                if weight is not None and weight.min() < 0:
+                    row = int(np.argmax(weight < 0))
+                    raise ValueError(f"sample_weight is negative at row {done + first + row}")
+                yield Batch(chunk.X.read(first, stop), y, weight, done + first, self.columns)
+            done += n_rows
+        if self.n_rows not in (None, done):
+            raise ValueError(
+                f"the chunks held {self.n_rows} rows on one pass and {done} on the next; "
+                "the factory must start again from the first chunk on each call"
+            )
+        self.n_rows = done

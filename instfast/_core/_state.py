@@ -1,0 +1,83 @@
+"""Versioned pickles, and state that a failed call leaves as it was."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+State = TypeVar("State")
+Named = TypeVar("Named", bound=Callable[..., Any])
+
+
+def public(module: str) -> Callable[[Named], Named]:
+    """Name the public home of a class, so that its pickles outlive the private module it is in."""
+
+    def rename(definition: Named) -> Named:
+        definition.__module__ = module
+        return definition
+
+    return rename
+
+
+class Versioned(ABC):
+    """Pickles as a dict with a "format_version".
+
+    `_save` may return only built-in values, NumPy arrays and instances of public classes. To change
+    what it returns, raise `_format_version` and teach `_migrate` the step from the version before.
+    """
+
+    _format_version: ClassVar[int] = 1
+
+    @abstractmethod
+    def _save(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _load(self, saved: dict[str, Any]) -> None:
+        """Set up an instance whose `__init__` has not run."""
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        """Rewrite what was saved in `version` for `version + 1`."""
+        raise ValueError(f"{cls.__name__} cannot read format version {version}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format_version": self._format_version, **self._save()}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        saved = dict(pickled)
+        version = saved.pop("format_version", None)
+        if not isinstance(version, int):
+            raise ValueError(f"this saved {type(self).__name__} has no format version")
+        if version > self._format_version:
+            raise ValueError(
+                f"this {type(self).__name__} was saved in format version {version} by a newer instfast; "
+                f"this one reads up to version {self._format_version}. Upgrade instfast."
+            )
+        for older in range(version, self._format_version):
+            saved = self._migrate(older, saved)
+        self._load(saved)
+
+
+class Stateful(Versioned, Generic[State]):
+    """Holds one immutable value, which only a finished step replaces.
+
+    That one assignment is the whole of rollback: an error or an interrupt leaves the old value in
+    place, and a reader on another thread sees the old value or the new one.
+    """
+
+    _state: State
+    _lock: threading.RLock
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        instance._lock = threading.RLock()  # here, so that unpickled and copied instances have their own
+        return instance
+
+    def _advance(self, step: Callable[[State], State]) -> None:
+        """Replace the state by step(state). Steps from several threads take turns."""
+        with self._lock:
+            before = self._state
+            after = step(before)
+            if self._state is not before:
+                raise RuntimeError(f"this {type(self).__name__} was changed by the source it was reading")
+            self._state = after

@@ -1,0 +1,1 @@
+"""The compiled extensions. Their sources are in src_c/."""

@@ -1,0 +1,30 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+STEP_MULTIPLY: int
+STEP_DOTS: int
+N_HELD: int
+
+class Plan:
+    def __init__(
+        self,
+        steps: ArrayLike,
+        outputs: ArrayLike,
+        n_packed: int,
+        n_projected: int,
+        n_columns: int,
+        n_sums: int,
+        block_rows: int,
+    ) -> None: ...
+    def run(
+        self,
+        inputs: tuple[NDArray[Any], ...],
+        shift: NDArray[np.float64],
+        projection: NDArray[np.float64] | None,
+        isa: int,
+        n_threads: int,
+    ) -> NDArray[np.float64]: ...
+
+def guess_mean(array: NDArray[Any]) -> NDArray[np.float64]: ...

@@ -1,0 +1,8 @@
+"""Mergeable one-pass statistics of long data."""
+
+from .._core import Chunks
+from ._accumulator import accumulate
+from ._cumulants import Cumulants, contract
+from ._gramian import Gramian
+
+__all__ = ["Chunks", "Cumulants", "Gramian", "accumulate", "contract"]

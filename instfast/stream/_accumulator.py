@@ -1,0 +1,135 @@
+"""What Gramian and Cumulants share: reading a source into a mergeable summary."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+from .._core import Batch, Columns, FloatArray, RowSource, Stateful, resolve_threads
+
+
+class Summary(Protocol):
+    """Immutable sums over at least one row."""
+
+    @property
+    def n_samples(self) -> int: ...
+    @property
+    def mean(self) -> FloatArray: ...
+    @property
+    def covariance(self) -> FloatArray: ...
+    def merged(self, other: Self) -> Self: ...
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+Sums = TypeVar("Sums", bound=Summary)
+
+
+class Seen(NamedTuple, Generic[Sums]):
+    columns: Columns
+    sums: Sums
+
+
+class Accumulator(Stateful[Seen[Sums] | None]):
+    """The state is None until the first row."""
+
+    def __init__(self, n_threads: int | None) -> None:
+        resolve_threads(n_threads)
+        self._n_threads = n_threads
+        self._state = None
+
+    @abstractmethod
+    def update(self, X: Any, *, n_threads: int | None = None) -> Self: ...
+
+    @abstractmethod
+    def _check_mergeable(self, other: object) -> None:
+        """Raise unless `other` is set up to keep the same sums."""
+
+    def _joined(self, first: Seen[Sums] | None, second: Seen[Sums] | None) -> Seen[Sums] | None:
+        if first is None or second is None:
+            return first or second
+        return Seen(first.columns.joined(second.columns), first.sums.merged(second.sums))
+
+    def _read(
+        self, source: RowSource, summarise: Callable[[Batch, int], Sums | None], n_threads: int | None
+    ) -> Self:
+        threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
+        new = None
+        for batch in source:
+            if (sums := summarise(batch, threads)) is not None:
+                new = self._joined(new, Seen(batch.columns, sums))
+        self._advance(lambda state: self._joined(state, new))
+        return self
+
+    @property
+    def _columns(self) -> Columns | None:
+        state = self._state
+        return None if state is None else state.columns
+
+    def _seen(self) -> Seen[Sums]:
+        state = self._state
+        if state is None:
+            raise ValueError(f"this {type(self).__name__} has seen no rows yet; call update first")
+        return state
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows that `other` has seen, in place, and return self. `other` does not change."""
+        self._check_mergeable(other)
+        self._advance(lambda state: self._joined(state, other._state))
+        return self
+
+    @property
+    def n_samples(self) -> int:
+        """The number of rows seen. A row of weight zero does not count."""
+        state = self._state
+        return 0 if state is None else state.sums.n_samples
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean of each column, shape (d,)."""
+        columns, sums = self._seen()
+        return sums.mean[: columns.size]
+
+    @property
+    def covariance(self) -> FloatArray:
+        """The covariance, shape (d, d). Its divisor is the number of rows, or their total weight."""
+        columns, sums = self._seen()
+        return sums.covariance[: columns.size, : columns.size]
+
+    def _save(self) -> dict[str, Any]:
+        state = self._state
+        return {
+            "n_threads": self._n_threads,
+            "columns": None if state is None else tuple(state.columns),
+            "sums": None if state is None else state.sums._asdict(),
+        }
+
+    def _load_as(self, summary: Callable[..., Sums], saved: dict[str, Any]) -> None:
+        self._n_threads = saved["n_threads"]
+        empty = saved["sums"] is None
+        self._state = None if empty else Seen(Columns(*saved["columns"]), summary(**saved["sums"]))
+
+    def __repr__(self) -> str:
+        columns = self._columns
+        shape = "no rows" if columns is None else f"{self.n_samples} rows of {columns.size} columns"
+        return f"<{type(self).__name__}: {shape}>"
+
+
+Target = TypeVar("Target", bound=Accumulator[Any])
+
+
+def accumulate(state: Target, source: Any, *, n_threads: int | None = None) -> Target:
+    """Read every row of `source` into `state`, once.
+
+    Parameters
+    ----------
+    state : Gramian or Cumulants
+        Updated in place. If the source fails part of the way, it stays as it was.
+    source : array, memory map, data frame, iterator or list of chunks, or Chunks
+    n_threads : int, optional
+
+    Returns
+    -------
+    state
+    """
+    if not isinstance(state, Accumulator):
+        raise TypeError(f"state must be a Gramian or Cumulants instance, got {state!r}")
+    return state.update(source, n_threads=n_threads)

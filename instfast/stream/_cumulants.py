@@ -1,0 +1,146 @@
+"""Streaming fourth-order cumulants."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import FloatArray, RowSource, public, resolve_threads
+from ._accumulator import Accumulator
+from ._directional import (
+    DirectionalMoments,
+    batch_directional,
+    check_directions,
+    contract_in_two_passes,
+    require_matching,
+)
+from ._tensor import TensorMoments, batch_tensor, finite_fourth_powers
+
+
+@public("instfast.stream")
+class Cumulants(Accumulator[Any]):
+    """The mean, covariance and fourth-order cumulant Q of a stream, in one pass.
+
+    Q_ijkl = E[z_i z_j z_k z_l] − C_ij C_kl − C_ik C_jl − C_il C_jk, where z is a row minus the mean
+    of all rows, and every average has divisor T.
+
+    Parameters
+    ----------
+    directions : array of shape (d,) or (k, d), optional
+        Keep only the contractions along these, in O(k d²) memory. None keeps the distinct entries
+        of the whole tensor, which answer any later contraction, for up to 128 columns.
+    n_threads : int, optional
+        The default for `update`. None takes OpenMP's limit. The result does not depend on it.
+    """
+
+    def __init__(self, directions: Any = None, *, n_threads: int | None = None) -> None:
+        super().__init__(n_threads)
+        self._directions = None if directions is None else check_directions(directions)
+
+    def update(self, X: Any, *, n_threads: int | None = None) -> Self:
+        """Add rows, in place, and return self.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, d), or chunks of such rows
+        n_threads : int, optional
+        """
+        return self._read_source(RowSource(X, columns=self._columns), n_threads)
+
+    def _read_source(self, source: RowSource, n_threads: int | None) -> Self:
+        if self._directions is None:
+            return self._read(source, batch_tensor, n_threads)
+        if source.columns is not None:
+            require_matching(self._directions, source.columns.size)
+        return self._read(
+            source, partial(batch_directional, directions=np.atleast_2d(self._directions)), n_threads
+        )
+
+    def _check_mergeable(self, other: object) -> None:
+        if not isinstance(other, Cumulants):
+            raise TypeError(f"Cumulants merge with Cumulants, not with a {type(other).__name__}")
+        mine, theirs = (
+            None if kept is None else np.atleast_2d(kept).tolist()
+            for kept in (self._directions, other._directions)
+        )
+        if mine != theirs:
+            raise ValueError("cannot merge Cumulants that keep different directions")
+
+    def contract(self, directions: Any = None) -> FloatArray:
+        """The contractions H(η) = Q(η, η, ·, ·).
+
+        Parameters
+        ----------
+        directions : array of shape (d,) or (k, d), optional
+            Any directions, if the whole tensor is kept. Otherwise some of those given at the
+            start; None means all of them.
+
+        Returns
+        -------
+        array of shape (d, d) or (k, d, d)
+        """
+        columns, sums = self._seen()
+        wanted = self._directions if directions is None else check_directions(directions)
+        if wanted is None:
+            raise ValueError("contract needs directions, since these Cumulants keep the whole tensor")
+        require_matching(wanted, columns.size)
+        rows = np.atleast_2d(wanted)
+        if isinstance(sums, TensorMoments):
+            with np.errstate(all="ignore"):
+                result = finite_fourth_powers(sums.cumulants().contract(rows))
+        else:
+            kept = {tuple(direction): index for index, direction in enumerate(sums.directions.tolist())}
+            indices = [kept.get(tuple(direction)) for direction in rows.tolist()]
+            if None in indices:
+                raise ValueError(
+                    f"direction {indices.index(None)} is not among those that these Cumulants keep; "
+                    "Cumulants() keeps the whole tensor, which answers any direction"
+                )
+            result = sums.contractions()[indices]
+        return result if wanted.ndim == 2 else result[0]
+
+    def tensor(self) -> FloatArray:
+        """The whole tensor Q, shape (d, d, d, d)."""
+        if self._directions is not None:
+            raise ValueError("these Cumulants keep only some directions; Cumulants() keeps the whole tensor")
+        sums: TensorMoments = self._seen().sums
+        return sums.cumulants().dense()
+
+    def _save(self) -> dict[str, Any]:
+        return {**super()._save(), "directions": self._directions}
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        self._directions = saved["directions"]
+        self._load_as(TensorMoments if self._directions is None else DirectionalMoments, saved)
+
+
+def contract(X: Any, directions: Any, *, n_threads: int | None = None) -> FloatArray:
+    """Contract the fourth-order cumulant of the rows along each direction η.
+
+    H(η) = E[(ηᵀz)² z zᵀ] − (ηᵀCη) C − 2 (Cη)(Cη)ᵀ, where z is a row minus the mean, C is the
+    covariance, and every average has divisor T.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (T, d), or chunks of such rows
+        An array or frame is read twice, which takes less than half the arithmetic. Chunks are read
+        once, and so is anything given to `Cumulants(directions)`.
+    directions : array of shape (d,) or (k, d)
+    n_threads : int, optional
+
+    Returns
+    -------
+    array of shape (d, d) or (k, d, d)
+    """
+    wanted = check_directions(directions)
+    threads = resolve_threads(n_threads)
+    source = RowSource(X)
+    if source.columns is not None:
+        require_matching(wanted, source.columns.size)
+    if source.n_rows:
+        result = contract_in_two_passes(source, np.atleast_2d(wanted), threads)
+        return result if wanted.ndim == 2 else result[0]
+    cumulants = Cumulants(wanted)._read_source(source, threads)
+    if not cumulants.n_samples:
+        raise ValueError("X has no rows")
+    return cumulants.contract()

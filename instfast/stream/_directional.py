@@ -1,0 +1,148 @@
+"""Contractions of the fourth cumulant along given directions, in O(k d²) memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Batch, FloatArray, RowSource, finite_array, isa_code, require_size
+from .._native import products, symmetric
+from ._plans import bilinear_plan, cross_plan, directional_plan
+from ._shift import Trial, judge, sum_near_mean, translate_triangles
+from ._tensor import finite_fourth_powers
+
+_MAX_VALUES = 1 << 27
+
+
+def check_directions(directions: Any) -> FloatArray:
+    """Finite directions of shape (d,) or (k, d), few enough for their contractions to fit."""
+    array = finite_array(directions, "directions")
+    if array.ndim not in (1, 2) or array.size == 0:
+        raise ValueError(f"directions must have shape (d,) or (k, d), got {array.shape}")
+    k, d = np.atleast_2d(array).shape
+    what = f"A set of {k} contractions"
+    require_size(d, int((_MAX_VALUES / k) ** 0.5), what, k * d * d, "Take fewer directions at a time.")
+    return array
+
+
+def require_matching(directions: FloatArray, d: int) -> None:
+    if directions.shape[-1] != d:
+        raise ValueError(
+            f"X has {d} columns, but the directions have {directions.shape[-1]}. "
+            "Rows are samples and directions are rows: either array may be transposed."
+        )
+
+
+def _projection(directions: FloatArray, constants: FloatArray | float = 0.0) -> FloatArray:
+    """The matrix that maps z̃ to constants + directions @ z."""
+    result = np.empty((len(directions), directions.shape[1] + 1))
+    result[:, 0], result[:, 1:] = constants, directions
+    return result
+
+
+def _minus_twice_outer(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
+    return finite_fourth_powers(matrices - 2 * (vectors[:, :, None] * vectors[:, None, :]))
+
+
+class DirectionalMoments(NamedTuple):
+    """Σ w z̃ z̃ᵀ with z̃ = (1, x − origin), for w = 1, each u = ηᵀz, and each u²: shape (2k + 1, d + 1, d + 1).
+
+    The middle k are what moving the origin needs.
+    """
+
+    n_samples: int
+    origin: FloatArray
+    directions: FloatArray
+    sums: FloatArray
+
+    @property
+    def offset(self) -> FloatArray:
+        return self.sums[0, 0, 1:] / self.n_samples
+
+    @property
+    def mean(self) -> FloatArray:
+        return self.origin + self.offset
+
+    @property
+    def covariance(self) -> FloatArray:
+        return self.sums[0, 1:, 1:] / self.n_samples - np.outer(self.offset, self.offset)
+
+    def translated(self, step: FloatArray) -> FloatArray:
+        """The sums for z + step, under which u becomes u + a."""
+        k = len(self.directions)
+        a = (self.directions @ step)[:, None, None]
+        plain, linear, square = self.sums[:1], self.sums[1 : k + 1], self.sums[k + 1 :]
+        moved = linear + a * plain
+        return translate_triangles(np.concatenate([plain, moved, square + a * (linear + moved)]), step)
+
+    def merged(self, other: "DirectionalMoments") -> "DirectionalMoments":
+        n_samples = self.n_samples + other.n_samples
+        with np.errstate(all="ignore"):
+            origin = self.mean + (other.mean - self.mean) * (other.n_samples / n_samples)
+            sums = self.translated(self.origin - origin) + other.translated(other.origin - origin)
+        return DirectionalMoments(n_samples, origin, self.directions, finite_fourth_powers(sums))
+
+    def contractions(self) -> FloatArray:
+        """H(η) = E[u² z zᵀ] − (ηᵀCη) C − 2 (Cη)(Cη)ᵀ about the mean, for each direction."""
+        k = len(self.directions)
+        with np.errstate(all="ignore"):
+            central = self.translated(-self.offset) / self.n_samples
+            covariance, fourth = central[0, 1:, 1:], central[k + 1 :]
+            return _minus_twice_outer(
+                fourth[:, 1:, 1:] - fourth[:, :1, :1] * covariance, self.directions @ covariance
+            )
+
+
+def batch_directional(batch: Batch, n_threads: int, directions: FloatArray) -> DirectionalMoments:
+    k, d = directions.shape
+    projection = _projection(directions)
+
+    def sum_about(shift: FloatArray) -> Trial:
+        triangles = directional_plan(d, k).run((batch.X,), shift, projection, isa_code(), n_threads)
+        sums = symmetric.square(finite_fourth_powers(triangles, batch), d + 1)
+        return judge(sums, sums[0, 0, 0], sums[0, 0, 1:], sums[0].diagonal()[1:])
+
+    origin, trial = sum_near_mean(products.guess_mean(batch.X), sum_about)
+    return DirectionalMoments(len(batch.X), origin, directions, trial.sums)
+
+
+def _variances(source: RowSource, directions: FloatArray, n_threads: int) -> tuple[FloatArray, Trial]:
+    """A shift near the mean, and about it E[z̃] and each E[u z̃], as the rows of the trial's sums."""
+    k, d = directions.shape
+    projection = _projection(directions)
+
+    def sum_about(shift: FloatArray) -> Trial:
+        sums = np.zeros((k + 1) * (d + 1))
+        for batch in source:
+            part = cross_plan(d, k).run((batch.X,), shift, projection, isa_code(), n_threads)
+            sums += finite_fourth_powers(part, batch)
+        means = sums.reshape(k + 1, d + 1) / sums[0]
+        too_far = judge(means, 1.0, means[1:, 0], np.sum(means[1:, 1:] * directions, axis=1)).too_far
+        return Trial(means, means[0, 1:], too_far)
+
+    return sum_near_mean(products.guess_mean(next(iter(source)).X), sum_about)
+
+
+def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads: int) -> FloatArray:
+    """H(η) = E[(u − σ)(u + σ) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
+
+    That is k weighted Gramians, where one pass with the mean unknown needs 2k + 1.
+    """
+    k, d = directions.shape
+    with np.errstate(all="ignore"):
+        shift, (means, offset, _) = _variances(source, directions, n_threads)
+        cross = means[1:, 1:] - means[1:, :1] * offset
+        sigma = np.sqrt(np.maximum(np.sum(cross * directions, axis=1), 0))
+        origin = shift + offset
+        rest = offset - (origin - shift)  # the part of the mean that `origin` cannot hold
+        centre = directions @ rest
+        projection = np.concatenate([_projection(directions, sign * sigma - centre) for sign in (-1, 1)])
+
+        plan = bilinear_plan(d, k)
+        triangles = np.zeros(k * (d + 1) * (d + 2) // 2)
+        for batch in source:
+            triangles += finite_fourth_powers(
+                plan.run((batch.X,), origin, projection, isa_code(), n_threads), batch
+            )
+        assert source.n_rows
+        central = translate_triangles(symmetric.square(triangles, d + 1), -rest)
+        return _minus_twice_outer(central[:, 1:, 1:] / source.n_rows, cross)

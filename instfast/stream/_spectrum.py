@@ -1,0 +1,114 @@
+"""Rank, eigenvalues and least squares from a mean and a covariance, whatever the columns' units.
+
+The Gramian G = C + m mᵀ is never formed for these: with a large mean, its rounding would swamp C.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import FloatArray
+
+EPS = float(np.finfo(np.float64).eps)
+
+# Variation below this share of a column's mean is taken for the rounding of its values.
+VALUE_NOISE = 4 * EPS
+
+
+def rank_threshold(d: int) -> float:
+    """Eigenvalues of the equilibrated matrix up to this count as zero. Its entries err by a few EPS."""
+    return 64 * d * EPS
+
+
+def column_scales(mean: FloatArray, covariance: FloatArray) -> FloatArray:
+    """Standard deviations, raised so that rounding noise on a large mean falls below the threshold."""
+    variance = np.maximum(covariance.diagonal(), 0) + (VALUE_NOISE * mean) ** 2 / rank_threshold(len(mean))
+    return np.sqrt(np.where(variance > 0, variance, 1.0))
+
+
+class Equilibrated(NamedTuple):
+    """The eigensystem of Bᵀ G B, for a basis B that gives it entries of order one.
+
+    B = (I − e_pivot ratioᵀ) / scale: multiples of the column with the largest mean, in standard
+    deviations, are subtracted from the others to cancel their means, and then each column is scaled.
+    """
+
+    pivot: int
+    ratio: FloatArray
+    scale: FloatArray
+    mean: FloatArray  # what is left of m after the subtraction
+    values: FloatArray  # ascending
+    vectors: FloatArray
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.values > rank_threshold(len(self.values))))
+
+    def basis_times(self, vectors: FloatArray) -> FloatArray:
+        result: FloatArray = vectors / self.scale[:, None]
+        result[self.pivot] -= self.ratio @ result
+        return result
+
+    def factor(self) -> FloatArray:
+        """F with FᵀF = G and one row per positive eigenvalue."""
+        kept = slice(len(self.values) - self.rank, None)
+        scaled: FloatArray = np.sqrt(self.values[kept, None]) * self.vectors[:, kept].T * self.scale
+        # Rounding leaves a trace of the pivot, which may be huge, in the other rows. Rotate it into one.
+        rotation = np.linalg.qr(scaled[:, [self.pivot]], mode="complete")[0]
+        scaled = rotation.T @ scaled
+        scaled[1:, self.pivot] = 0
+        scaled[0] += scaled[0, self.pivot] * self.ratio
+        return scaled
+
+    def solve(self, cross: FloatArray, response_mean: float) -> FloatArray:
+        """The minimum-norm θ with G θ = cross + m · response_mean."""
+        right = cross - self.ratio * cross[self.pivot] + self.mean * response_mean
+        n_null = len(self.values) - self.rank
+        kept = self.vectors[:, n_null:]
+        scaled = kept @ (kept.T @ (right / self.scale) / self.values[n_null:])
+        theta = self.basis_times(scaled[:, None])[:, 0]
+        if n_null:
+            # A column outside every dependence has only noise here, which a tiny unit would magnify.
+            null = self.vectors[:, :n_null]
+            null = null * (np.linalg.norm(null, axis=1, keepdims=True) > np.sqrt(EPS))
+            null = self.basis_times(null)
+            involved = null.any(axis=1)
+            orthonormal = np.linalg.qr(null[involved])[0]
+            theta[involved] -= orthonormal @ (orthonormal.T @ theta[involved])
+        return theta
+
+
+def equilibrate(mean: FloatArray, covariance: FloatArray, *, centred: bool = False) -> Equilibrated:
+    """The eigensystem for G = C + m mᵀ, or for C alone if `centred`."""
+    scale = column_scales(mean, covariance)
+    pivot = int(np.argmax(np.abs(mean) / scale))
+    ratio = remaining = np.zeros_like(mean)
+    matrix = covariance
+    if not centred:
+        # A mean within its own spread does no harm, and neither do the others, which are smaller still.
+        if abs(mean[pivot]) > scale[pivot]:
+            ratio = mean / mean[pivot]
+            ratio[pivot] = 0
+        half = np.outer(ratio, covariance[pivot] - 0.5 * covariance[pivot, pivot] * ratio)
+        remaining = np.where(ratio == 0, mean, 0)
+        matrix = covariance - (half + half.T) + np.outer(remaining, remaining)
+        scale[pivot] = np.hypot(scale[pivot], mean[pivot])
+    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    return Equilibrated(pivot, ratio, scale, remaining, values, vectors)
+
+
+def positive_eigenvalues(system: Equilibrated) -> FloatArray:
+    """The positive eigenvalues of G, ascending, each accurate relative to itself."""
+    if system.rank == 0:
+        return np.empty(0)
+    factor = system.factor()
+    singular = np.linalg.svd(factor, compute_uv=False)
+    if singular[-1] < 1e-3 * singular[0]:
+        from scipy.linalg.lapack import dgejsv
+
+        # Jacobi's method is blind to the scaling of rows and columns (joba="F"); no vectors, no cut-off.
+        scaled, _, _, work, _, info = dgejsv(factor.T, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
+        if info:
+            raise np.linalg.LinAlgError("the Jacobi singular value decomposition did not converge")
+        singular = scaled * (work[0] / work[1])
+    return np.sort(singular) ** 2

@@ -1,0 +1,141 @@
+"""The whole fourth-order tensor, as its C(d + 3, 4) distinct entries."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import Batch, FloatArray, isa_code, require_size
+from .._native import products, symmetric
+from ._plans import n_pairs, tensor_plan
+from ._shift import Trial, judge, sum_near_mean
+
+MAX_COLUMNS = 128
+_UNFOLD_VALUES = 1 << 18
+
+
+def require_tensor_fits(d: int) -> None:
+    require_size(
+        d,
+        MAX_COLUMNS,
+        "The whole fourth-order tensor",
+        math.comb(d + 4, 4),
+        "Keep only some contractions, with Cumulants(directions) or contract.",
+    )
+
+
+class SymmetricTensor(NamedTuple):
+    """A symmetric tensor Q of order four and side d, in the layout of src_c/symmetric.pyx."""
+
+    packed: FloatArray
+    d: int
+
+    def unfolded_blocks(self) -> Iterator[FloatArray]:
+        """Consecutive rows of the matrix of Q over pairs i ≤ j, in the order of np.tril_indices."""
+        size = n_pairs(self.d)
+        step = max(_UNFOLD_VALUES // size, 1)
+        for first in range(0, size, step):
+            yield symmetric.unfold(self.packed, self.d, first, min(first + step, size))
+
+    def apply(self, matrices: FloatArray) -> FloatArray:
+        """Q(M, ·, ·) = Σ_ij M_ij Q_ij·· for each M of a stack (k, d, d)."""
+        rows, columns = np.tril_indices(self.d)
+        folded = (matrices[:, rows, columns] + matrices[:, columns, rows]) * np.where(rows == columns, 0.5, 1)
+        triangles = np.concatenate([folded @ block.T for block in self.unfolded_blocks()], axis=1)
+        return symmetric.square(triangles.ravel(), self.d)
+
+    def contract(self, directions: FloatArray) -> FloatArray:
+        """Q(η, η, ·, ·) for each row η."""
+        return self.apply(directions[:, :, None] * directions[:, None, :])
+
+    def dense(self) -> FloatArray:
+        result = np.empty((self.d,) * 4)
+        pairs = zip(*np.tril_indices(self.d), strict=True)
+        for block in self.unfolded_blocks():
+            for matrix, (i, j) in zip(symmetric.square(block.ravel(), self.d), pairs, strict=False):
+                result[i, j] = result[j, i] = matrix
+        return result
+
+
+def _second_order(sums: FloatArray, d: int) -> FloatArray:
+    """Σ z̃ z̃ᵀ: the entries (0, 0, i, j)."""
+    j, i = np.tril_indices(d + 1)
+    positions = i * (i + 1) * (i + 2) // 6 + j * (j + 1) * (j + 2) * (j + 3) // 24
+    result: FloatArray = symmetric.square(sums[positions], d + 1)[0]
+    return result
+
+
+def _first_order(sums: FloatArray, d: int) -> FloatArray:
+    """Σ z: the entries (0, 0, 0, j)."""
+    return sums[[math.comb(j + 3, 4) for j in range(1, d + 1)]]
+
+
+class TensorMoments(NamedTuple):
+    """The distinct entries of Σ z̃⊗⁴ with z̃ = (1, x − origin): all moments up to order four."""
+
+    n_samples: int
+    origin: FloatArray
+    sums: FloatArray
+
+    @property
+    def offset(self) -> FloatArray:
+        return _first_order(self.sums, len(self.origin)) / self.n_samples
+
+    @property
+    def mean(self) -> FloatArray:
+        return self.origin + self.offset
+
+    @property
+    def covariance(self) -> FloatArray:
+        second = _second_order(self.sums, len(self.origin)) / self.n_samples
+        return second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])
+
+    def merged(self, other: "TensorMoments") -> "TensorMoments":
+        n_samples = self.n_samples + other.n_samples
+        with np.errstate(all="ignore"):
+            origin = self.mean + (other.mean - self.mean) * (other.n_samples / n_samples)
+            sums = symmetric.translate(self.sums, self.origin - origin)
+            sums += symmetric.translate(other.sums, other.origin - origin)
+        return TensorMoments(n_samples, origin, finite_fourth_powers(sums))
+
+    def cumulants(self) -> SymmetricTensor:
+        d = len(self.origin)
+        central = symmetric.translate(self.sums, -self.offset)
+        return SymmetricTensor(finite_fourth_powers(symmetric.cumulants_from_moments(central, d)), d)
+
+
+def finite_fourth_powers(sums: FloatArray, batch: Batch | None = None) -> FloatArray:
+    """Return `sums` if they are finite; else name the bad value in `batch`, or report the overflow."""
+    if not np.isfinite(sums).all():
+        if batch is not None:
+            batch.require_finite()
+        raise ValueError("the values are too large: their fourth powers overflow float64. Rescale the data.")
+    return sums
+
+
+def batch_tensor(batch: Batch, n_threads: int) -> TensorMoments:
+    d = batch.columns.size
+    require_tensor_fits(d)
+
+    def sum_about(shift: FloatArray) -> Trial:
+        sums = finite_fourth_powers(tensor_plan(d).run((batch.X,), shift, None, isa_code(), n_threads), batch)
+        second = _second_order(sums, d)
+        return judge(sums, second[0, 0], second[0, 1:], second.diagonal()[1:])
+
+    origin, trial = sum_near_mean(products.guess_mean(batch.X), sum_about)
+    return TensorMoments(len(batch.X), origin, trial.sums)
+
+
+def projected_tensor(batch: Batch, centre: FloatArray, basis: FloatArray, n_threads: int) -> TensorMoments:
+    """The moments of basis @ (x − centre), for a centre near the mean.
+
+    Whitening the tensor afterwards would lose the fourth power of the data's condition number in
+    accuracy. Whitening the rows on their way in loses only the first.
+    """
+    k, d = basis.shape
+    require_tensor_fits(k)
+    projection = np.zeros((k + 1, d + 1))
+    projection[0, 0], projection[1:, 1:] = 1, basis
+    sums = tensor_plan(d, k + 1).run((batch.X,), centre, projection, isa_code(), n_threads)
+    return TensorMoments(len(batch.X), np.zeros(k), finite_fourth_powers(sums, batch))

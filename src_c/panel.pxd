@@ -1,0 +1,35 @@
+# The panel micro-kernels; simd/panel.h describes them.
+
+from rows cimport rows_view
+
+
+cdef extern from "simd/panel.h" nogil:
+    enum:
+        PANEL_STEP
+        PANEL_HELD
+
+    ctypedef struct lookahead:
+        Py_ssize_t n_slices
+
+    lookahead look_ahead(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_tiles)
+
+    ctypedef struct panel_kernels:
+        void (*pack)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const double *shift,
+                     double *panel, Py_ssize_t stride) noexcept nogil
+        void (*project)(const double *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const double *panel,
+                        double *out, Py_ssize_t stride, Py_ssize_t length) noexcept nogil
+        void (*multiply)(const double *factor, const double *columns, Py_ssize_t count, double *out,
+                         Py_ssize_t stride, Py_ssize_t length) noexcept nogil
+        void (*dots)(const double **held, const double *columns, Py_ssize_t count, Py_ssize_t stride,
+                     Py_ssize_t length, double *sums, lookahead *ahead) noexcept nogil
+
+    const panel_kernels *panel_kernels_for(int isa)
+
+
+cdef inline Py_ssize_t panel_length(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + PANEL_STEP - 1) // PANEL_STEP * PANEL_STEP
+
+
+cdef inline Py_ssize_t panel_stride(Py_ssize_t n_rows) noexcept nogil:
+    """An odd number of cache lines, so that columns fall in different cache sets."""
+    return panel_length(n_rows) | PANEL_STEP

@@ -1,0 +1,221 @@
+#include "panel.h"
+#include "vec.h"
+
+/* A tile is PANEL_HELD × TILE accumulators, plus TILE + 1 registers for its operands. */
+enum { TILE = REGISTERS == 32 ? 6 : 3 };
+
+/* ---- pack ---- */
+
+INLINE double read_item(const char *address, int item_size)
+{
+    return item_size == 4 ? *(const float *)address : *(const double *)address;
+}
+
+/* Transpose four rows of two adjacent columns. */
+INLINE void pack_4x2(const char *source, ptrdiff_t row_stride, int item_size, const double *shift,
+                     double *left, double *right)
+{
+#ifdef __AVX2__
+    __m256d rows[2]; /* rows[i] holds rows i and i + 2 */
+    for (int i = 0; i < 2; i++) {
+        const char *low = source + i * row_stride, *high = low + 2 * row_stride;
+        if (item_size == 4) {
+            __m128 pair = _mm_castsi128_ps(_mm_loadl_epi64((const __m128i_u *)low));
+            rows[i] = _mm256_cvtps_pd(_mm_loadh_pi(pair, (const __m64 *)high));
+        } else {
+            __m256d pair = _mm256_castpd128_pd256(_mm_loadu_pd((const double *)low));
+            rows[i] = _mm256_insertf128_pd(pair, _mm_loadu_pd((const double *)high), 1);
+        }
+    }
+    _mm256_storeu_pd(left, _mm256_unpacklo_pd(rows[0], rows[1]) - shift[0]);
+    _mm256_storeu_pd(right, _mm256_unpackhi_pd(rows[0], rows[1]) - shift[1]);
+#else
+    for (int t = 0; t < 4; t++) {
+        left[t] = read_item(source + t * row_stride, item_size) - shift[0];
+        right[t] = read_item(source + t * row_stride + item_size, item_size) - shift[1];
+    }
+#endif
+}
+
+INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, int item_size, ptrdiff_t count,
+                        double shift, double *restrict column)
+{
+    for (ptrdiff_t t = 0; t < count; t++)
+        column[t] = read_item(source + t * row_stride, item_size) - shift;
+}
+
+INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count,
+                       const double *restrict shift, double *restrict panel, ptrdiff_t stride)
+{
+    const ptrdiff_t d = rows->n_columns, row_stride = rows->row_stride;
+    ptrdiff_t done = 0;
+
+    if (rows->column_stride == item_size && d >= 2) {
+        for (; done + 8 <= count; done += 8) {
+            const char *source = rows_address(rows, first + done, 0);
+            for (ptrdiff_t next = 0; next < d; next += 2) {
+                const ptrdiff_t c = next + 2 <= d ? next : d - 2; /* an odd d packs one column twice */
+                const double pair_shift[2] = {shift[c], shift[c + 1]};
+                double *left = panel + c * stride + done;
+                for (int t = 0; t < 8; t += 4)
+                    pack_4x2(source + t * row_stride + c * item_size, row_stride, item_size, pair_shift,
+                             left + t, left + stride + t);
+            }
+        }
+    }
+    if (done == count && count % PANEL_STEP == 0)
+        return;
+    for (ptrdiff_t c = 0; c < d; c++) {
+        const char *source = rows_address(rows, first + done, c);
+        double *column = panel + c * stride;
+        if (row_stride == item_size) /* a constant stride lets the compiler vectorise */
+            pack_column(source, item_size, item_size, count - done, shift[c], column + done);
+        else
+            pack_column(source, row_stride, item_size, count - done, shift[c], column + done);
+        for (ptrdiff_t t = count; t % PANEL_STEP; t++)
+            column[t] = 0;
+    }
+}
+
+static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift, double *panel,
+                 ptrdiff_t stride)
+{
+    if (rows->item_size == 4)
+        pack_items(rows, 4, first, count, shift, panel, stride);
+    else
+        pack_items(rows, 8, first, count, shift, panel, stride);
+}
+
+/* ---- project ---- */
+
+INLINE void project_tile(int height, int width, const double *matrix, ptrdiff_t n_in, const double *panel,
+                         double *out, ptrdiff_t stride)
+{
+    vec sums[4][3];
+    UNROLL for (int i = 0; i < height; i++)
+        UNROLL for (int v = 0; v < width; v++)
+            sums[i][v] = vec_splat(0);
+    for (ptrdiff_t j = 0; j < n_in; j++) {
+        vec values[3];
+        UNROLL for (int v = 0; v < width; v++)
+            values[v] = vec_load(panel + j * stride + v * LANES);
+        UNROLL for (int i = 0; i < height; i++) {
+            const vec coefficient = vec_splat(matrix[i * n_in + j]);
+            UNROLL for (int v = 0; v < width; v++)
+                sums[i][v] += coefficient * values[v];
+        }
+    }
+    UNROLL for (int i = 0; i < height; i++)
+        UNROLL for (int v = 0; v < width; v++)
+            vec_store(out + i * stride + v * LANES, sums[i][v]);
+}
+
+INLINE void project_strip(int width, const double *matrix, ptrdiff_t n_out, ptrdiff_t n_in,
+                          const double *panel, double *out, ptrdiff_t stride)
+{
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n_out; i += 4)
+        project_tile(4, width, matrix + i * n_in, n_in, panel, out + i * stride, stride);
+    if (n_out - i == 3)
+        project_tile(3, width, matrix + i * n_in, n_in, panel, out + i * stride, stride);
+    else if (n_out - i == 2)
+        project_tile(2, width, matrix + i * n_in, n_in, panel, out + i * stride, stride);
+    else if (n_out - i == 1)
+        project_tile(1, width, matrix + i * n_in, n_in, panel, out + i * stride, stride);
+}
+
+static void project(const double *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
+                    ptrdiff_t stride, ptrdiff_t length)
+{
+    ptrdiff_t t = 0;
+    for (; t + 3 * LANES <= length; t += 3 * LANES)
+        project_strip(3, matrix, n_out, n_in, panel + t, out + t, stride);
+    for (; t < length; t += LANES)
+        project_strip(1, matrix, n_out, n_in, panel + t, out + t, stride);
+}
+
+/* ---- multiply ---- */
+
+static void multiply(const double *factor, const double *columns, ptrdiff_t count, double *out,
+                     ptrdiff_t stride, ptrdiff_t length)
+{
+    for (ptrdiff_t c = 0; c < count; c++, columns += stride, out += stride)
+        for (ptrdiff_t t = 0; t < length; t += PANEL_STEP)
+            UNROLL for (int v = 0; v < PANEL_STEP; v += LANES)
+                vec_store(out + t + v, vec_load(factor + t + v) * vec_load(columns + t + v));
+}
+
+/* ---- dots ---- */
+
+/* sums[h] += the sum of the lanes of partial[h] */
+INLINE void add_lane_sums(double *sums, const vec partial[PANEL_HELD])
+{
+#if LANES == 4 && defined(__AVX2__)
+    const vec ab = _mm256_unpacklo_pd(partial[0], partial[1]) + _mm256_unpackhi_pd(partial[0], partial[1]);
+    const vec cd = _mm256_unpacklo_pd(partial[2], partial[3]) + _mm256_unpackhi_pd(partial[2], partial[3]);
+    const vec totals = _mm256_blend_pd(ab, cd, 0xc) + _mm256_permute2f128_pd(ab, cd, 0x21);
+    vec_store(sums, vec_load(sums) + totals);
+#else
+    UNROLL for (int h = 0; h < PANEL_HELD; h++)
+        sums[h] += vec_sum(partial[h]);
+#endif
+}
+
+/* The next slice to prefetch, or `idle` (memory already in cache) when none is left. */
+INLINE uintptr_t take_slice(lookahead *ahead, uintptr_t idle)
+{
+    if (ahead->n_slices == 0)
+        return idle;
+    const uintptr_t slice = (uintptr_t)ahead->next;
+    if (--ahead->n_slices)
+        ahead->next += ahead->slice_stride;
+    return slice;
+}
+
+INLINE void dots_tile(int width, const double *const *held, const double *columns, ptrdiff_t stride,
+                      ptrdiff_t length, double *sums, lookahead *ahead)
+{
+    uintptr_t slice = take_slice(ahead, (uintptr_t)held[0]);
+    const uintptr_t to_second = ahead->per_tile == 2 ? take_slice(ahead, slice) - slice : 0;
+    const ptrdiff_t step = ahead->step;
+    const double *const fixed[PANEL_HELD] = {held[0], held[1], held[2], held[3]};
+    vec partial[TILE][PANEL_HELD];
+
+    UNROLL for (int c = 0; c < width; c++)
+        UNROLL for (int h = 0; h < PANEL_HELD; h++)
+            partial[c][h] = vec_splat(0);
+    for (ptrdiff_t t = 0; t < length; t += PANEL_STEP, slice += step) {
+        PREFETCH((const char *)slice);
+        PREFETCH((const char *)(slice + to_second));
+        UNROLL for (int v = 0; v < PANEL_STEP; v += LANES) {
+            vec values[TILE];
+            UNROLL for (int c = 0; c < width; c++) {
+                values[c] = vec_load(columns + c * stride + t + v);
+                KEEP_IN_REGISTER(values[c]);
+            }
+            UNROLL for (int h = 0; h < PANEL_HELD; h++) {
+                vec other = vec_load(fixed[h] + t + v);
+                KEEP_IN_REGISTER(other);
+                UNROLL for (int c = 0; c < width; c++)
+                    partial[c][h] += other * values[c];
+            }
+        }
+    }
+    UNROLL for (int c = 0; c < width; c++)
+        add_lane_sums(sums + PANEL_HELD * c, partial[c]);
+}
+
+static void dots(const double *const *held, const double *columns, ptrdiff_t count, ptrdiff_t stride,
+                 ptrdiff_t length, double *sums, lookahead *ahead)
+{
+    ptrdiff_t c = 0;
+    /* A lone column has too few accumulators to hide the FMA latency, so leave two pairs instead. */
+    for (; c + TILE <= count && count - c != TILE + 1; c += TILE)
+        dots_tile(TILE, held, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
+    for (; c + 2 <= count; c += 2)
+        dots_tile(2, held, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
+    if (c < count)
+        dots_tile(1, held, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
+}
+
+ISA_TABLE(panel_kernels) = {pack, project, multiply, dots};

@@ -1,0 +1,53 @@
+"""Helpers that several test modules share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# Both precisions in both memory orders.
+LAYOUTS = [(dtype, order) for dtype in (np.float64, np.float32) for order in "CF"]
+
+
+def data_path(name):
+    """A file of the outside data. Without it the test is skipped, except in CI, where it fails."""
+    path = Path(os.environ.get("INSTFAST_DATA", ROOT.parent / "shared" / "data")) / name
+    if not path.exists():
+        message = f"{path} is missing; set INSTFAST_DATA to the data folder"
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            pytest.fail(message)
+        pytest.skip(message)
+    return path
+
+
+def skewed_rows(rng, n, d):
+    """Correlated, skewed rows with a nonzero mean, so that no moment vanishes by symmetry."""
+    return rng.exponential(size=(n, d)) @ (
+        np.eye(d) + rng.normal(size=(d, d)) / (2 * np.sqrt(d))
+    ) + rng.normal(size=d)
+
+
+def assert_close(actual, expected, tolerance=1e-12):
+    """Equal in shape, and in value to `tolerance` times the largest expected entry."""
+    expected = np.asarray(expected, dtype=float)
+    assert np.shape(actual) == expected.shape
+    scale = np.abs(expected).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def run_python(code, **environment):
+    """Run `code` in a new interpreter."""
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=ROOT,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
