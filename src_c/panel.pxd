@@ -9,19 +9,24 @@ cdef extern from "simd/panel.h" nogil:
         PANEL_HELD
 
     ctypedef struct lookahead:
-        Py_ssize_t n_slices
+        pass
 
     lookahead look_ahead(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_tiles)
 
     ctypedef struct panel_kernels:
         void (*pack)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const double *shift,
                      double *panel, Py_ssize_t stride) noexcept nogil
+        void (*pack_ahead)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const double *shift,
+                           double *panel, Py_ssize_t stride, lookahead *ahead) noexcept nogil
         void (*project)(const double *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const double *panel,
                         double *out, Py_ssize_t stride, Py_ssize_t length) noexcept nogil
         void (*multiply)(const double *factor, const double *columns, Py_ssize_t count, double *out,
                          Py_ssize_t stride, Py_ssize_t length) noexcept nogil
         void (*dots)(const double **held, const double *columns, Py_ssize_t count, Py_ssize_t stride,
                      Py_ssize_t length, double *sums, lookahead *ahead) noexcept nogil
+        void (*weighted_dots)(const double **held, const double **factors, double *products,
+                              const double *columns, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t length,
+                              double *sums, lookahead *ahead) noexcept nogil
 
     const panel_kernels *panel_kernels_for(int isa)
 

@@ -21,18 +21,21 @@ cdef enum:
     MAX_INPUTS = 3
     SHIFT_SAMPLE = 61
 
-# A step is a row of the plan's table:
-#   MULTIPLY, first, count, target, factor      columns target.. = factor × columns first..
-#   DOTS, first, count, target, 4 held columns  sums[target..] += columns first.. · each held column
+# A step is a row of the plan's table: kind, first, count, target, four held columns, four factors.
+#   MULTIPLY       columns target.. = the first factor × columns first..
+#   DOTS           sums[target..] += columns first.. · each held column
+#   WEIGHTED_DOTS  the same, with each held column times its factor
 cdef enum:
-    MULTIPLY, DOTS
+    MULTIPLY, DOTS, WEIGHTED_DOTS
 
 cdef enum:
-    KIND, FIRST, COUNT, TARGET, OPERANDS
-    STEP_WIDTH = 8
+    KIND, FIRST, COUNT, TARGET, HELD
+    FACTORS = 8
+    STEP_WIDTH = 12
 
 STEP_MULTIPLY = MULTIPLY
 STEP_DOTS = DOTS
+STEP_WEIGHTED_DOTS = WEIGHTED_DOTS
 N_HELD = PANEL_HELD
 
 
@@ -42,24 +45,29 @@ ctypedef struct product_job:
     const double *shift
     const double *projection
     const int64_t *steps
-    Py_ssize_t n_inputs, n_packed, n_projected, n_steps, n_tiles, block_rows, stride
+    Py_ssize_t n_inputs, n_packed, n_projected, n_columns, n_steps, n_tiles, block_rows, stride
 
 
 cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, double *sums,
                     lookahead *ahead) noexcept nogil:
     cdef const double *held[PANEL_HELD]
+    cdef const double *factors[PANEL_HELD]
+    cdef const double *columns
     cdef const int64_t *step
     cdef Py_ssize_t i, h, stride = job.stride
     for i in range(job.n_steps):
         step = job.steps + i * STEP_WIDTH
+        columns = panel + step[FIRST] * stride
+        for h in range(PANEL_HELD):
+            held[h], factors[h] = panel + step[HELD + h] * stride, panel + step[FACTORS + h] * stride
         if step[KIND] == MULTIPLY:
-            job.kernels.multiply(panel + step[OPERANDS] * stride, panel + step[FIRST] * stride, step[COUNT],
-                                 panel + step[TARGET] * stride, stride, length)
+            job.kernels.multiply(factors[0], columns, step[COUNT], panel + step[TARGET] * stride, stride,
+                                 length)
+        elif step[KIND] == DOTS:
+            job.kernels.dots(held, columns, step[COUNT], stride, length, sums + step[TARGET], ahead)
         else:
-            for h in range(PANEL_HELD):
-                held[h] = panel + step[OPERANDS + h] * stride
-            job.kernels.dots(held, panel + step[FIRST] * stride, step[COUNT], stride, length,
-                             sums + step[TARGET], ahead)
+            job.kernels.weighted_dots(held, factors, panel + job.n_columns * stride, columns, step[COUNT],
+                                      stride, length, sums + step[TARGET], ahead)
 
 
 cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
@@ -74,17 +82,19 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
             for i in range(length):
                 panel[i] = i < count
             n_ones = count
-        column = 1
-        for i in range(job.n_inputs):
+        ahead = look_ahead(&job.inputs[0], first + count, count, job.n_tiles)
+        job.kernels.pack_ahead(&job.inputs[0], first, count, job.shift, panel + job.stride, job.stride,
+                               &ahead)
+        column = 1 + job.inputs[0].n_columns
+        for i in range(1, job.n_inputs):
             job.kernels.pack(&job.inputs[i], first, count, job.shift + column - 1,
                              panel + column * job.stride, job.stride)
             column += job.inputs[i].n_columns
         if job.n_projected:
             job.kernels.project(job.projection, job.n_projected, job.n_packed, panel,
                                 panel + job.n_packed * job.stride, job.stride, length)
-        first += count
-        ahead = look_ahead(&job.inputs[0], first, count, job.n_tiles)
         run_steps(job, panel, length, sums, &ahead)
+        first += count
 
 
 cdef int check_range(int64_t first, int64_t count, Py_ssize_t size) except -1:
@@ -116,8 +126,8 @@ cdef class Plan:
         for i in range(self.steps.shape[0]):
             step = &self.steps[i, 0]
             check_range(step[FIRST], step[COUNT], n_columns)
-            for h in range(PANEL_HELD):
-                check_range(step[OPERANDS + h], 1, n_columns)
+            for h in range(HELD, STEP_WIDTH):
+                check_range(step[h], 1, n_columns)
             if step[KIND] == MULTIPLY:
                 check_range(step[TARGET], step[COUNT], n_columns)
             else:
@@ -154,10 +164,11 @@ cdef class Plan:
         job.kernels, job.shift = panel_kernels_for(isa), &shift[0]
         job.steps, job.n_steps, job.n_tiles = &self.steps[0, 0], self.steps.shape[0], self.n_tiles
         job.n_packed, job.n_projected, job.block_rows = n_packed, self.n_projected, self.block_rows
+        job.n_columns = self.n_columns
         job.stride = panel_stride(min(self.block_rows, job.inputs[0].n_rows))
 
         work.function, work.job, work.n_rows = sum_segment, &job, job.inputs[0].n_rows
-        work.n_sums, work.scratch_size = self.n_sums, self.n_columns * job.stride
+        work.n_sums, work.scratch_size = self.n_sums, (self.n_columns + PANEL_HELD) * job.stride
         work.block_rows, work.row_cost = self.block_rows, self.row_cost
         cdef double[::1] sums = np.empty(self.n_sums)
         sum_segments(&work, n_threads, &sums[0])

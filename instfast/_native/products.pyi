@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 STEP_MULTIPLY: int
 STEP_DOTS: int
+STEP_WEIGHTED_DOTS: int
 N_HELD: int
 
 class Plan:

@@ -1,5 +1,6 @@
 """Contractions of the fourth cumulant along given directions, in O(k d²) memory."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,16 +106,23 @@ def batch_directional(batch: Batch, n_threads: int, directions: FloatArray) -> D
     return DirectionalMoments(len(batch.X), origin, directions, trial.sums)
 
 
+def _sum_over(
+    source: RowSource, plan: products.Plan, shift: FloatArray, projection: FloatArray, n_threads: int
+) -> FloatArray:
+    parts = (
+        finite_fourth_powers(plan.run((batch.X,), shift, projection, isa_code(), n_threads), batch)
+        for batch in source
+    )
+    return reduce(np.add, parts)
+
+
 def _variances(source: RowSource, directions: FloatArray, n_threads: int) -> tuple[FloatArray, Trial]:
     """A shift near the mean, and about it E[z̃] and each E[u z̃], as the rows of the trial's sums."""
     k, d = directions.shape
     projection = _projection(directions)
 
     def sum_about(shift: FloatArray) -> Trial:
-        sums = np.zeros((k + 1) * (d + 1))
-        for batch in source:
-            part = cross_plan(d, k).run((batch.X,), shift, projection, isa_code(), n_threads)
-            sums += finite_fourth_powers(part, batch)
+        sums = _sum_over(source, cross_plan(d, k), shift, projection, n_threads)
         means = sums.reshape(k + 1, d + 1) / sums[0]
         too_far = judge(means, 1.0, means[1:, 0], np.sum(means[1:, 1:] * directions, axis=1)).too_far
         return Trial(means, means[0, 1:], too_far)
@@ -137,12 +145,13 @@ def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads:
         centre = directions @ rest
         projection = np.concatenate([_projection(directions, sign * sigma - centre) for sign in (-1, 1)])
 
-        plan = bilinear_plan(d, k)
-        triangles = np.zeros(k * (d + 1) * (d + 2) // 2)
-        for batch in source:
-            triangles += finite_fourth_powers(
-                plan.run((batch.X,), origin, projection, isa_code(), n_threads), batch
-            )
+        # Column j spreads by at least |Cη|_j / σ. Mostly the rest is nothing beside that.
+        spread = np.max(np.abs(cross) / np.where(sigma > 0, sigma, np.inf)[:, None], axis=0)
+        needs_rest = bool(np.any(np.abs(rest) > 1e-13 * spread))
+        fourth = symmetric.square(
+            _sum_over(source, bilinear_plan(d, k, needs_rest), origin, projection, n_threads), d + needs_rest
+        )
+        if needs_rest:
+            fourth = translate_triangles(fourth, -rest)[:, 1:, 1:]
         assert source.n_rows
-        central = translate_triangles(symmetric.square(triangles, d + 1), -rest)
-        return _minus_twice_outer(central[:, 1:, 1:] / source.n_rows, cross)
+        return _minus_twice_outer(fourth / source.n_rows, cross)

@@ -8,20 +8,26 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._native.products import N_HELD, STEP_DOTS, STEP_MULTIPLY, Plan
+from .._native.products import N_HELD, STEP_DOTS, STEP_MULTIPLY, STEP_WEIGHTED_DOTS, Plan
 
-_L1_DOUBLES = 3072
-_L2_DOUBLES = 24576
+# Long enough to hide the lane sums at the end of a tile, and short enough that four held columns stay in L1.
+_BLOCK_ROWS = 192
+# With almost no arithmetic, short blocks keep the processor's own prefetcher running.
+_STREAMING_BLOCK_ROWS = 48
+# Streamed columns that stay in L2 while every group of held columns passes over them.
+_SPAN = 126
+
+ONES = 0  # the constant column
 
 Step = tuple[int, ...]
 
 
 class Stair(NamedTuple):
-    """Dot column `held`, times column `factor` if there is one, with `length` streamed columns."""
+    """Dot column `held`, times column `factor`, with `length` streamed columns."""
 
     held: int
     length: int
-    factor: int | None = None
+    factor: int = ONES
 
 
 def n_pairs(size: int) -> int:
@@ -29,13 +35,7 @@ def n_pairs(size: int) -> int:
 
 
 def _multiply(factor: int, first: int, count: int, target: int) -> Step:
-    return (STEP_MULTIPLY, first, count, target, *[factor] * N_HELD)
-
-
-def _block_rows(n_columns: int) -> int:
-    """A narrow panel stays in L1. A wider one streams from L2, long enough to hide the lane sums."""
-    rows = _L1_DOUBLES // n_columns // 24 * 24
-    return rows if rows >= 192 else 384
+    return (STEP_MULTIPLY, first, count, target, *[factor] * (2 * N_HELD))
 
 
 def _staircase(
@@ -45,43 +45,37 @@ def _staircase(
     n_projected: int = 0,
     products: Sequence[Step] = (),
     first_streamed: int = 0,
+    block_rows: int = _BLOCK_ROWS,
 ) -> Plan:
     """The plan that forms `products` and returns the dots of each stair, one stair after another."""
-    scratch = n_packed + n_projected + sum(step[2] for step in products)
-    n_columns = scratch + (N_HELD if any(stair.factor is not None for stair in stairs) else 0)
-    block_rows = _block_rows(n_columns)
-    span = _L2_DOUBLES // block_rows // 6 * 6  # streamed columns that stay in L2 while all groups pass
-
+    n_columns = n_packed + n_projected + sum(step[2] for step in products)
     order = sorted(range(len(stairs)), key=lambda index: -stairs[index].length)
-    spans: list[list[Step]] = [[] for _ in range(0, stairs[order[0]].length, span)]
+    spans: list[list[Step]] = [[] for _ in range(0, stairs[order[0]].length, _SPAN)]
     outputs = [(0, 0)] * len(stairs)
     n_sums = 0
     for start in range(0, len(order), N_HELD):
-        held, weighting = [], []
-        for lane, index in enumerate(order[start : start + N_HELD]):
-            stair = stairs[index]
-            outputs[index] = (n_sums + lane, stair.length)
-            held.append(stair.held if stair.factor is None else scratch + lane)
-            if stair.factor is not None:
-                weighting.append(_multiply(stair.factor, stair.held, 1, scratch + lane))
-        held += held[-1:] * (N_HELD - len(held))
-        longest = stairs[order[start]].length
-        for steps, first in zip(spans, range(0, longest, span), strict=False):
-            count = min(span, longest - first)
-            steps += [*weighting, (STEP_DOTS, first_streamed + first, count, n_sums + N_HELD * first, *held)]
+        indices = order[start : start + N_HELD]
+        for lane, index in enumerate(indices):
+            outputs[index] = (n_sums + lane, stairs[index].length)
+        group = [stairs[index] for index in indices + indices[-1:] * (N_HELD - len(indices))]
+        held, (longest, *_), factors = zip(*group, strict=True)
+        kind = STEP_DOTS if set(factors) == {ONES} else STEP_WEIGHTED_DOTS
+        for steps, first in zip(spans, range(0, longest, _SPAN), strict=False):
+            count = min(_SPAN, longest - first)
+            steps.append((kind, first_streamed + first, count, n_sums + N_HELD * first, *held, *factors))
         n_sums += N_HELD * longest
     steps = [*products, *(step for part in spans for step in part)]
     return Plan(steps, outputs, n_packed, n_projected, n_columns, n_sums, block_rows)
 
 
-def _triangle(size: int, factor: int | None) -> list[Stair]:
-    return [Stair(column, column + 1, factor) for column in range(size)]
+def _triangle(size: int, factor: int, first: int = 0) -> list[Stair]:
+    return [Stair(first + column, column + 1, factor) for column in range(size)]
 
 
 @lru_cache(maxsize=32)
 def gram_plan(d: int, weighted: bool) -> Plan:
     """The triangle of Σ w z̃ z̃ᵀ. The weights are one more input column, after the d others."""
-    return _staircase(_triangle(d + 1, d + 1 if weighted else None), n_packed=d + 1 + weighted)
+    return _staircase(_triangle(d + 1, d + 1 if weighted else ONES), n_packed=d + 1 + weighted)
 
 
 @lru_cache(maxsize=8)
@@ -105,21 +99,21 @@ def directional_plan(d: int, k: int) -> Plan:
     """The triangles of Σ w z̃ z̃ᵀ for w = 1, then each of k projections u, then each u²."""
     u = d + 1
     products = [_multiply(u + i, u + i, 1, u + k + i) for i in range(k)]
-    stairs = [stair for factor in (None, *range(u, u + 2 * k)) for stair in _triangle(d + 1, factor)]
+    stairs = [stair for factor in (ONES, *range(u, u + 2 * k)) for stair in _triangle(d + 1, factor)]
     return _staircase(stairs, n_packed=d + 1, n_projected=k, products=products)
 
 
 @lru_cache(maxsize=32)
 def cross_plan(d: int, k: int) -> Plan:
     """Σ z̃, then Σ u z̃ for each of k projections u."""
-    stairs = [Stair(held, d + 1) for held in (0, *range(d + 1, d + 1 + k))]
-    return _staircase(stairs, n_packed=d + 1, n_projected=k)
+    stairs = [Stair(held, d + 1) for held in (ONES, *range(d + 1, d + 1 + k))]
+    return _staircase(stairs, n_packed=d + 1, n_projected=k, block_rows=_STREAMING_BLOCK_ROWS)
 
 
 @lru_cache(maxsize=32)
-def bilinear_plan(d: int, k: int) -> Plan:
-    """The triangles of Σ u v z̃ z̃ᵀ, for k projections u and the k projections v that follow them."""
-    u = d + 1
+def bilinear_plan(d: int, k: int, with_constant: bool) -> Plan:
+    """The triangles of Σ u v z̃ z̃ᵀ, or of Σ u v z zᵀ, for k projections u and then k projections v."""
+    u, first = d + 1, 0 if with_constant else 1
     products = [_multiply(u + i, u + k + i, 1, u + 2 * k + i) for i in range(k)]
-    stairs = [stair for i in range(k) for stair in _triangle(d + 1, u + 2 * k + i)]
-    return _staircase(stairs, n_packed=d + 1, n_projected=2 * k, products=products)
+    stairs = [stair for i in range(k) for stair in _triangle(d + 1 - first, u + 2 * k + i, first)]
+    return _staircase(stairs, n_packed=d + 1, n_projected=2 * k, products=products, first_streamed=first)

@@ -4,6 +4,47 @@
 /* A tile is PANEL_HELD × TILE accumulators, plus TILE + 1 registers for its operands. */
 enum { TILE = REGISTERS == 32 ? 6 : 3 };
 
+/* sum += a * b. A full tile has no spare register, and left to itself the compiler spills sums or
+ * reloads operands, at two thirds of the speed. */
+#ifdef __AVX2__
+#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#else
+#define ACCUMULATE(sum, a, b) ((sum) += (a) * (b))
+#endif
+
+/* ---- prefetching ---- */
+
+typedef struct {
+    uintptr_t next;
+    ptrdiff_t step, second;
+} stretch;
+
+/* The part of the lookahead that the coming ticks will prefetch. */
+INLINE stretch take_stretch(lookahead *ahead, ptrdiff_t n_ticks)
+{
+    const stretch taken = {ahead->next, ahead->step, ahead->second};
+    ahead->next += n_ticks * ahead->step;
+    ahead->left -= n_ticks * ahead->step;
+    if (ahead->left <= 0) {
+        if (ahead->runs_left > 0) {
+            ahead->next += ahead->left - ahead->run_bytes + ahead->run_stride;
+            ahead->left = ahead->run_bytes;
+            ahead->runs_left--;
+        } else {
+            ahead->next = taken.next;
+            ahead->step = ahead->second = 0;
+        }
+    }
+    return taken;
+}
+
+INLINE void tick(stretch *fetch)
+{
+    PREFETCH((const char *)fetch->next);
+    PREFETCH((const char *)(fetch->next + fetch->second));
+    fetch->next += fetch->step;
+}
+
 /* ---- pack ---- */
 
 INLINE double read_item(const char *address, int item_size)
@@ -37,6 +78,30 @@ INLINE void pack_4x2(const char *source, ptrdiff_t row_stride, int item_size, co
 #endif
 }
 
+/* Transpose four rows of four adjacent columns. */
+INLINE void pack_4x4(const char *source, ptrdiff_t row_stride, int item_size, const double *shift,
+                     double *target, ptrdiff_t stride)
+{
+#ifdef __AVX2__
+    __m256d rows[4];
+    UNROLL for (int t = 0; t < 4; t++, source += row_stride)
+        rows[t] = (item_size == 4 ? _mm256_cvtps_pd(_mm_loadu_ps((const float *)source))
+                                  : _mm256_loadu_pd((const double *)source)) - _mm256_loadu_pd(shift);
+    const __m256d even_top = _mm256_unpacklo_pd(rows[0], rows[1]), odd_top = _mm256_unpackhi_pd(rows[0], rows[1]);
+    const __m256d even_low = _mm256_unpacklo_pd(rows[2], rows[3]), odd_low = _mm256_unpackhi_pd(rows[2], rows[3]);
+    /* One lane crossing serves two columns; blends are cheaper. */
+    const __m256d even = _mm256_permute2f128_pd(even_top, even_low, 0x21);
+    const __m256d odd = _mm256_permute2f128_pd(odd_top, odd_low, 0x21);
+    _mm256_storeu_pd(target, _mm256_blend_pd(even_top, even, 0xc));
+    _mm256_storeu_pd(target + stride, _mm256_blend_pd(odd_top, odd, 0xc));
+    _mm256_storeu_pd(target + 2 * stride, _mm256_blend_pd(even, even_low, 0xc));
+    _mm256_storeu_pd(target + 3 * stride, _mm256_blend_pd(odd, odd_low, 0xc));
+#else
+    pack_4x2(source, row_stride, item_size, shift, target, target + stride);
+    pack_4x2(source + 2 * item_size, row_stride, item_size, shift + 2, target + 2 * stride, target + 3 * stride);
+#endif
+}
+
 INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, int item_size, ptrdiff_t count,
                         double shift, double *restrict column)
 {
@@ -45,15 +110,24 @@ INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, int i
 }
 
 INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count,
-                       const double *restrict shift, double *restrict panel, ptrdiff_t stride)
+                       const double *restrict shift, double *restrict panel, ptrdiff_t stride,
+                       lookahead *ahead)
 {
     const ptrdiff_t d = rows->n_columns, row_stride = rows->row_stride;
     ptrdiff_t done = 0;
 
     if (rows->column_stride == item_size && d >= 2) {
+        stretch fetch = take_stretch(ahead, count / 8 * (d / 4));
         for (; done + 8 <= count; done += 8) {
             const char *source = rows_address(rows, first + done, 0);
-            for (ptrdiff_t next = 0; next < d; next += 2) {
+            ptrdiff_t next = 0;
+            for (; next + 4 <= d; next += 4) {
+                tick(&fetch);
+                UNROLL for (int t = 0; t < 8; t += 4)
+                    pack_4x4(source + t * row_stride + next * item_size, row_stride, item_size, shift + next,
+                             panel + next * stride + done + t, stride);
+            }
+            for (; next < d; next += 2) {
                 const ptrdiff_t c = next + 2 <= d ? next : d - 2; /* an odd d packs one column twice */
                 const double pair_shift[2] = {shift[c], shift[c + 1]};
                 double *left = panel + c * stride + done;
@@ -77,13 +151,20 @@ INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, pt
     }
 }
 
+static void pack_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
+                       double *panel, ptrdiff_t stride, lookahead *ahead)
+{
+    if (rows->item_size == 4)
+        pack_items(rows, 4, first, count, shift, panel, stride, ahead);
+    else
+        pack_items(rows, 8, first, count, shift, panel, stride, ahead);
+}
+
 static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift, double *panel,
                  ptrdiff_t stride)
 {
-    if (rows->item_size == 4)
-        pack_items(rows, 4, first, count, shift, panel, stride);
-    else
-        pack_items(rows, 8, first, count, shift, panel, stride);
+    lookahead nothing = look_ahead(rows, 0, 0, 0);
+    pack_ahead(rows, first, count, shift, panel, stride, &nothing);
 }
 
 /* ---- project ---- */
@@ -102,7 +183,7 @@ INLINE void project_tile(int height, int width, const double *matrix, ptrdiff_t 
         UNROLL for (int i = 0; i < height; i++) {
             const vec coefficient = vec_splat(matrix[i * n_in + j]);
             UNROLL for (int v = 0; v < width; v++)
-                sums[i][v] += coefficient * values[v];
+                ACCUMULATE(sums[i][v], coefficient, values[v]);
         }
     }
     UNROLL for (int i = 0; i < height; i++)
@@ -161,43 +242,36 @@ INLINE void add_lane_sums(double *sums, const vec partial[PANEL_HELD])
 #endif
 }
 
-/* The next slice to prefetch, or `idle` (memory already in cache) when none is left. */
-INLINE uintptr_t take_slice(lookahead *ahead, uintptr_t idle)
+/* With factors, the tile holds factors[h] ∘ held[h], and leaves those columns in `products`. */
+INLINE void dots_tile(int width, const double *const *held, const double *const *factors, double *products,
+                      const double *columns, ptrdiff_t stride, ptrdiff_t length, double *sums,
+                      lookahead *ahead)
 {
-    if (ahead->n_slices == 0)
-        return idle;
-    const uintptr_t slice = (uintptr_t)ahead->next;
-    if (--ahead->n_slices)
-        ahead->next += ahead->slice_stride;
-    return slice;
-}
-
-INLINE void dots_tile(int width, const double *const *held, const double *columns, ptrdiff_t stride,
-                      ptrdiff_t length, double *sums, lookahead *ahead)
-{
-    uintptr_t slice = take_slice(ahead, (uintptr_t)held[0]);
-    const uintptr_t to_second = ahead->per_tile == 2 ? take_slice(ahead, slice) - slice : 0;
-    const ptrdiff_t step = ahead->step;
-    const double *const fixed[PANEL_HELD] = {held[0], held[1], held[2], held[3]};
+    stretch fetch = take_stretch(ahead, length / PANEL_STEP);
+    const double *fixed[PANEL_HELD], *weights[PANEL_HELD];
     vec partial[TILE][PANEL_HELD];
 
+    UNROLL for (int h = 0; h < PANEL_HELD; h++) {
+        fixed[h] = held[h];
+        weights[h] = factors ? factors[h] : NULL;
+    }
     UNROLL for (int c = 0; c < width; c++)
         UNROLL for (int h = 0; h < PANEL_HELD; h++)
             partial[c][h] = vec_splat(0);
-    for (ptrdiff_t t = 0; t < length; t += PANEL_STEP, slice += step) {
-        PREFETCH((const char *)slice);
-        PREFETCH((const char *)(slice + to_second));
+    for (ptrdiff_t t = 0; t < length; t += PANEL_STEP) {
+        tick(&fetch);
         UNROLL for (int v = 0; v < PANEL_STEP; v += LANES) {
             vec values[TILE];
-            UNROLL for (int c = 0; c < width; c++) {
+            UNROLL for (int c = 0; c < width; c++)
                 values[c] = vec_load(columns + c * stride + t + v);
-                KEEP_IN_REGISTER(values[c]);
-            }
             UNROLL for (int h = 0; h < PANEL_HELD; h++) {
                 vec other = vec_load(fixed[h] + t + v);
-                KEEP_IN_REGISTER(other);
+                if (factors) {
+                    other *= vec_load(weights[h] + t + v);
+                    vec_store(products + h * stride + t + v, other);
+                }
                 UNROLL for (int c = 0; c < width; c++)
-                    partial[c][h] += other * values[c];
+                    ACCUMULATE(partial[c][h], other, values[c]);
             }
         }
     }
@@ -211,11 +285,28 @@ static void dots(const double *const *held, const double *columns, ptrdiff_t cou
     ptrdiff_t c = 0;
     /* A lone column has too few accumulators to hide the FMA latency, so leave two pairs instead. */
     for (; c + TILE <= count && count - c != TILE + 1; c += TILE)
-        dots_tile(TILE, held, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
+        dots_tile(TILE, held, NULL, NULL, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
     for (; c + 2 <= count; c += 2)
-        dots_tile(2, held, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
+        dots_tile(2, held, NULL, NULL, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
     if (c < count)
-        dots_tile(1, held, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
+        dots_tile(1, held, NULL, NULL, columns + c * stride, stride, length, sums + PANEL_HELD * c, ahead);
 }
 
-ISA_TABLE(panel_kernels) = {pack, project, multiply, dots};
+static void weighted_dots(const double *const *held, const double *const *factors, double *products,
+                          const double *columns, ptrdiff_t count, ptrdiff_t stride, ptrdiff_t length,
+                          double *sums, lookahead *ahead)
+{
+    const double *const weights[PANEL_HELD] = {factors[0], factors[1], factors[2], factors[3]};
+    const double *const kept[PANEL_HELD] = {products, products + stride, products + 2 * stride,
+                                            products + 3 * stride};
+    const ptrdiff_t done = count < 2 ? count : count % TILE ? 2 : TILE;
+    if (done == TILE)
+        dots_tile(TILE, held, weights, products, columns, stride, length, sums, ahead);
+    else if (done == 2)
+        dots_tile(2, held, weights, products, columns, stride, length, sums, ahead);
+    else if (done == 1)
+        dots_tile(1, held, weights, products, columns, stride, length, sums, ahead);
+    dots(kept, columns + done * stride, count - done, stride, length, sums + PANEL_HELD * done, ahead);
+}
+
+ISA_TABLE(panel_kernels) = {pack, pack_ahead, project, multiply, dots, weighted_dots};

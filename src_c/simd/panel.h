@@ -7,34 +7,48 @@
 #ifndef INSTFAST_PANEL_H
 #define INSTFAST_PANEL_H
 
+#include <stdint.h>
+
 #include "isa.h"
 #include "rows.h"
 
 enum { PANEL_STEP = 8, PANEL_HELD = 4 };
 
-/* The input that the next block will read, as equal slices of memory. `dots` prefetches a slice or
- * two per tile, so that main memory is read while the present block is multiplied. */
+/* The input that the next block will read, prefetched at an even pace while the present one is worked
+ * on: a processor drops prefetches that come faster than memory answers.
+ *
+ * A tick is PANEL_STEP rows of one tile. Each tick prefetches `next` and `next + second`, then moves on
+ * by `step`. The block is one run of bytes in C order, and one run per column in Fortran order.
+ */
 typedef struct {
-    const char *next;
-    ptrdiff_t slice_stride; /* bytes from one slice to the next */
-    ptrdiff_t step;         /* bytes of a slice per PANEL_STEP rows */
-    ptrdiff_t n_slices, per_tile;
+    uintptr_t next;
+    ptrdiff_t step, second;
+    ptrdiff_t left, run_bytes, run_stride, runs_left;
 } lookahead;
 
-/* Plan to prefetch rows first .. first + count, if they exist, over about n_tiles tiles. */
+/* Plan to prefetch rows first .. first + count, if they exist, during one `pack_ahead` of as many rows
+ * and about n_tiles tiles of `dots`. */
 static inline lookahead look_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_tiles)
 {
-    lookahead ahead = {rows->data, 0, PANEL_STEP * rows->item_size, 0, n_tiles < rows->n_columns ? 2 : 1};
-    if (first + count > rows->n_rows)
+    const ptrdiff_t d = rows->n_columns, line = PANEL_STEP * rows->item_size;
+    lookahead ahead = {(uintptr_t)rows->data, 0, 0, 0, 0, 0, 0};
+    if (first + count > rows->n_rows || n_tiles < 1)
         return ahead;
-    ahead.next = rows_address(rows, first, 0);
+    ahead.next = (uintptr_t)rows_address(rows, first, 0);
     if (rows->row_stride == rows->item_size) {
-        ahead.slice_stride = rows->column_stride;
-        ahead.n_slices = rows->n_columns;
-    } else if (rows->row_stride > 0 && rows->row_stride <= 2 * rows->n_columns * rows->item_size) {
-        ahead.slice_stride = count * rows->item_size;
-        ahead.n_slices = rows->row_stride / rows->item_size;
+        const ptrdiff_t at_once = n_tiles < d ? 2 : 1;
+        ahead.step = n_tiles >= 4 * d ? line / 4 : n_tiles >= 2 * d ? line / 2 : line;
+        ahead.second = (at_once - 1) * rows->column_stride;
+        ahead.run_bytes = count * rows->item_size;
+        ahead.run_stride = at_once * rows->column_stride;
+        ahead.runs_left = (d - 1) / at_once;
+    } else if (rows->row_stride > 0 && rows->row_stride <= 2 * d * rows->item_size) {
+        const ptrdiff_t step = PANEL_STEP * rows->row_stride / (n_tiles + d / 4) + 1;
+        ahead.step = step < 128 ? step : 128;
+        ahead.second = ahead.step / 2;
+        ahead.run_bytes = count * rows->row_stride;
     }
+    ahead.left = ahead.run_bytes;
     return ahead;
 }
 
@@ -42,6 +56,10 @@ typedef struct {
     /* panel[c][t] = rows[first + t][c] - shift[c] for t < count */
     void (*pack)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift, double *panel,
                  ptrdiff_t stride);
+
+    /* The same, taking its share of the prefetching. */
+    void (*pack_ahead)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
+                       double *panel, ptrdiff_t stride, lookahead *ahead);
 
     /* out[i] = Σ_j matrix[i][j] panel[j], for a C-ordered n_out × n_in matrix */
     void (*project)(const double *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
@@ -54,6 +72,11 @@ typedef struct {
     /* sums[PANEL_HELD * c + h] += <held[h], columns[c]> for c < count and h < PANEL_HELD */
     void (*dots)(const double *const *held, const double *columns, ptrdiff_t count, ptrdiff_t stride,
                  ptrdiff_t length, double *sums, lookahead *ahead);
+
+    /* The same for the held columns factors[h] ∘ held[h]. `products` is room for those four columns. */
+    void (*weighted_dots)(const double *const *held, const double *const *factors, double *products,
+                          const double *columns, ptrdiff_t count, ptrdiff_t stride, ptrdiff_t length,
+                          double *sums, lookahead *ahead);
 } panel_kernels;
 
 DECLARE_ISA_TABLES(panel_kernels)
