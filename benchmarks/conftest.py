@@ -2,8 +2,12 @@
 
 A case is a group of tests that call `race(case, contender, function)`. The contender "instfast" is
 ours; any other is a peer. A peer's `target` is the ratio of its time to ours that we aim for.
+
+The whole suite runs `--laps` times and each contender keeps its best time, so that a busy spell on
+the machine does not decide a ratio.
 """
 
+import math
 import time
 from collections import defaultdict
 
@@ -17,19 +21,35 @@ _targets = {}
 _figures = []
 
 
+def pytest_addoption(parser):
+    parser.addoption("--laps", type=int, default=3, help="how many times to run every timed case")
+
+
+def pytest_generate_tests(metafunc):
+    if "lap" in metafunc.fixturenames:
+        metafunc.parametrize("lap", range(metafunc.config.getoption("laps")), ids="lap{}".format)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.callspec.params.get("lap", 0) if hasattr(item, "callspec") else 0)
+
+
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, lap):
     def run(case, contender, function, *, target=None, rounds=None):
-        """Time `function` for about a second, or for `rounds` calls, and return its result."""
+        """Time `function` for about half a second, or for `rounds` calls, and return its result."""
         time.sleep(0.3)  # lets the last contender's thread pool stop spinning
         if rounds is None:
             start = time.perf_counter()
             function()
-            rounds = max(5, min(200, int(1 / (time.perf_counter() - start))))
+            rounds = max(2, min(200, int(0.5 / (time.perf_counter() - start))))
         benchmark.group = case
         result = benchmark.pedantic(function, rounds=rounds)
         if benchmark.stats is not None:
-            _seconds[case][contender] = benchmark.stats.stats.min
+            _seconds[case][contender] = min(
+                benchmark.stats.stats.min, _seconds[case].get(contender, math.inf)
+            )
             _targets[case, contender] = target
         return result
 
@@ -54,5 +74,5 @@ def pytest_terminal_summary(terminalreporter):
                 f"{case:<46}{1e3 * seconds[OURS]:>10.4g} ms  {peer:<26}"
                 f"{1e3 * seconds[peer]:>10.4g} ms{ratio:>8.2f}×  {verdict}"
             )
-    for line in _figures:
+    for line in dict.fromkeys(_figures):
         terminalreporter.line(line)

@@ -51,3 +51,28 @@ def run_python(code, **environment):
         timeout=120,
         check=False,
     )
+
+
+# Around a vector, a block of the panel (48 or 192 rows), and the shortest and longest segments.
+EDGE_LENGTHS = [
+    1,
+    2,
+    3,
+    7,
+    8,
+    9,
+    47,
+    48,
+    49,
+    191,
+    192,
+    193,
+    385,
+    1919,
+    1920,
+    1921,
+    16319,
+    16320,
+    16321,
+    32641,
+]

@@ -49,6 +49,17 @@ class Equilibrated(NamedTuple):
         result[self.pivot] -= self.ratio @ result
         return result
 
+    def null_space(self) -> FloatArray:
+        """A basis of G's null space. Columns outside every dependence get exact zeros in place of
+        rounding noise, which a tiny unit would magnify."""
+        null = self.vectors[:, : len(self.values) - self.rank]
+        null = null * (np.linalg.norm(null, axis=1, keepdims=True) > np.sqrt(EPS))
+        result = self.basis_times(null)
+        cancelled = np.abs(self.ratio / self.scale) @ np.abs(null)
+        if np.abs(result[self.pivot]).sum() < rank_threshold(len(null)) * cancelled.sum():
+            result[self.pivot] = 0
+        return result
+
     def factor(self) -> FloatArray:
         """F with FᵀF = G and one row per positive eigenvalue."""
         kept = slice(len(self.values) - self.rank, None)
@@ -58,7 +69,7 @@ class Equilibrated(NamedTuple):
         scaled = rotation.T @ scaled
         scaled[1:, self.pivot] = 0
         scaled[0] += scaled[0, self.pivot] * self.ratio
-        return scaled
+        return np.asarray(scaled)
 
     def solve(self, cross: FloatArray, response_mean: float) -> FloatArray:
         """The minimum-norm θ with G θ = cross + m · response_mean."""
@@ -68,10 +79,7 @@ class Equilibrated(NamedTuple):
         scaled = kept @ (kept.T @ (right / self.scale) / self.values[n_null:])
         theta = self.basis_times(scaled[:, None])[:, 0]
         if n_null:
-            # A column outside every dependence has only noise here, which a tiny unit would magnify.
-            null = self.vectors[:, :n_null]
-            null = null * (np.linalg.norm(null, axis=1, keepdims=True) > np.sqrt(EPS))
-            null = self.basis_times(null)
+            null = self.null_space()
             involved = null.any(axis=1)
             orthonormal = np.linalg.qr(null[involved])[0]
             theta[involved] -= orthonormal @ (orthonormal.T @ theta[involved])

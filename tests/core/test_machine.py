@@ -1,0 +1,84 @@
+import pytest
+from threadpoolctl import threadpool_limits
+
+import instfast
+from instfast._core import resolve_threads
+from instfast._core._machine import cpu_quota
+from tests.support import run_python
+
+PRINT_INFO = "import instfast; print(instfast.build_info()[{!r}])"
+
+
+def test_build_info():
+    info = instfast.build_info()
+    assert info.keys() == {"version", "isa", "available_isas", "openmp", "n_threads"}
+    assert info["version"] == instfast.__version__
+    assert {info["isa"], "generic"} <= set(info["available_isas"])
+
+
+def test_the_environment_chooses_the_instruction_set():
+    assert run_python(PRINT_INFO.format("isa"), INSTFAST_ISA="generic").stdout == "generic\n"
+    assert (
+        "'sse9' (INSTFAST_ISA) is not available" in run_python("import instfast", INSTFAST_ISA="sse9").stderr
+    )
+
+
+def test_thread_limits_are_read_on_every_call():
+    assert run_python(PRINT_INFO.format("n_threads"), OMP_NUM_THREADS="1").stdout == "1\n"
+    with threadpool_limits(1, user_api="openmp"):
+        assert resolve_threads(None) == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "error"), [(0, ValueError), (-1, ValueError), (1.5, TypeError), (True, TypeError)]
+)
+def test_bad_thread_counts_are_refused(value, error):
+    with pytest.raises(error, match="n_threads"):
+        instfast.Gramian(n_threads=value)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "max 100000\n"}, 1024),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1024),
+    ],
+)
+def test_cgroup_quotas(tmp_path, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(tmp_path) == cores
+
+
+def test_a_forked_child_does_not_hang():
+    result = run_python(
+        """
+import multiprocessing, numpy as np, instfast
+X = np.ones((200_000, 3))
+def count(_):
+    return instfast.Gramian(n_threads=2).update(X).n_samples
+count(0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(count, [0]).get(60))
+"""
+    )
+    assert result.stdout == "[200000]\n"
+
+
+def test_a_signal_stops_a_kernel_and_other_threads_run_meanwhile():
+    # The rows would take days, and the timer needs the GIL to send its signal.
+    result = run_python(
+        """
+import _thread, threading, numpy as np, instfast
+state = instfast.Cumulants().update(np.eye(8))
+threading.Timer(0.2, _thread.interrupt_main).start()
+try:
+    state.update(np.broadcast_to(np.arange(8.0), (10**13, 8)))
+except KeyboardInterrupt:
+    print(state.n_samples)
+"""
+    )
+    assert result.stdout == "8\n"
