@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_COLUMNS: int
+
+def scan(
+    X: NDArray[Any],
+    every: int,
+    phase: int,
+    weight: float,
+    origin: NDArray[np.float64],
+    offset: NDArray[np.float64],
+    centred: NDArray[np.float64],
+    threshold: float,
+    value_noise: float,
+    smallest: NDArray[np.float64],
+    largest: NDArray[np.float64],
+    rank: NDArray[np.int64],
+    isa: int,
+    n_threads: int,
+) -> bool: ...

@@ -1,0 +1,137 @@
+"""The rank and extreme eigenvalues of the running Gramian."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Batch, FloatArray, RowSource, check_count, isa_code, public, resolve_threads
+from .._native.monitor import MAX_COLUMNS, scan
+from ._accumulator import Seen
+from ._comoments import CoMoments
+from ._gramian import Gramian, _has_response
+from ._spectrum import VALUE_NOISE, rank_threshold
+
+
+@public("instfast.stream")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MonitorResult:
+    """What `monitor` returns. Each array has one entry per checkpoint.
+
+    Attributes
+    ----------
+    n_samples : array of int64
+        The number of rows so far, with those of the state that was continued.
+    min_eigenvalue : array of float64
+        The smallest positive eigenvalue of XᵀX / n, or 0 while every row is zero.
+    max_eigenvalue : array of float64
+    rank : array of int64
+    state : Gramian
+        A new Gramian of all the rows, those after the last checkpoint included.
+    """
+
+    n_samples: NDArray[np.int64]
+    min_eigenvalue: FloatArray
+    max_eigenvalue: FloatArray
+    rank: NDArray[np.int64]
+    state: Gramian
+
+
+class _Spectra(NamedTuple):
+    smallest: FloatArray
+    largest: FloatArray
+    rank: NDArray[np.int64]
+
+    @classmethod
+    def empty(cls, size: int) -> "_Spectra":
+        return cls(np.empty(size), np.empty(size), np.empty(size, dtype=np.int64))
+
+    def part(self, first: int, stop: int) -> "_Spectra":
+        return _Spectra(self.smallest[first:stop], self.largest[first:stop], self.rank[first:stop])
+
+
+def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra, n_threads: int) -> CoMoments:
+    """Fill `out` with the batch's checkpoints, and return the sums after its last row."""
+    d = batch.columns.size
+    if d > MAX_COLUMNS:
+        raise ValueError(
+            f"monitor takes up to {MAX_COLUMNS} columns, got {d}. Update a Gramian in chunks and read its "
+            "eigenvalues after each. Rows are samples: the array may be transposed."
+        )
+    if sums is None:
+        sums = CoMoments(0, 0.0, np.zeros(d), np.zeros(d), np.zeros((d, d)))
+    moments = sums.origin.copy(), sums.offset.copy(), sums.centred.copy()
+    phase, threshold = sums.n_samples % every, rank_threshold(d)
+    finite = scan(
+        batch.X, every, phase, sums.weight, *moments, threshold, VALUE_NOISE, *out, isa_code(), n_threads
+    )
+    after = CoMoments(sums.n_samples + len(batch.X), sums.weight + len(batch.X), *moments)
+    if not (finite and after.is_finite() and np.isfinite(out.largest.max(initial=0))):
+        batch.explain_nonfinite_sums("squares")
+    return after
+
+
+def monitor(
+    X: Any, *, every: int = 1, state: Gramian | None = None, n_threads: int | None = None
+) -> MonitorResult:
+    """The rank and the extreme eigenvalues of the running Gramian XᵀX / n.
+
+    At each checkpoint they are the `rank`, `min_eigenvalue` and `eigenvalues[-1]` of a `Gramian` of the
+    rows so far. docs/monitor.md gives the method and its accuracy.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n, d), or chunks of such rows
+        Up to 256 columns.
+    every : int
+        There is a checkpoint wherever the number of rows so far, with those of `state`, is a multiple of it.
+    state : Gramian, optional
+        The rows that came before X. It does not change. It may have weights, and the rows of X then have
+        weight 1, but it may not have a response.
+    n_threads : int, optional
+        None takes the default of `state`, or else OpenMP's limit. The result does not depend on it.
+
+    Returns
+    -------
+    MonitorResult
+        The arrays `n_samples`, `min_eigenvalue`, `max_eigenvalue` and `rank`, and a new `state`.
+    """
+    every = min(check_count(every, "every"), sys.maxsize // 2)  # no row count reaches that
+    if state is None:
+        state = Gramian()
+    elif not isinstance(state, Gramian):
+        raise TypeError(
+            f"state must be a Gramian, such as the .state of an earlier result, got {type(state).__name__}"
+        )
+    threads = resolve_threads(state._n_threads if n_threads is None else n_threads)
+    seen = state._state
+    if seen and _has_response(seen):
+        raise ValueError("state has a response y, which monitor cannot continue; pass a Gramian of X alone")
+
+    source = RowSource(X, columns=seen.columns if seen else None)
+    n_rows = seen.sums.n_samples if seen else 0
+    skipped = n_rows // every
+    whole = None if source.n_rows is None else _Spectra.empty((n_rows + source.n_rows) // every - skipped)
+    parts = [_Spectra.empty(0)]
+    for batch in source:
+        first = n_rows // every - skipped
+        n_rows += len(batch.X)
+        stop = n_rows // every - skipped
+        out = _Spectra.empty(stop - first) if whole is None else whole.part(first, stop)
+        seen = Seen(batch.columns, _scan_batch(batch, seen.sums if seen else None, every, out, threads))
+        if whole is None and stop > first:
+            parts.append(out)
+    if whole is None:
+        whole = _Spectra(*map(np.concatenate, zip(*parts, strict=True)))
+
+    after = Gramian(n_threads=state._n_threads)
+    after._state = seen
+    return MonitorResult(
+        n_samples=np.arange((skipped + 1) * every, (n_rows // every + 1) * every, every, dtype=np.int64),
+        min_eigenvalue=whole.smallest,
+        max_eigenvalue=whole.largest,
+        rank=whole.rank,
+        state=after,
+    )

@@ -1,0 +1,284 @@
+"""The prefix scan behind `monitor`.
+
+Rows are summed about a shift, which moves to the running mean whenever the weight has doubled (an
+epoch). Centring then cancels at most one bit, and within an epoch prefixes simply add. A wave of rows
+takes three steps, none of which depends on the number of threads:
+
+1. each segment sums its own rows, and keeps a copy at each of its checkpoints;
+2. the segments' totals are added in order, which gives the sums before each;
+3. the checkpoints' eigenproblems are solved in groups.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
+                    panel_stride)
+from rows cimport rows_value, rows_view, view_rows
+from threads cimport allocate, release, run_tasks, whole_lines
+
+
+cdef extern from "simd/monitor.h" nogil:
+    enum:
+        MONITOR_MAX_COLUMNS
+        MONITOR_MAX_CHECKPOINTS
+
+    Py_ssize_t sum_index(Py_ssize_t d, Py_ssize_t i, Py_ssize_t j)
+    Py_ssize_t sum_count(Py_ssize_t d)
+
+    ctypedef struct checkpoint:
+        const double *before
+        const double *since
+        double weight
+
+    ctypedef struct spectra:
+        double *smallest
+        double *largest
+        int64_t *rank
+
+    ctypedef struct monitor_kernels:
+        int batch
+        void (*add_rows)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const double *shift,
+                         const double *before, double *after) noexcept nogil
+        Py_ssize_t (*scratch_size)(Py_ssize_t d) noexcept nogil
+        void (*solve)(const checkpoint *points, Py_ssize_t count, Py_ssize_t d, const double *shift,
+                      double threshold, double value_noise, double *scratch, spectra out) noexcept nogil
+
+    const monitor_kernels *monitor_kernels_for(int isa)
+
+
+MAX_COLUMNS = MONITOR_MAX_COLUMNS
+
+cdef enum:
+    MIN_PANEL_ROWS = 8  # fewer are added row by row
+    BLOCK_ROWS = 256
+    MAX_SEGMENT_ROWS = 8192
+
+
+ctypedef struct scan_job:
+    const monitor_kernels *kernels
+    const panel_kernels *tiles
+    rows_view rows
+    Py_ssize_t d, n_sums
+    Py_ssize_t every, phase  # checkpoint c follows row (c + 1) every − phase − 1
+    double first_weight, threshold, value_noise
+    spectra out
+
+    Py_ssize_t segment_rows, wave_rows, group_size, scratch_stride
+    Py_ssize_t first, stop, first_point, stop_point  # the present wave
+
+    double *shift
+    double *zeros
+    double *total  # the sums before the wave are total + lost
+    double *lost
+    double *segments  # each segment's sums, and after step 2 the sums before it
+    double *points  # each checkpoint's sums since its segment began
+    double *scratch
+
+
+ctypedef struct comoments:
+    double *origin
+    double *offset
+    double *centred
+
+
+cdef inline Py_ssize_t points_within(const scan_job *job, Py_ssize_t n_rows) noexcept nogil:
+    return (job.phase + n_rows) // job.every
+
+
+cdef inline Py_ssize_t rows_at(const scan_job *job, Py_ssize_t point) noexcept nogil:
+    return (point + 1) * job.every - job.phase
+
+
+cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return (count + size - 1) // size
+
+
+cdef void add_panels(const scan_job *job, Py_ssize_t first, Py_ssize_t stop, double *panel,
+                     double *sums) noexcept nogil:
+    """Add rows through the register tiles. Column d of the panel holds ones."""
+    cdef const double *held[PANEL_HELD]
+    cdef Py_ssize_t count, strip, top, h, d = job.d, stride = panel_stride(BLOCK_ROWS)
+    cdef lookahead ahead
+    while first < stop:
+        count = min(<Py_ssize_t> BLOCK_ROWS, stop - first)
+        job.tiles.pack(&job.rows, first, count, job.shift, panel, stride)
+        first += count
+        ahead = look_ahead(&job.rows, first, panel_length(count), job.n_sums // (3 * PANEL_HELD))
+        for strip in range(pieces(d, PANEL_HELD)):
+            top = strip * PANEL_HELD
+            for h in range(PANEL_HELD):
+                held[h] = panel + min(top + h, d) * stride
+            job.tiles.dots(held, panel + top * stride, d + 1 - top, stride, panel_length(count),
+                           sums + sum_index(d, top, top), &ahead)
+
+
+cdef void sum_segment(void *context, Py_ssize_t segment, int thread) noexcept nogil:
+    cdef const scan_job *job = <scan_job *> context
+    cdef Py_ssize_t first = job.first + segment * job.segment_rows
+    cdef Py_ssize_t stop = min(first + job.segment_rows, job.stop)
+    cdef Py_ssize_t i, until, point, stop_point = points_within(job, stop)
+    cdef double *panel = job.scratch + thread * job.scratch_stride
+    cdef const double *before = job.zeros
+    cdef double *after
+    for i in range(BLOCK_ROWS):
+        panel[job.d * panel_stride(BLOCK_ROWS) + i] = 1
+    for point in range(points_within(job, first), stop_point + 1):
+        if point < stop_point:
+            until, after = rows_at(job, point), job.points + (point - job.first_point) * job.n_sums
+        else:
+            until, after = stop, job.segments + segment * job.n_sums
+        if 0 < until - first < MIN_PANEL_ROWS:
+            job.kernels.add_rows(&job.rows, first, until - first, job.shift, before, after)
+        else:
+            memcpy(after, before, job.n_sums * sizeof(double))
+            add_panels(job, first, until, panel, after)
+        first, before = until, after
+
+
+cdef bint fold_segments(const scan_job *job, Py_ssize_t n_segments) noexcept nogil:
+    """Step 2, with Knuth's two-sum so that error ignores T. Returns whether the sums are finite."""
+    cdef Py_ssize_t segment, i
+    cdef double *sums
+    cdef double *total = job.total
+    cdef double *lost = job.lost
+    cdef double term, rounded, taken, trace = 0
+    for segment in range(n_segments):
+        sums = job.segments + segment * job.n_sums
+        for i in range(job.n_sums):
+            term = sums[i]
+            sums[i] = total[i] + lost[i]
+            rounded = total[i] + term
+            taken = rounded - total[i]
+            lost[i] += (total[i] - (rounded - taken)) + (term - taken)
+            total[i] = rounded
+    for i in range(job.d):
+        trace += total[sum_index(job.d, i, i)]
+    return isfinite(trace)
+
+
+cdef void solve_group(void *context, Py_ssize_t group, int thread) noexcept nogil:
+    cdef const scan_job *job = <scan_job *> context
+    cdef checkpoint points[MONITOR_MAX_CHECKPOINTS]
+    cdef Py_ssize_t first = job.first_point + group * job.group_size
+    cdef Py_ssize_t i, n_rows, count = min(job.group_size, job.stop_point - first)
+    cdef Py_ssize_t segment = (rows_at(job, first) - 1 - job.first) // job.segment_rows
+    cdef spectra out = spectra(job.out.smallest + first, job.out.largest + first, job.out.rank + first)
+    for i in range(count):
+        n_rows = rows_at(job, first + i)
+        while n_rows > job.first + (segment + 1) * job.segment_rows:
+            segment += 1
+        points[i].before = job.segments + segment * job.n_sums
+        points[i].since = job.points + (first + i - job.first_point) * job.n_sums
+        points[i].weight = job.first_weight + n_rows
+    job.kernels.solve(points, count, job.d, job.shift, job.threshold, job.value_noise,
+                      job.scratch + thread * job.scratch_stride, out)
+
+
+cdef bint run_wave(scan_job *job, int n_threads) noexcept nogil:
+    cdef Py_ssize_t n_segments = pieces(job.stop - job.first, job.segment_rows)
+    job.first_point, job.stop_point = points_within(job, job.first), points_within(job, job.stop)
+    run_tasks(sum_segment, job, n_segments, n_threads)
+    if not fold_segments(job, n_segments):
+        return False
+    run_tasks(solve_group, job, pieces(job.stop_point - job.first_point, job.group_size), n_threads)
+    return True
+
+
+cdef Py_ssize_t open_epoch(const scan_job *job, comoments state) noexcept nogil:
+    """Turn the state into sums about a new shift, and return the row at which that expires."""
+    cdef Py_ssize_t i, j, d = job.d
+    cdef double weight = job.first_weight + job.stop
+    memset(job.total, 0, job.n_sums * sizeof(double))
+    memset(job.lost, 0, job.n_sums * sizeof(double))
+    for j in range(d):
+        job.shift[j] = state.origin[j] + state.offset[j] if weight >= 1 else rows_value(&job.rows, 0, j)
+        state.offset[j] += state.origin[j] - job.shift[j]
+        state.origin[j] = job.shift[j]
+        job.total[sum_index(d, j, d)] = weight * state.offset[j]
+        for i in range(j + 1):
+            job.total[sum_index(d, i, j)] = (state.centred[j * d + i]
+                                             + weight * state.offset[i] * state.offset[j])
+    return job.stop + <Py_ssize_t> min(max(weight, 1.0), <double> (job.rows.n_rows - job.stop))
+
+
+cdef void close_epoch(const scan_job *job, comoments state) noexcept nogil:
+    cdef Py_ssize_t i, j, d = job.d
+    cdef double weight = job.first_weight + job.stop
+    for i in range(job.n_sums):
+        job.total[i] += job.lost[i]
+    for j in range(d):
+        state.offset[j] = job.total[sum_index(d, j, d)] / weight
+        for i in range(j + 1):
+            state.centred[j * d + i] = state.centred[i * d + j] = (
+                job.total[sum_index(d, i, j)] - weight * state.offset[i] * state.offset[j]
+            )
+
+
+cdef void plan_waves(scan_job *job) noexcept nogil:
+    """A wave holds a few MB of sums, and ends soon enough to answer a signal."""
+    cdef Py_ssize_t n_points = min(max((1 << 19) // job.n_sums // 64 * 64, 64), 8192)
+    cdef Py_ssize_t n_segments = min(max((1 << 18) // job.n_sums, 8), 256)
+    cdef Py_ssize_t spacing = min(job.every, job.rows.n_rows)
+    job.group_size = MONITOR_MAX_CHECKPOINTS if job.d <= 32 else job.kernels.batch
+    job.segment_rows = min(min(spacing, <Py_ssize_t> MAX_SEGMENT_ROWS) * MONITOR_MAX_CHECKPOINTS,
+                           <Py_ssize_t> MAX_SEGMENT_ROWS)
+    job.wave_rows = min(n_segments * job.segment_rows, job.rows.n_rows)
+    job.wave_rows = min(job.wave_rows, n_points * min(spacing, job.wave_rows))
+
+
+def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origin, double[::1] offset,
+         double[:, ::1] centred, double threshold, double value_noise, double[::1] smallest,
+         double[::1] largest, int64_t[::1] rank, int isa, int n_threads):
+    """Fill the outputs, and add X to (origin, offset, centred) in place. False means a sum is not finite.
+
+    The state has total `weight`, and `phase` rows since its last checkpoint.
+    """
+    cdef scan_job job
+    cdef comoments state
+    cdef Py_ssize_t d, n_points, n_segments, epoch_stop
+    cdef double *memory = NULL
+    cdef bint finite = True
+    job.rows = view_rows(X)
+    d = job.d = job.rows.n_columns
+    if not (1 <= d <= MONITOR_MAX_COLUMNS and job.rows.n_rows and 0 <= phase < every and weight >= 0):
+        raise ValueError("the rows, the checkpoints or the weight are out of range")
+    if not origin.shape[0] == offset.shape[0] == centred.shape[0] == centred.shape[1] == d:
+        raise ValueError("the state does not fit the rows")
+    job.every, job.phase, job.n_sums = every, phase, sum_count(d)
+    if not smallest.shape[0] == largest.shape[0] == rank.shape[0] == points_within(&job, job.rows.n_rows):
+        raise ValueError("the outputs do not fit the checkpoints")
+    job.kernels, job.tiles = monitor_kernels_for(isa), panel_kernels_for(isa)
+    job.first_weight, job.threshold, job.value_noise = weight, threshold, value_noise
+    job.out = spectra(&smallest[0], &largest[0], &rank[0])
+    state = comoments(&origin[0], &offset[0], &centred[0, 0])
+
+    plan_waves(&job)
+    n_segments, n_points = pieces(job.wave_rows, job.segment_rows), job.wave_rows // every + 1
+    n_threads = <int> max(min(n_threads, max(n_segments, pieces(n_points, job.group_size))), 1)
+    job.scratch_stride = whole_lines(max(job.kernels.scratch_size(d), (d + 1) * panel_stride(BLOCK_ROWS)))
+    job.scratch, job.stop = NULL, 0
+    try:
+        job.scratch = allocate(n_threads, job.scratch_stride)
+        memory = allocate(4 + n_segments + n_points, job.n_sums)
+        job.shift, job.zeros = memory, memory + job.n_sums
+        job.total, job.lost = memory + 2 * job.n_sums, memory + 3 * job.n_sums
+        job.segments, job.points = memory + 4 * job.n_sums, memory + (4 + n_segments) * job.n_sums
+        memset(job.zeros, 0, job.n_sums * sizeof(double))
+        while job.stop < job.rows.n_rows:
+            epoch_stop = open_epoch(&job, state)
+            while job.stop < epoch_stop:
+                job.first = job.stop
+                job.stop = min(job.first + job.wave_rows, epoch_stop)
+                with nogil:
+                    finite = run_wave(&job, n_threads)
+                if not finite:
+                    return False
+                PyErr_CheckSignals()
+            close_epoch(&job, state)
+    finally:
+        release(job.scratch)
+        release(memory)
+    return True
