@@ -1,0 +1,340 @@
+"""Follow the leader as a parallel prefix scan; simd/scan.h fixes the order of the additions.
+
+Whole blocks are taken in waves that fit the cache. A thread plays its span of one wave while it
+prefetches and totals its span of the next, so main memory is read once, beside the arithmetic.
+Between waves the totals become bases and the tallies are folded, in round order.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_CONTIG, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, NAN, isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from convex cimport convex_set, set_argmax, set_support, view_set
+from rows cimport rows_view, view_rows
+from threads cimport allocate, release, whole_lines
+
+from numpy import array, empty
+
+
+cdef extern from "simd/scan.h" nogil:
+    ctypedef struct tally:
+        double loss, bound, switches, max_norm, min_mean
+
+    ctypedef struct block_group:
+        const rows_view *rows
+        Py_ssize_t first, count, n_blocks, ahead
+        double rounds_before
+        const double *bases
+        double *partial
+        tally *tallies
+        double *thetas
+        double *paid
+
+    ctypedef struct scan_kernels:
+        Py_ssize_t lanes
+        void (*total)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_blocks,
+                      double *totals, double *scratch) noexcept nogil
+        void (*follow_leader)(const convex_set *shape, const block_group *group,
+                              double *scratch) noexcept nogil
+
+    Py_ssize_t scan_scratch(Py_ssize_t lanes, Py_ssize_t d, Py_ssize_t count)
+    const scan_kernels *scan_kernels_for(int isa)
+
+
+cdef enum:
+    SPAN_VALUES = 1 << 16  # of one thread in one wave
+    WAVES_PER_SIGNAL_CHECK = 128
+
+
+cpdef Py_ssize_t block_rounds(Py_ssize_t d) noexcept nogil:
+    """The length of a block. Saved states depend on it, so it is part of their format."""
+    return 512 if d <= 16 else 128 if d <= 128 else 32
+
+
+ctypedef struct account:
+    int64_t n_rounds
+    tally closed, current  # of the finished blocks, and of the block in play
+    double *base
+    double *partial
+
+
+ctypedef struct game:
+    const scan_kernels *kernels
+    const convex_set *shape
+    account *books
+    rows_view rows
+    int64_t rounds_before  # row 0
+    Py_ssize_t block, span_blocks, scratch_stride, thetas_offset
+    double *weights  # the recorded paths, or NULL
+    double *regrets
+    double *scratch
+    # The wave in play starts at row `first`, and the next one follows it.
+    Py_ssize_t first, n_playing, n_next
+    double *bases
+    double *totals  # of the next wave
+    double *best  # the best loss after each round, while regrets are recorded
+    tally *tallies
+
+
+cdef inline tally no_rounds() noexcept nogil:
+    return tally(loss=0, bound=0, switches=0, max_norm=0, min_mean=INFINITY)
+
+
+cdef inline void add_tally(tally *total, const tally *part) noexcept nogil:
+    total.loss += part.loss
+    total.bound += part.bound
+    total.switches += part.switches
+    total.max_norm = max(total.max_norm, part.max_norm)
+    total.min_mean = min(total.min_mean, part.min_mean)
+
+
+cdef void play_group(const game *job, block_group *group, double *scratch) noexcept nogil:
+    cdef Py_ssize_t b, t, row, d = job.shape.dim
+    cdef const double *theta
+    group.rows, group.rounds_before = &job.rows, job.rounds_before + group.first
+    group.thetas = scratch + job.thetas_offset if job.weights or job.regrets else NULL
+    group.paid = job.regrets + group.first if job.regrets else NULL
+    job.kernels.follow_leader(job.shape, group, scratch)
+    if group.thetas == NULL:
+        return
+    for b in range(group.n_blocks):
+        for t in range(group.count):
+            row, theta = group.first + b * group.count + t, group.thetas + (b * (group.count + 1) + t) * d
+            if job.weights:
+                set_argmax(job.shape, theta, job.weights + row * d)
+            if job.regrets:
+                job.best[row - job.first] = 0 - set_support(job.shape, theta + d)
+
+
+cdef void finish_regrets(const game *job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    """Turn the losses within one block into regrets, once the blocks before it are closed."""
+    cdef Py_ssize_t row
+    cdef double earlier = job.books.closed.loss
+    if job.regrets:
+        for row in range(first, first + count):
+            job.regrets[row] = (earlier + job.regrets[row]) - job.best[row - job.first]
+            if not isfinite(job.regrets[row]):
+                job.books.closed.loss = NAN
+
+
+cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
+    """Play the next `count` rows, which lie within one block."""
+    cdef account *books = job.books
+    cdef block_group group
+    cdef Py_ssize_t c
+    if count == 0:
+        return
+    group.first, group.count, group.n_blocks, group.ahead = job.first, count, 1, 0
+    group.bases, group.partial, group.tallies = books.base, books.partial, &books.current
+    play_group(job, &group, job.scratch)
+    finish_regrets(job, job.first, count)
+    job.first += count
+    if (job.rounds_before + job.first) % job.block == 0:
+        add_tally(&books.closed, &books.current)
+        books.current = no_rounds()
+        for c in range(job.shape.dim):
+            books.base[c] += books.partial[c]
+            books.partial[c] = 0
+
+
+cdef void play_span(const game *job, Py_ssize_t span) noexcept nogil:
+    cdef double *scratch = job.scratch + span * job.scratch_stride
+    cdef Py_ssize_t i, b = span * job.span_blocks, d = job.shape.dim, lanes = job.kernels.lanes
+    cdef block_group group
+    group.count, group.partial = job.block, NULL
+    while b < (span + 1) * job.span_blocks:
+        if b < job.n_playing:
+            group.first, group.n_blocks = job.first + b * job.block, min(lanes, job.n_playing - b)
+            group.ahead = job.n_playing * job.block if b < job.n_next else 0
+            group.bases, group.tallies = job.bases + b * d, job.tallies + b
+            for i in range(group.n_blocks):
+                group.tallies[i] = no_rounds()
+            play_group(job, &group, scratch)
+        if b < job.n_next:
+            job.kernels.total(&job.rows, job.first + (job.n_playing + b) * job.block, job.block,
+                              min(lanes, job.n_next - b), job.totals + b * d, scratch)
+        b += lanes
+
+
+cdef void play_wave(game *job, Py_ssize_t stop, int n_threads) noexcept nogil:
+    """Play the present wave and prepare the next, which ends by row `stop`."""
+    cdef Py_ssize_t span, b, c, d = job.shape.dim
+    cdef double *base = job.books.base
+    job.n_next = min((stop - job.first) // job.block - job.n_playing, n_threads * job.span_blocks)
+    if n_threads == 1:
+        play_span(job, 0)
+    else:  # a static schedule leaves each span with the cache that totalled it
+        for span in prange(n_threads, num_threads=n_threads, schedule="static"):
+            play_span(job, span)
+    for b in range(job.n_playing):
+        finish_regrets(job, job.first + b * job.block, job.block)
+        add_tally(&job.books.closed, job.tallies + b)
+    for b in range(job.n_next):
+        for c in range(d):
+            job.bases[b * d + c] = base[c]
+            base[c] += job.totals[b * d + c]
+    job.first += job.n_playing * job.block
+    job.n_playing = job.n_next
+
+
+cdef int play_rows(game *job, int n_threads) except -1:
+    cdef Py_ssize_t d = job.shape.dim, n = job.rows.n_rows, lanes = job.kernels.lanes, block = block_rounds(d)
+    cdef Py_ssize_t head = min((block - job.rounds_before % block) % block, n)
+    cdef Py_ssize_t n_blocks = (n - head) // block, stop = head + n_blocks * block
+    cdef Py_ssize_t wave_blocks, sums_size, tallies_size, best_size, _wave
+    job.block, job.first, job.n_playing = block, 0, 0
+    job.span_blocks = max(SPAN_VALUES // (lanes * block * d), 1) * lanes
+    n_threads = <int> max(min(n_threads, n_blocks // job.span_blocks), 1)
+    wave_blocks = min(n_threads * job.span_blocks, n_blocks)
+    job.thetas_offset = job.scratch_stride = whole_lines(scan_scratch(lanes, d, n))
+    if job.weights or job.regrets:
+        job.scratch_stride += whole_lines(max(min(lanes, n_blocks), 1) * (min(block, n) + 1) * d)
+    sums_size = whole_lines(wave_blocks * d)
+    tallies_size = whole_lines(wave_blocks * <Py_ssize_t> (sizeof(tally) // sizeof(double)))
+    best_size = max(wave_blocks, 1) * block if job.regrets else 0
+    job.scratch = allocate(1, n_threads * job.scratch_stride + 2 * sums_size + tallies_size + best_size)
+    job.bases = job.scratch + n_threads * job.scratch_stride
+    job.totals = job.bases + sums_size
+    job.tallies = <tally *> (job.totals + sums_size)
+    job.best = job.totals + sums_size + tallies_size
+    try:
+        if n == 1:  # too short to be worth giving up the GIL
+            play_part(job, 1)
+            return 0
+        with nogil:
+            play_part(job, head)
+        while job.first < stop:
+            with nogil:
+                for _wave in range(WAVES_PER_SIGNAL_CHECK):
+                    if job.first < stop:
+                        play_wave(job, stop, n_threads)
+            PyErr_CheckSignals()
+        with nogil:
+            play_part(job, n - stop)
+    finally:
+        release(job.scratch)
+    return 0
+
+
+cdef double *output(object target, Py_ssize_t size) except? NULL:
+    """The memory of a C-ordered float64 array of `size` values, or NULL for None."""
+    cdef Py_buffer buffer
+    if target is None:
+        return NULL
+    PyObject_GetBuffer(target, &buffer, PyBUF_CONTIG)
+    cdef double *memory = <double *> buffer.buf
+    cdef bint fits = buffer.itemsize == 8 and buffer.len == 8 * size
+    PyBuffer_Release(&buffer)
+    if not fits:
+        raise ValueError("an output does not fit the rows")
+    return memory
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Ledger:
+    """Everything that FTL keeps of the rounds so far. It never changes; playing makes a new one."""
+
+    cdef tuple description
+    cdef convex_set shape
+    cdef account books
+    cdef readonly double best_loss
+
+    def __cinit__(self, tuple description not None, dict saved=None):
+        cdef const double[::1] base, partial
+        self.description, self.shape = description, view_set(description)
+        cdef Py_ssize_t d = self.shape.dim
+        self.books.base = allocate(3, d)  # base, partial and θ = −(base + partial)
+        self.books.partial = self.books.base + d
+        self.books.closed = self.books.current = no_rounds()
+        memset(self.books.base, 0, 3 * d * sizeof(double))
+        if saved is not None:
+            base, partial = (array(saved[name], dtype=float) for name in ("base", "partial"))
+            if base.shape[0] != d or partial.shape[0] != d or saved["n_rounds"] < 0:
+                raise ValueError("the saved rounds do not fit the set")
+            memcpy(self.books.base, &base[0], d * sizeof(double))
+            memcpy(self.books.partial, &partial[0], d * sizeof(double))
+            self.books.n_rounds = saved["n_rounds"]
+            self.books.closed, self.books.current = saved["closed"], saved["current"]
+            self.settle()
+
+    def __dealloc__(self):
+        release(self.books.base)
+
+    cdef bint settle(self) noexcept:
+        """Derive θ and the best loss, and say whether all is finite."""
+        cdef Py_ssize_t c
+        cdef double *theta = self.books.partial + self.shape.dim
+        cdef bint finite = True
+        for c in range(self.shape.dim):
+            theta[c] = 0 - (self.books.base[c] + self.books.partial[c])
+            finite &= isfinite(theta[c]) != 0
+        self.best_loss = 0 - set_support(&self.shape, theta)
+        return finite and isfinite(self.books.closed.loss + self.books.current.loss - self.best_loss)
+
+    def saved(self):
+        cdef Py_ssize_t d = self.shape.dim
+        base, partial = empty(d), empty(d)
+        memcpy(output(base, d), self.books.base, d * sizeof(double))
+        memcpy(output(partial, d), self.books.partial, d * sizeof(double))
+        return {"n_rounds": self.books.n_rounds, "base": base, "partial": partial,
+                "closed": self.books.closed, "current": self.books.current}
+
+    @property
+    def n_rounds(self):
+        return self.books.n_rounds
+
+    @property
+    def loss(self):
+        return self.books.closed.loss + self.books.current.loss
+
+    @property
+    def statistics(self):
+        """The tally of all rounds, as a dict."""
+        cdef tally total = self.books.closed
+        add_tally(&total, &self.books.current)
+        return total
+
+    def decision(self):
+        w = empty(self.shape.dim)
+        set_argmax(&self.shape, self.books.partial + self.shape.dim, output(w, self.shape.dim))
+        return w
+
+    def played(self, rows, int isa, int n_threads, weights=None, regrets=None):
+        """The ledger after `rows`, or None if a sum is not finite. Fills the paths that are given."""
+        cdef game job
+        job.rows = view_rows(rows)
+        if job.rows.n_columns != self.shape.dim:
+            raise ValueError("the rows do not fit the set")
+        job.weights = output(weights, job.rows.n_rows * self.shape.dim)
+        job.regrets = output(regrets, job.rows.n_rows)
+        return self.after(&job, isa, n_threads)
+
+    def played_round(self, loss, int isa):
+        """The ledger after one loss vector, or None unless that is d finite, aligned floats."""
+        cdef game job
+        cdef rows_view column
+        try:
+            column = view_rows(loss)
+        except (TypeError, ValueError):
+            return None
+        if column.n_rows != self.shape.dim or loss.ndim != 1:
+            return None
+        job.rows, job.weights, job.regrets = column, NULL, NULL
+        job.rows.n_rows, job.rows.row_stride = 1, 0
+        job.rows.n_columns, job.rows.column_stride = column.n_rows, column.row_stride
+        return self.after(&job, isa, 1)
+
+    cdef Ledger after(self, game *job, int isa, int n_threads):
+        cdef Ledger new = Ledger.__new__(Ledger, self.description)
+        memcpy(new.books.base, self.books.base, 2 * self.shape.dim * sizeof(double))
+        new.books.closed, new.books.current = self.books.closed, self.books.current
+        new.books.n_rounds = self.books.n_rounds + job.rows.n_rows
+        job.kernels, job.shape, job.books = scan_kernels_for(isa), &self.shape, &new.books
+        job.rounds_before = self.books.n_rounds
+        play_rows(job, n_threads)
+        return new if new.settle() else None

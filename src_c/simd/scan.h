@@ -1,0 +1,61 @@
+/* Micro-kernels of the prefix scan over rounds.
+ *
+ * Rounds are cut into blocks at fixed round numbers. The summed loss is always formed as
+ *     F = base + partial,
+ * where `partial` adds the present block's losses in order and `base` adds the totals of the earlier
+ * blocks in order. Each vector lane plays a block of its own, so the order of additions is the same for
+ * any lane width, thread count and chunking.
+ */
+#ifndef INSTFAST_SCAN_H
+#define INSTFAST_SCAN_H
+
+#include "isa.h"
+#include "rows.h"
+#include "sets.h"
+
+/* What a stretch of rounds adds up to. F_t includes round t; W is the diameter and λ the curvature. */
+typedef struct {
+    double loss;     /* Σ <w_t, f_t>; NaN if a norm overflowed */
+    double bound;    /* Σ min(W ‖F_t‖, 2 ‖f_t‖² / (λ ‖F_t‖)) */
+    double switches; /* rounds with w_{t+1} ≠ w_t; counted only on sets with vertices */
+    double max_norm; /* M = max ‖f_t‖ */
+    double min_mean; /* L = min ‖F_t‖ / t */
+} tally;
+
+/* Up to `lanes` consecutive blocks of `count` rows each, or a part of one block. */
+typedef struct {
+    const rows_view *rows;
+    ptrdiff_t first, count, n_blocks;
+    double rounds_before;
+    ptrdiff_t ahead;     /* prefetch the rows that lie this many further on */
+    const double *bases; /* n_blocks × d */
+    double *partial;     /* d, read and updated, for a part of one block; NULL for whole blocks */
+    tally *tallies;      /* n_blocks, read and updated */
+    double *thetas;      /* NULL, or n_blocks × (count + 1) × d: −F before each round and after the last */
+    double *paid;        /* NULL, or n_blocks × count: the block's tally of loss after each round */
+} block_group;
+
+enum { SCAN_MAX_STEP = 32 };
+
+/* Rounds that are packed at a time, few enough to stay in L1. */
+static inline ptrdiff_t scan_step(ptrdiff_t d) { return d <= 4 ? SCAN_MAX_STEP : d <= 12 ? 16 : 8; }
+
+/* Doubles of aligned scratch memory that the kernels need for blocks of `count` rows. */
+static inline ptrdiff_t scan_scratch(ptrdiff_t lanes, ptrdiff_t d, ptrdiff_t count)
+{
+    return lanes * d * (2 * (count < scan_step(d) ? count : scan_step(d)) + 3);
+}
+
+typedef struct {
+    ptrdiff_t lanes;
+
+    /* totals[b] = the sum of block b's rows, for whole blocks of a multiple of SCAN_MAX_STEP rows */
+    void (*total)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks, double *totals,
+                  double *scratch);
+
+    void (*follow_leader)(const convex_set *set, const block_group *group, double *scratch);
+} scan_kernels;
+
+DECLARE_ISA_TABLES(scan_kernels)
+
+#endif
