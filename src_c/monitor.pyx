@@ -104,9 +104,9 @@ cdef void add_panels(const scan_job *job, Py_ssize_t first, Py_ssize_t stop, dou
     cdef lookahead ahead
     while first < stop:
         count = min(<Py_ssize_t> BLOCK_ROWS, stop - first)
-        job.tiles.pack(&job.rows, first, count, job.shift, panel, stride)
+        ahead = look_ahead(&job.rows, first + count, panel_length(count), pieces(job.n_sums, 3 * PANEL_HELD))
+        job.tiles.pack_ahead(&job.rows, first, count, job.shift, panel, stride, &ahead)
         first += count
-        ahead = look_ahead(&job.rows, first, panel_length(count), job.n_sums // (3 * PANEL_HELD))
         for strip in range(pieces(d, PANEL_HELD)):
             top = strip * PANEL_HELD
             for h in range(PANEL_HELD):
