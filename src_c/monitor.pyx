@@ -7,6 +7,9 @@ takes three steps, none of which depends on the number of threads:
 1. each segment sums its own rows, and keeps a copy at each of its checkpoints;
 2. the segments' totals are added in order, which gives the sums before each;
 3. the checkpoints' eigenproblems are solved in groups.
+
+Where checkpoints are `dense`, those copies would far outweigh the rows, and passing them between cores
+would be slow. Step 1 then keeps none, and step 3 sums each segment again in its own core's cache.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -66,6 +69,7 @@ ctypedef struct scan_job:
     double first_weight, threshold, value_noise
     spectra out
 
+    bint dense
     Py_ssize_t segment_rows, wave_rows, group_size, scratch_stride
     Py_ssize_t first, stop, first_point, stop_point  # the present wave
 
@@ -74,7 +78,7 @@ ctypedef struct scan_job:
     double *total  # the sums before the wave are total + lost
     double *lost
     double *segments  # each segment's sums, and after step 2 the sums before it
-    double *points  # each checkpoint's sums since its segment began
+    double *points  # each checkpoint's sums since its segment began; if dense, one group's per thread
     double *scratch
 
 
@@ -120,12 +124,13 @@ cdef void sum_segment(void *context, Py_ssize_t segment, int thread) noexcept no
     cdef Py_ssize_t first = job.first + segment * job.segment_rows
     cdef Py_ssize_t stop = min(first + job.segment_rows, job.stop)
     cdef Py_ssize_t i, until, point, stop_point = points_within(job, stop)
+    cdef Py_ssize_t first_point = stop_point if job.dense else points_within(job, first)
     cdef double *panel = job.scratch + thread * job.scratch_stride
     cdef const double *before = job.zeros
     cdef double *after
     for i in range(BLOCK_ROWS):
         panel[job.d * panel_stride(BLOCK_ROWS) + i] = 1
-    for point in range(points_within(job, first), stop_point + 1):
+    for point in range(first_point, stop_point + 1):
         if point < stop_point:
             until, after = rows_at(job, point), job.points + (point - job.first_point) * job.n_sums
         else:
@@ -159,13 +164,19 @@ cdef bint fold_segments(const scan_job *job, Py_ssize_t n_segments) noexcept nog
     return isfinite(trace)
 
 
+cdef inline void solve_points(const scan_job *job, const checkpoint *points, Py_ssize_t first,
+                              Py_ssize_t count, int thread) noexcept nogil:
+    cdef spectra out = spectra(job.out.smallest + first, job.out.largest + first, job.out.rank + first)
+    job.kernels.solve(points, count, job.d, job.shift, job.threshold, job.value_noise,
+                      job.scratch + thread * job.scratch_stride, out)
+
+
 cdef void solve_group(void *context, Py_ssize_t group, int thread) noexcept nogil:
     cdef const scan_job *job = <scan_job *> context
     cdef checkpoint points[MONITOR_MAX_CHECKPOINTS]
     cdef Py_ssize_t first = job.first_point + group * job.group_size
     cdef Py_ssize_t i, n_rows, count = min(job.group_size, job.stop_point - first)
     cdef Py_ssize_t segment = (rows_at(job, first) - 1 - job.first) // job.segment_rows
-    cdef spectra out = spectra(job.out.smallest + first, job.out.largest + first, job.out.rank + first)
     for i in range(count):
         n_rows = rows_at(job, first + i)
         while n_rows > job.first + (segment + 1) * job.segment_rows:
@@ -173,8 +184,24 @@ cdef void solve_group(void *context, Py_ssize_t group, int thread) noexcept nogi
         points[i].before = job.segments + segment * job.n_sums
         points[i].since = job.points + (first + i - job.first_point) * job.n_sums
         points[i].weight = job.first_weight + n_rows
-    job.kernels.solve(points, count, job.d, job.shift, job.threshold, job.value_noise,
-                      job.scratch + thread * job.scratch_stride, out)
+    solve_points(job, points, first, count, thread)
+
+
+cdef void solve_dense_segment(void *context, Py_ssize_t segment, int thread) noexcept nogil:
+    """Step 3 for a segment that holds one group of checkpoints."""
+    cdef const scan_job *job = <scan_job *> context
+    cdef checkpoint points[MONITOR_MAX_CHECKPOINTS]
+    cdef Py_ssize_t row = job.first + segment * job.segment_rows
+    cdef Py_ssize_t i, until, first = points_within(job, row)
+    cdef Py_ssize_t count = min(job.group_size, job.stop_point - first)
+    cdef const double *before = job.zeros
+    cdef double *after = job.points + thread * job.group_size * job.n_sums
+    for i in range(count):
+        until = rows_at(job, first + i)
+        job.kernels.add_rows(&job.rows, row, until - row, job.shift, before, after)
+        points[i] = checkpoint(job.segments + segment * job.n_sums, after, job.first_weight + until)
+        row, before, after = until, after, after + job.n_sums
+    solve_points(job, points, first, count, thread)
 
 
 cdef bint run_wave(scan_job *job, int n_threads) noexcept nogil:
@@ -183,7 +210,10 @@ cdef bint run_wave(scan_job *job, int n_threads) noexcept nogil:
     run_tasks(sum_segment, job, n_segments, n_threads)
     if not fold_segments(job, n_segments):
         return False
-    run_tasks(solve_group, job, pieces(job.stop_point - job.first_point, job.group_size), n_threads)
+    if job.dense:
+        run_tasks(solve_dense_segment, job, n_segments, n_threads)
+    else:
+        run_tasks(solve_group, job, pieces(job.stop_point - job.first_point, job.group_size), n_threads)
     return True
 
 
@@ -223,10 +253,12 @@ cdef void plan_waves(scan_job *job) noexcept nogil:
     cdef Py_ssize_t n_segments = min(max((1 << 18) // job.n_sums, 8), 256)
     cdef Py_ssize_t spacing = min(job.every, job.rows.n_rows)
     job.group_size = MONITOR_MAX_CHECKPOINTS if job.d <= 32 else job.kernels.batch
+    job.dense = job.every < MIN_PANEL_ROWS and job.group_size == MONITOR_MAX_CHECKPOINTS
     job.segment_rows = min(min(spacing, <Py_ssize_t> MAX_SEGMENT_ROWS) * MONITOR_MAX_CHECKPOINTS,
                            <Py_ssize_t> MAX_SEGMENT_ROWS)
     job.wave_rows = min(n_segments * job.segment_rows, job.rows.n_rows)
-    job.wave_rows = min(job.wave_rows, n_points * min(spacing, job.wave_rows))
+    if not job.dense:
+        job.wave_rows = min(job.wave_rows, n_points * min(spacing, job.wave_rows))
 
 
 def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origin, double[::1] offset,
@@ -258,6 +290,8 @@ def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origi
     plan_waves(&job)
     n_segments, n_points = pieces(job.wave_rows, job.segment_rows), job.wave_rows // every + 1
     n_threads = <int> max(min(n_threads, max(n_segments, pieces(n_points, job.group_size))), 1)
+    if job.dense:
+        n_points = n_threads * job.group_size
     job.scratch_stride = whole_lines(max(job.kernels.scratch_size(d), (d + 1) * panel_stride(BLOCK_ROWS)))
     job.scratch, job.stop = NULL, 0
     try:
