@@ -35,7 +35,8 @@ static void exchange(const eigenproblems *e, int lane, ptrdiff_t k, ptrdiff_t q)
     batch *a = e->factor;
     for (ptrdiff_t i = 0; i < e->d; i++)
         if (i != k && i != q)
-            swap_members(a[i < k ? packed(k, i) : packed(i, k)], a[i < q ? packed(q, i) : packed(i, q)], lane);
+            swap_members(a[i < k ? packed(k, i) : packed(i, k)],
+                         a[i < q ? packed(q, i) : packed(i, q)], lane);
     swap_members(a[packed(k, k)], a[packed(q, q)], lane);
     swap_members(e->scale[k], e->scale[q], lane);
     swap_members(e->ratio[k], e->ratio[q], lane);

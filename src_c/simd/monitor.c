@@ -96,8 +96,8 @@ INLINE int well_conditioned(ptrdiff_t d, const batch rank, const batch smallest,
 
 static ptrdiff_t scratch_size(ptrdiff_t d) { return (N_TRIANGLES * packed(d, 0) + N_VECTORS * d) * BATCH; }
 
-static void solve(const checkpoint *points, ptrdiff_t count, ptrdiff_t d, const double *shift, double threshold,
-                  double value_noise, double *scratch, spectra out)
+static void solve(const checkpoint *points, ptrdiff_t count, ptrdiff_t d, const double *shift,
+                  double threshold, double value_noise, double *scratch, spectra out)
 {
     ptrdiff_t order[MONITOR_MAX_COLUMNS];
     eigenproblems e = {.d = d, .threshold = threshold, .value_noise = value_noise, .order = order};
