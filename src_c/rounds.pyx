@@ -52,7 +52,7 @@ cdef enum:
 
 cpdef Py_ssize_t block_rounds(Py_ssize_t d) noexcept nogil:
     """The length of a block. Saved states depend on it, so it is part of their format."""
-    return 512 if d <= 16 else 128 if d <= 128 else 32
+    return 512 if d <= 8 else 128 if d <= 32 else 64 if d <= 128 else 32
 
 
 ctypedef struct account:

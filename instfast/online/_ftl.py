@@ -62,14 +62,13 @@ class FTL(Stateful[_State]):
         f : array of shape (dim,)
             The loss vector. The round costs ``predict() @ f``.
         """
-
-        def step(state: _State) -> _State:
-            columns, ledger = state
-            if type(f) is np.ndarray and (after := ledger.played_round(f, isa_code())) is not None:
-                return columns, after
-            return self._played(state, _as_one_row(f, columns.size), (), 1)[0]
-
-        self._advance(step)
+        if type(f) is np.ndarray:  # the checks below cost more than the round, so they run only on failure
+            with self._lock:
+                columns, ledger = self._state
+                if (after := ledger.played_round(f, isa_code())) is not None:
+                    self._state = columns, after
+                    return self
+        self.run(_as_one_row(f, self._set.dim))
         return self
 
     def run(self, F: Any, *, record: str | Iterable[str] = (), n_threads: int | None = None) -> RunResult:

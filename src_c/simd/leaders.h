@@ -8,7 +8,7 @@
 
 /* `count` consecutive rounds in each lane. Index t of a sum means "before round t", and goes up to count. */
 typedef struct {
-    vec square[SCAN_MAX_STEP + 1], norm[SCAN_MAX_STEP + 1], inverse[SCAN_MAX_STEP + 1]; /* ‖F‖², ‖F‖, 1 / ‖F‖ */
+    vec square[SCAN_MAX_STEP + 1], norm[SCAN_MAX_STEP + 1]; /* ‖F‖², which may be out of range, and ‖F‖ */
     vec along[SCAN_MAX_STEP]; /* <f, F> / ‖F‖, or 0 where F = 0 */
     vec *losses, *sums;       /* f and F, as [t * d + column] */
     ptrdiff_t count, d;
@@ -76,6 +76,9 @@ static vec simplex_leaders(const convex_set *set, const step *rounds, vec *paid)
     return switches;
 }
 
-static leader_kernel *const leader_kernels[SET_KINDS] = {ball_leaders, simplex_leaders};
+static const struct {
+    leader_kernel *leaders;
+    int reads_columns; /* if not, the scan may leave `losses` and `sums` unfilled */
+} set_kernels[SET_KINDS] = {[SET_BALL] = {ball_leaders, 0}, [SET_SIMPLEX] = {simplex_leaders, 1}};
 
 #endif

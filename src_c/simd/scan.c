@@ -128,6 +128,28 @@ INLINE void total_by_rows(const rows_view *rows, int item_size, ptrdiff_t first,
             vec_store(totals + b * d + (v + 1 < width ? v * LANES : d - LANES), sums[b * width + v]);
 }
 
+enum { STRIP = 8 };
+
+/* The same for wide rows of doubles, with a strip of columns held in registers. */
+INLINE void total_wide_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                            double *totals)
+{
+    const ptrdiff_t d = rows->n_columns;
+    for (ptrdiff_t b = 0; b < n_blocks; b++)
+        for (ptrdiff_t next = 0; next < d; next += STRIP * LANES) {
+            const ptrdiff_t c = next + STRIP * LANES <= d ? next : d - STRIP * LANES;
+            const char *source = rows_address(rows, first + b * count, c);
+            vec sums[STRIP];
+            UNROLL for (int v = 0; v < STRIP; v++)
+                sums[v] = vec_splat(0);
+            for (ptrdiff_t t = 0; t < count; t++)
+                UNROLL for (int v = 0; v < STRIP; v++)
+                    sums[v] += vec_load((const double *)(source + t * rows->row_stride) + v * LANES);
+            UNROLL for (int v = 0; v < STRIP; v++)
+                vec_store(totals + b * d + c + v * LANES, sums[v]);
+        }
+}
+
 static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks, double *totals,
                   double *scratch)
 {
@@ -136,6 +158,8 @@ static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdi
     if (rows->column_stride == rows->item_size && d >= LANES) {
         if (rows->item_size == 4)
             total_by_rows(rows, 4, first, count, n_blocks, totals, sums);
+        else if (d >= STRIP * LANES)
+            total_wide_rows(rows, first, count, n_blocks, totals);
         else
             total_by_rows(rows, 8, first, count, n_blocks, totals, sums);
         return;
@@ -161,17 +185,21 @@ static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdi
 
 typedef struct {
     step rounds;
+    vec loss_square[SCAN_MAX_STEP], dot[SCAN_MAX_STEP]; /* ‖f‖², and <f, F> with the sum before it */
     vec round, bound, max_square, max_inverse_mean;
-    vec max_norm, min_mean, spoiled;     /* from rounds whose squares are out of range */
-    vec plain_square, plain_bound;       /* what `rescue` hands back */
-    vec plain_inverse_mean;
+    vec max_norm, min_mean, spoiled; /* from rounds whose squares are out of range */
     vec *base, *partial;
-    double diameter, bend;               /* W and 2 / λ */
-    uintptr_t ahead;                     /* the next address to prefetch */
-    ptrdiff_t ahead_across, ahead_down;  /* its bytes per column and per round */
+    ptrdiff_t length;                   /* of a full step */
+    int in_place;                       /* whether steps may skip packing */
+    double diameter, bend;              /* W and 2 / λ */
+    uintptr_t ahead;                    /* the next address to prefetch */
+    ptrdiff_t ahead_across, ahead_down; /* its bytes per column and per round */
 } scan;
 
-INLINE mask is_unsafe(vec least, vec most) { return (least < SQUARE_LOW) | (most > SQUARE_HIGH); }
+/* One round's part in the tally. */
+typedef struct {
+    vec bound, loss_square, inverse_mean;
+} terms;
 
 INLINE scaled_norm lane_norm(const vec *columns, ptrdiff_t d, int lane)
 {
@@ -179,7 +207,7 @@ INLINE scaled_norm lane_norm(const vec *columns, ptrdiff_t d, int lane)
 }
 
 /* Measure round t again with scaling, in just the lanes where a square is zero, tiny or huge. */
-static void rescue(scan *s, ptrdiff_t t)
+static void rescue(scan *s, ptrdiff_t t, terms *found)
 {
     step *rounds = &s->rounds;
     const ptrdiff_t d = rounds->d;
@@ -187,7 +215,7 @@ static void rescue(scan *s, ptrdiff_t t)
     for (int lane = 0; lane < LANES; lane++) {
         const int after_is_safe = square_is_safe(LANE(rounds->square[t + 1], lane));
         if (after_is_safe && square_is_safe(LANE(rounds->square[t], lane)) &&
-            square_is_safe(LANE(s->plain_square, lane)))
+            square_is_safe(LANE(s->loss_square[t], lane)))
             continue;
         if (!after_is_safe) {
             const scaled_norm after = lane_norm(before + d, d, lane);
@@ -203,10 +231,10 @@ static void rescue(scan *s, ptrdiff_t t)
             along = along / sum.length / f.scale;
         }
         const double flat = s->diameter * norm, curved = size / norm * size * s->bend;
-        const double mean = norm / LANE(s->round, lane);
+        const double mean = norm / (LANE(s->round, lane) + (double)(t + 1));
         LANE(rounds->along[t], lane) = along;
-        LANE(s->plain_bound, lane) = curved < flat ? curved : flat;
-        LANE(s->plain_square, lane) = LANE(s->plain_inverse_mean, lane) = 0;
+        LANE(found->bound, lane) = curved < flat ? curved : flat;
+        LANE(found->loss_square, lane) = LANE(found->inverse_mean, lane) = 0;
         if (size > LANE(s->max_norm, lane))
             LANE(s->max_norm, lane) = size;
         if (mean < LANE(s->min_mean, lane))
@@ -216,98 +244,187 @@ static void rescue(scan *s, ptrdiff_t t)
     }
 }
 
-/* Take in round t, given ‖F‖² after it, ‖f‖² and <f, F> with the sum before it. */
-INLINE void measure(scan *s, ptrdiff_t t, vec square, vec loss_square, vec dot)
+/* From the step's squares to its norms and its part in the tally. The root and the division do not wait
+ * for one another. */
+INLINE void measure(scan *s, int some_unsafe)
 {
     step *rounds = &s->rounds;
-    const vec norm = vec_sqrt(square), inverse = 1 / norm, round = s->round + 1, before = rounds->square[t];
-    vec bound = vec_min(loss_square * inverse * s->bend, s->diameter * norm), inverse_mean = round * inverse;
-    rounds->square[t + 1] = square;
-    rounds->norm[t + 1] = norm;
-    rounds->inverse[t + 1] = inverse;
-    rounds->along[t] = dot * rounds->inverse[t];
-    s->round = round;
-    if (mask_any(is_unsafe(vec_min(vec_min(square, before), loss_square),
-                           vec_max(vec_max(square, before), loss_square)))) {
-        s->plain_square = loss_square, s->plain_bound = bound, s->plain_inverse_mean = inverse_mean;
-        rescue(s, t);
-        loss_square = s->plain_square, bound = s->plain_bound, inverse_mean = s->plain_inverse_mean;
+    const vec bend = vec_splat(s->bend), diameter = vec_splat(s->diameter);
+    vec round = s->round, bound = s->bound, max_square = s->max_square, max_inverse_mean = s->max_inverse_mean;
+    vec inverse = rounds->norm[0] * (1 / rounds->square[0]);
+    for (ptrdiff_t t = 0, count = rounds->count; t < count; t++) {
+        const vec square = rounds->square[t + 1], norm = vec_sqrt(square);
+        rounds->along[t] = s->dot[t] * inverse;
+        rounds->norm[t + 1] = norm;
+        inverse = norm * (1 / square);
+        round += 1;
+        terms found = {vec_min(s->loss_square[t] * inverse * bend, diameter * norm), s->loss_square[t],
+                       round * inverse};
+        if (some_unsafe)
+            rescue(s, t, &found);
+        bound += found.bound;
+        max_square = vec_max(found.loss_square, max_square);
+        max_inverse_mean = vec_max(found.inverse_mean, max_inverse_mean);
     }
-    s->bound += bound;
-    s->max_square = vec_max(loss_square, s->max_square);
-    s->max_inverse_mean = vec_max(inverse_mean, s->max_inverse_mean);
+    s->round = round, s->bound = bound, s->max_square = max_square, s->max_inverse_mean = max_inverse_mean;
 }
 
-INLINE void scan_tile(int height, scan *s, ptrdiff_t t, ptrdiff_t d)
+/* The squares and dot products of one or two rounds, while they are summed over the columns. */
+typedef struct {
+    vec square[2], loss_square[2], dot[2];
+} tile;
+
+/* Add one loss to its column, and return the new sum. */
+INLINE vec add_loss(tile *sums, int i, vec loss, vec before, vec base, vec *partial)
+{
+    *partial += loss;
+    const vec after = base + *partial;
+    sums->dot[i] = multiply_add(loss, before, sums->dot[i]);
+    sums->square[i] = multiply_add(after, after, sums->square[i]);
+    sums->loss_square[i] = multiply_add(loss, loss, sums->loss_square[i]);
+    return after;
+}
+
+/* Store a finished tile, and widen the range of the squares seen. */
+INLINE void keep_tile(int height, scan *s, ptrdiff_t t, const tile *sums, vec *least, vec *most)
+{
+    UNROLL for (int i = 0; i < height; i++) {
+        s->rounds.square[t + i + 1] = sums->square[i];
+        s->loss_square[t + i] = sums->loss_square[i];
+        s->dot[t + i] = sums->dot[i];
+        *least = vec_min(vec_min(sums->square[i], sums->loss_square[i]), *least);
+        *most = vec_max(vec_max(sums->square[i], sums->loss_square[i]), *most);
+    }
+    s->ahead += height * s->ahead_down;
+}
+
+INLINE int any_unsafe(vec least, vec most) { return mask_any((least < SQUARE_LOW) | (most > SQUARE_HIGH)); }
+
+/* As much as two rounds of one column take up. */
+INLINE void prefetch_column(uintptr_t *ahead, ptrdiff_t across)
+{
+    UNROLL for (int lane = 0; lane < LANES; lane += 4)
+        PREFETCH((const char *)(*ahead + 16 * lane));
+    *ahead += across;
+}
+
+INLINE void packed_tile(int height, scan *s, ptrdiff_t t, ptrdiff_t d, vec *least, vec *most)
 {
     const vec *restrict losses = s->rounds.losses + t * d, *restrict base = s->base;
     vec *restrict sums = s->rounds.sums + t * d, *restrict partial = s->partial;
     const ptrdiff_t across = s->ahead_across;
     uintptr_t ahead = s->ahead;
-    vec square[2], loss_square[2], dot[2];
-    UNROLL for (int i = 0; i < height; i++)
-        square[i] = loss_square[i] = dot[i] = vec_splat(0);
-    for (ptrdiff_t c = 0; c < d; c++, ahead += across) {
-        UNROLL for (int line = 0; line < LANES; line += 4)
-            PREFETCH((const char *)(ahead + 16 * line));
+    tile found = {0};
+    for (ptrdiff_t c = 0; c < d; c++) {
         vec part = partial[c], sum = sums[c];
-        UNROLL for (int i = 0; i < height; i++) {
-            const vec loss = losses[i * d + c];
-            dot[i] = multiply_add(loss, sum, dot[i]);
-            part += loss;
-            sums[(i + 1) * d + c] = sum = base[c] + part;
-            square[i] = multiply_add(sum, sum, square[i]);
-            loss_square[i] = multiply_add(loss, loss, loss_square[i]);
-        }
+        prefetch_column(&ahead, across);
+        UNROLL for (int i = 0; i < height; i++)
+            sums[(i + 1) * d + c] = sum = add_loss(&found, i, losses[i * d + c], sum, base[c], &part);
         partial[c] = part;
     }
-    s->ahead += height * s->ahead_down;
-    UNROLL for (int i = 0; i < height; i++)
-        measure(s, t + i, square[i], loss_square[i], dot[i]);
+    keep_tile(height, s, t, &found, least, most);
 }
 
-INLINE void scan_rounds(scan *s, ptrdiff_t d)
+/* Scan the packed losses and keep every sum. Returns whether any square is out of the safe range. */
+INLINE int scan_packed(scan *s, ptrdiff_t d)
 {
+    vec least = s->rounds.square[0], most = least;
     const ptrdiff_t count = s->rounds.count;
     ptrdiff_t t = 0;
     for (; t + 2 <= count; t += 2)
-        scan_tile(2, s, t, d);
+        packed_tile(2, s, t, d, &least, &most);
     if (t < count)
-        scan_tile(1, s, t, d);
+        packed_tile(1, s, t, d, &least, &most);
+    return any_unsafe(least, most);
+}
+
+INLINE void add_two_losses(tile *found, vec first, vec second, vec base, vec *partial)
+{
+    vec part = *partial;
+    const vec between = add_loss(found, 0, first, base + part, base, &part);
+    add_loss(found, 1, second, between, base, &part);
+    *partial = part;
+}
+
+/* The same arithmetic straight from contiguous rows, an even number of them, keeping neither f nor F. */
+INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, ptrdiff_t d, int item_size)
+{
+    const ptrdiff_t count = s->rounds.count, down = d * item_size;
+    const vec *restrict base = s->base;
+    vec *restrict partial = s->partial, least = s->rounds.square[0], most = least;
+    const char *blocks[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        blocks[lane] = rows_address(group->rows, group->first + block_of(lane, group->n_blocks) * group->count, 0);
+    for (ptrdiff_t t = 0; t < count; t += 2) {
+        uintptr_t ahead = s->ahead;
+        ptrdiff_t c = 0, offset = (done + t) * down;
+        tile found = {0};
+        for (; c + 2 <= d; c += 2, offset += 2 * item_size) {
+            vec first[2], second[2];
+            load_pair(blocks, offset, item_size, first, first + 1);
+            load_pair(blocks, offset + down, item_size, second, second + 1);
+            UNROLL for (int j = 0; j < 2; j++) {
+                prefetch_column(&ahead, 2 * LANES * item_size);
+                add_two_losses(&found, first[j], second[j], base[c + j], partial + c + j);
+            }
+        }
+        if (c < d) {
+            prefetch_column(&ahead, 0);
+            add_two_losses(&found, load_item(blocks, offset, item_size),
+                           load_item(blocks, offset + down, item_size), base[c], partial + c);
+        }
+        keep_tile(2, s, t, &found, &least, &most);
+    }
+    return any_unsafe(least, most);
+}
+
+/* Try a step that keeps only norms. If a square turns out unsafe, undo it and pack from here on. */
+static int step_in_place(scan *s, const block_group *group, ptrdiff_t done)
+{
+    const ptrdiff_t d = s->rounds.d;
+    vec *saved = s->rounds.sums;
+    for (ptrdiff_t c = 0; c < d; c++)
+        saved[c] = s->partial[c];
+    s->rounds.count = SCAN_MAX_STEP;
+    /* A constant width unrolls the loop over columns. */
+    if (group->rows->item_size == 4 ? scan_in_place(s, group, done, d, 4)
+        : d == 4                    ? scan_in_place(s, group, done, 4, 8)
+                                    : scan_in_place(s, group, done, d, 8)) {
+        memcpy(s->partial, saved, (size_t)d * sizeof(vec));
+        s->in_place = 0;
+    }
+    return s->in_place;
 }
 
 /* Fill s->rounds with the rounds from `done` on, as many as one step takes. */
 static void next_step(scan *s, const block_group *group, ptrdiff_t done)
 {
     step *rounds = &s->rounds;
-    const ptrdiff_t d = rounds->d, last = rounds->count;
-    if (last) {
-        memcpy(rounds->sums, rounds->sums + last * d, (size_t)d * sizeof(vec));
-        rounds->square[0] = rounds->square[last];
-        rounds->norm[0] = rounds->norm[last];
-        rounds->inverse[0] = rounds->inverse[last];
+    const ptrdiff_t d = rounds->d, left = group->count - done;
+    rounds->square[0] = rounds->square[rounds->count];
+    rounds->norm[0] = rounds->norm[rounds->count];
+    if (s->in_place && left >= SCAN_MAX_STEP && step_in_place(s, group, done)) {
+        measure(s, 0);
+        return;
     }
-    rounds->count = group->count - done < scan_step(d) ? group->count - done : scan_step(d);
+    for (ptrdiff_t c = 0; c < d; c++)
+        rounds->sums[c] = s->base[c] + s->partial[c];
+    rounds->count = left < s->length ? left : s->length;
     pack(group->rows, group->first + done, group->count, group->n_blocks, rounds->count, rounds->losses);
-    switch (d) { /* a constant width unrolls the loop over columns */
-    case 2:
-        scan_rounds(s, 2);
-        break;
-    case 3:
-        scan_rounds(s, 3);
-        break;
-    case 4:
-        scan_rounds(s, 4);
-        break;
-    default:
-        scan_rounds(s, d);
-    }
+    if (d == 4 ? scan_packed(s, 4) : scan_packed(s, d))
+        measure(s, 1);
+    else
+        measure(s, 0);
 }
 
 static void start_scan(scan *s, const convex_set *set, const block_group *group, double *scratch)
 {
     const rows_view *rows = group->rows;
-    const ptrdiff_t d = set->dim, length = group->count < scan_step(d) ? group->count : scan_step(d);
+    const ptrdiff_t d = set->dim;
+    const int by_column = rows->row_stride == rows->item_size;
+    /* Wide rows need a shorter step to stay in L1, but a column is best read a whole cache line at a time. */
+    const ptrdiff_t longest = d > 32 && !by_column ? scan_step(d) / 2 : scan_step(d);
+    const ptrdiff_t length = s->length = group->count < longest ? group->count : longest;
     step *rounds = &s->rounds;
     vec square = vec_splat(0);
     s->base = (vec *)scratch;
@@ -316,10 +433,11 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
     rounds->sums = rounds->losses + length * d;
     rounds->d = d;
     rounds->count = 0;
+    const char *bases[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        bases[lane] = (const char *)(group->bases + block_of(lane, group->n_blocks) * d);
     for (ptrdiff_t c = 0; c < d; c++) {
-        vec base = vec_splat(0);
-        UNROLL for (int lane = 0; lane < LANES; lane++)
-            LANE(base, lane) = group->bases[block_of(lane, group->n_blocks) * d + c];
+        const vec base = load_item(bases, 8 * c, 8);
         s->base[c] = base;
         s->partial[c] = vec_splat(group->partial ? group->partial[c] : 0);
         rounds->sums[c] = base + s->partial[c];
@@ -327,7 +445,6 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
     }
     rounds->square[0] = square;
     rounds->norm[0] = vec_sqrt(square);
-    rounds->inverse[0] = 1 / rounds->norm[0];
     for (int lane = 0; lane < LANES; lane++) {
         const ptrdiff_t block = block_of(lane, group->n_blocks);
         LANE(s->round, lane) = group->rounds_before + (double)(block * group->count);
@@ -340,11 +457,12 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
         }
     }
     s->max_square = s->max_inverse_mean = s->spoiled = vec_splat(0);
+    s->in_place = !set_kernels[set->kind].reads_columns && !group->thetas &&
+                  rows->column_stride == rows->item_size && rows->row_stride == d * rows->item_size;
     s->diameter = set->diameter;
     s->bend = set->curvature > 0 ? 2 / set->curvature : INFINITY;
 
     /* The group ahead is prefetched in memory order, at the pace at which this one is read. */
-    const int by_column = rows->row_stride == rows->item_size;
     s->ahead = (uintptr_t)rows_address(rows, group->first + group->ahead, 0);
     s->ahead_across = by_column ? rows->column_stride : 2 * LANES * rows->column_stride;
     s->ahead_down = LANES * rows->row_stride;
@@ -385,7 +503,7 @@ static void follow_leader(const convex_set *set, const block_group *group, doubl
         LANE(loss, b) = group->tallies[b].loss;
     for (ptrdiff_t done = 0; done < group->count; done += s.rounds.count) {
         next_step(&s, group, done);
-        switches += leader_kernels[set->kind](set, &s.rounds, paid);
+        switches += set_kernels[set->kind].leaders(set, &s.rounds, paid);
         for (ptrdiff_t t = 0; t < s.rounds.count; t++)
             paid[t] = loss += paid[t];
         if (group->thetas)

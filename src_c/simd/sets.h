@@ -31,16 +31,25 @@ typedef struct {
     double length, scale;
 } scaled_norm;
 
+/* Four running sums, so that the additions overlap. */
+static inline double sum_of_squares(const double *x, ptrdiff_t d, ptrdiff_t stride, double scale)
+{
+    double sums[4] = {0};
+    ptrdiff_t c = 0;
+    for (; c + 4 <= d; c += 4)
+        for (int i = 0; i < 4; i++)
+            sums[i] += (x[(c + i) * stride] * scale) * (x[(c + i) * stride] * scale);
+    for (; c < d; c++)
+        sums[0] += (x[c * stride] * scale) * (x[c * stride] * scale);
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
 static inline scaled_norm norm_of(const double *x, ptrdiff_t d, ptrdiff_t stride)
 {
-    double square = 0, scale = 1;
-    for (ptrdiff_t c = 0; c < d; c++)
-        square += x[c * stride] * x[c * stride];
+    double square = sum_of_squares(x, d, stride, 1), scale = 1;
     if (!square_is_safe(square)) {
         scale = square < 1 ? 0x1p700 : 0x1p-700;
-        square = 0;
-        for (ptrdiff_t c = 0; c < d; c++)
-            square += (x[c * stride] * scale) * (x[c * stride] * scale);
+        square = sum_of_squares(x, d, stride, scale);
     }
     return (scaled_norm){sqrt(square), scale};
 }

@@ -44,6 +44,9 @@ def check_against_reference(W, F, expected=None):
     assert abs(learner.loss - expected["loss"]) <= 1e-12 * scale
     assert abs(learner.best_loss - expected["best_loss"]) <= 1e-12 * scale
     assert result.regret == result.regret_path[-1] == learner.regret == learner.loss - learner.best_loss
+    unrecorded = FTL(W)  # may take a path that stores no sums
+    unrecorded.run(F)
+    assert fingerprint(unrecorded) == fingerprint(learner)
     found = statistics(learner)
     for name in ("max_norm", "min_mean", "bound"):
         assert_close(found[name], expected[name], 1e-10)
@@ -83,6 +86,13 @@ def test_ties_and_sums_that_return_to_zero(isa, rng, make_set, d):
     sums = rng.integers(-1, 2, size=(3000, d)).astype(float)
     sums[::7] = sums[1::14] = 0
     check_against_reference(make_set(d), np.diff(sums, axis=0, prepend=0))
+
+
+@ON_EACH_SET
+def test_rare_rounds_without_loss(isa, rng, make_set):
+    F = rng.normal(size=(10_000, 6))
+    F[::777] = 0
+    check_against_reference(make_set(6), F)
 
 
 def test_centre_then_lowest_index():
@@ -179,11 +189,13 @@ def test_any_chunks_threads_and_pickles_give_the_same_bits(
         for chunk in chunks:
             parts.append(resumed.run(chunk, record=PATHS))
             resumed = pickle.loads(pickle.dumps(resumed))
+        unrecorded = FTL(make_set(d), n_threads=n_threads)
+        unrecorded.run(chunks)
         regrets = streamed.run(iter(chunks), record="regret_path").regret_path
     assert_array_equal(np.concatenate([part.weights for part in parts]), expected.weights)
     assert_array_equal(np.concatenate([part.regret_path for part in parts]), expected.regret_path)
     assert_array_equal(regrets, expected.regret_path)
-    assert fingerprint(resumed) == fingerprint(streamed) == fingerprint(whole)
+    assert fingerprint(resumed) == fingerprint(streamed) == fingerprint(unrecorded) == fingerprint(whole)
 
 
 @ON_EACH_SET
