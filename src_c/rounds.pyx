@@ -37,7 +37,7 @@ cdef extern from "simd/scan.h" nogil:
     ctypedef struct scan_kernels:
         Py_ssize_t lanes
         void (*total)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_blocks,
-                      double *totals, double *scratch) noexcept nogil
+                      Py_ssize_t upcoming, double *totals, double *scratch) noexcept nogil
         void (*follow_leader)(const convex_set *shape, const block_group *group,
                               double *scratch) noexcept nogil
 
@@ -46,8 +46,9 @@ cdef extern from "simd/scan.h" nogil:
 
 
 cdef enum:
-    SPAN_VALUES = 1 << 16  # of one thread in one wave
-    WAVES_PER_SIGNAL_CHECK = 128
+    SPAN_VALUES = 1 << 18  # of one thread in one wave
+    THREAD_VALUES = 1 << 16  # the least that is worth a thread
+    WAVES_PER_SIGNAL_CHECK = 32
 
 
 cpdef Py_ssize_t block_rounds(Py_ssize_t d) noexcept nogil:
@@ -144,6 +145,7 @@ cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
 cdef void play_span(const game *job, Py_ssize_t span) noexcept nogil:
     cdef double *scratch = job.scratch + span * job.scratch_stride
     cdef Py_ssize_t i, b = span * job.span_blocks, d = job.shape.dim, lanes = job.kernels.lanes
+    cdef Py_ssize_t row, upcoming
     cdef block_group group
     group.count, group.partial = job.block, NULL
     while b < (span + 1) * job.span_blocks:
@@ -155,8 +157,13 @@ cdef void play_span(const game *job, Py_ssize_t span) noexcept nogil:
                 group.tallies[i] = no_rounds()
             play_group(job, &group, scratch)
         if b < job.n_next:
-            job.kernels.total(&job.rows, job.first + (job.n_playing + b) * job.block, job.block,
-                              min(lanes, job.n_next - b), job.totals + b * d, scratch)
+            row = job.first + (job.n_playing + b) * job.block
+            upcoming = row + lanes * job.block
+            if (b + lanes) % job.span_blocks == 0:
+                upcoming += (job.n_next - job.span_blocks) * job.block
+            job.kernels.total(&job.rows, row, job.block, min(lanes, job.n_next - b),
+                              upcoming if 0 <= upcoming < job.rows.n_rows else row, job.totals + b * d,
+                              scratch)
         b += lanes
 
 
@@ -188,7 +195,8 @@ cdef int play_rows(game *job, int n_threads) except -1:
     cdef Py_ssize_t wave_blocks, sums_size, tallies_size, best_size, _wave
     job.block, job.first, job.n_playing = block, 0, 0
     job.span_blocks = max(SPAN_VALUES // (lanes * block * d), 1) * lanes
-    n_threads = <int> max(min(n_threads, n_blocks // job.span_blocks), 1)
+    n_threads = <int> max(min(n_threads, n * d // THREAD_VALUES, n_blocks // lanes), 1)
+    job.span_blocks = min(job.span_blocks, (max(n_blocks - 1, 0) // (n_threads * lanes) + 1) * lanes)
     wave_blocks = min(n_threads * job.span_blocks, n_blocks)
     job.thetas_offset = job.scratch_stride = whole_lines(scan_scratch(lanes, d, n))
     if job.weights or job.regrets:

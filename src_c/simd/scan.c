@@ -130,10 +130,17 @@ INLINE void total_by_rows(const rows_view *rows, int item_size, ptrdiff_t first,
 
 enum { STRIP = 8 };
 
-/* The same for wide rows of doubles, with a strip of columns held in registers. */
-INLINE void total_wide_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
-                            double *totals)
+INLINE int has_wide_rows(const rows_view *rows)
 {
+    return rows->item_size == 8 && rows->column_stride == 8 && rows->n_columns >= STRIP * LANES;
+}
+
+/* The same for wide rows, with a strip of columns held in registers. These are bound by memory, so this
+ * pass prefetches the first quarter of the upcoming group, and the second pass the rest. */
+INLINE void total_wide_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                            ptrdiff_t upcoming, double *totals)
+{
+    uintptr_t ahead = (uintptr_t)rows_address(rows, upcoming, 0);
     const ptrdiff_t d = rows->n_columns;
     for (ptrdiff_t b = 0; b < n_blocks; b++)
         for (ptrdiff_t next = 0; next < d; next += STRIP * LANES) {
@@ -142,24 +149,26 @@ INLINE void total_wide_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t co
             vec sums[STRIP];
             UNROLL for (int v = 0; v < STRIP; v++)
                 sums[v] = vec_splat(0);
-            for (ptrdiff_t t = 0; t < count; t++)
+            for (ptrdiff_t t = 0; t < count; t++, ahead += STRIP * sizeof(vec) / 4) {
+                PREFETCH((const char *)ahead);
                 UNROLL for (int v = 0; v < STRIP; v++)
                     sums[v] += vec_load((const double *)(source + t * rows->row_stride) + v * LANES);
+            }
             UNROLL for (int v = 0; v < STRIP; v++)
                 vec_store(totals + b * d + c + v * LANES, sums[v]);
         }
 }
 
-static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks, double *totals,
-                  double *scratch)
+static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                  ptrdiff_t upcoming, double *totals, double *scratch)
 {
     const ptrdiff_t d = rows->n_columns, length = scan_step(d);
     vec *sums = (vec *)scratch, *losses = sums + d;
     if (rows->column_stride == rows->item_size && d >= LANES) {
         if (rows->item_size == 4)
             total_by_rows(rows, 4, first, count, n_blocks, totals, sums);
-        else if (d >= STRIP * LANES)
-            total_wide_rows(rows, first, count, n_blocks, totals);
+        else if (has_wide_rows(rows))
+            total_wide_rows(rows, first, count, n_blocks, upcoming, totals);
         else
             total_by_rows(rows, 8, first, count, n_blocks, totals, sums);
         return;
@@ -349,7 +358,7 @@ INLINE void add_two_losses(tile *found, vec first, vec second, vec base, vec *pa
 /* The same arithmetic straight from contiguous rows, an even number of them, keeping neither f nor F. */
 INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, ptrdiff_t d, int item_size)
 {
-    const ptrdiff_t count = s->rounds.count, down = d * item_size;
+    const ptrdiff_t count = s->rounds.count, down = d * item_size, across = s->ahead_across;
     const vec *restrict base = s->base;
     vec *restrict partial = s->partial, least = s->rounds.square[0], most = least;
     const char *blocks[LANES];
@@ -364,7 +373,7 @@ INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, ptrd
             load_pair(blocks, offset, item_size, first, first + 1);
             load_pair(blocks, offset + down, item_size, second, second + 1);
             UNROLL for (int j = 0; j < 2; j++) {
-                prefetch_column(&ahead, 2 * LANES * item_size);
+                prefetch_column(&ahead, across);
                 add_two_losses(&found, first[j], second[j], base[c + j], partial + c + j);
             }
         }
@@ -466,6 +475,11 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
     s->ahead = (uintptr_t)rows_address(rows, group->first + group->ahead, 0);
     s->ahead_across = by_column ? rows->column_stride : 2 * LANES * rows->column_stride;
     s->ahead_down = LANES * rows->row_stride;
+    if (has_wide_rows(rows)) {
+        s->ahead += group->count * s->ahead_down / 4;
+        s->ahead_across -= s->ahead_across / 4;
+        s->ahead_down -= s->ahead_down / 4;
+    }
 }
 
 static void finish_scan(const scan *s, const block_group *group)

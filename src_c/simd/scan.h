@@ -49,9 +49,10 @@ static inline ptrdiff_t scan_scratch(ptrdiff_t lanes, ptrdiff_t d, ptrdiff_t cou
 typedef struct {
     ptrdiff_t lanes;
 
-    /* totals[b] = the sum of block b's rows, for whole blocks of a multiple of SCAN_MAX_STEP rows */
-    void (*total)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks, double *totals,
-                  double *scratch);
+    /* totals[b] = the sum of block b's rows, for whole blocks of a multiple of SCAN_MAX_STEP rows. The
+     * group that this thread will total next starts at row `upcoming`. */
+    void (*total)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                  ptrdiff_t upcoming, double *totals, double *scratch);
 
     void (*follow_leader)(const convex_set *set, const block_group *group, double *scratch);
 } scan_kernels;
