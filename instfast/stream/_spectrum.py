@@ -6,6 +6,7 @@ The Gramian G = C + m mᵀ is never formed for these: with a large mean, its rou
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray
 
@@ -24,6 +25,16 @@ def column_scales(mean: FloatArray, covariance: FloatArray) -> FloatArray:
     """Standard deviations, raised so that rounding noise on a large mean falls below the threshold."""
     variance = np.maximum(covariance.diagonal(), 0) + (VALUE_NOISE * mean) ** 2 / rank_threshold(len(mean))
     return np.sqrt(np.where(variance > 0, variance, 1.0))
+
+
+def _graded_basis(vectors: FloatArray) -> FloatArray:
+    """An orthogonal matrix whose first columns span `vectors`. Each is reflected onto its largest entry,
+    which keeps the other columns from mixing entries of very different size."""
+    from scipy.linalg import lu
+
+    places = lu(vectors, p_indices=True)[0]
+    basis: FloatArray = np.linalg.qr(vectors[np.argsort(places)], mode="complete")[0][places]
+    return basis
 
 
 class Equilibrated(NamedTuple):
@@ -49,27 +60,49 @@ class Equilibrated(NamedTuple):
         result[self.pivot] -= self.ratio @ result
         return result
 
-    def null_space(self) -> FloatArray:
-        """A basis of G's null space. Columns outside every dependence get exact zeros in place of
-        rounding noise, which a tiny unit would magnify."""
+    def dependences(self) -> tuple[NDArray[np.intp], FloatArray]:
+        """The columns that take part in a dependence, and an orthogonal matrix over them whose first
+        d − rank columns span G's null space.
+
+        Rounding noise on a column outside a dependence would be magnified by a tiny unit. In echelon
+        form each null vector is one dependence, and that noise can be seen and set to zero.
+        """
+        from scipy.linalg import qr
+
         null = self.vectors[:, : len(self.values) - self.rank]
-        null = null * (np.linalg.norm(null, axis=1, keepdims=True) > np.sqrt(EPS))
-        result = self.basis_times(null)
+        leading = qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]
+        null = null @ np.linalg.inv(null[leading])
+        null[np.abs(null) < np.sqrt(EPS)] = 0
         cancelled = np.abs(self.ratio / self.scale) @ np.abs(null)
-        if np.abs(result[self.pivot]).sum() < rank_threshold(len(null)) * cancelled.sum():
-            result[self.pivot] = 0
-        return result
+        null = self.basis_times(null)
+        null[self.pivot, np.abs(null[self.pivot]) < rank_threshold(len(null)) * cancelled] = 0
+
+        involved = np.flatnonzero(null.any(axis=1))
+        return involved, _graded_basis(null[involved])
 
     def factor(self) -> FloatArray:
-        """F with FᵀF = G and one row per positive eigenvalue."""
-        kept = slice(len(self.values) - self.rank, None)
-        scaled: FloatArray = np.sqrt(self.values[kept, None]) * self.vectors[:, kept].T * self.scale
-        # Rounding leaves a trace of the pivot, which may be huge, in the other rows. Rotate it into one.
-        rotation = np.linalg.qr(scaled[:, [self.pivot]], mode="complete")[0]
-        scaled = rotation.T @ scaled
-        scaled[1:, self.pivot] = 0
-        scaled[0] += scaled[0, self.pivot] * self.ratio
-        return np.asarray(scaled)
+        """A square matrix whose singular values are the roots of G's positive eigenvalues."""
+        n_null = len(self.values) - self.rank
+        root: FloatArray = np.sqrt(self.values[n_null:, None]) * self.vectors[:, n_null:].T * self.scale
+        # Rounding leaves a trace of the pivot, which may be huge, in every row. Rotate it into the first.
+        root[:] = np.linalg.qr(root[:, [self.pivot]], mode="complete")[0].T @ root
+        root[1:, self.pivot] = 0
+        root[0] += root[0, self.pivot] * self.ratio  # now rootᵀ root = G
+        if n_null == 0:
+            return root
+        involved, rotation = self.dependences()
+        kept = rotation[:, n_null:]
+        if (at_pivot := kept[involved == self.pivot].T).any():
+            # Gather the pivot in one column. Below the first row, that column cancels to rounding again.
+            kept = kept @ _graded_basis(at_pivot)
+        merged = root[:, involved] @ kept
+        rounding = (
+            rank_threshold(len(self.values))
+            * np.abs(root[1:, involved]).max(axis=0, initial=0)
+            @ np.abs(kept)
+        )
+        merged[1:, np.abs(merged[1:]).max(axis=0, initial=0) < rounding] = 0
+        return np.hstack([np.delete(root, involved, axis=1), merged])
 
     def solve(self, cross: FloatArray, response_mean: float) -> FloatArray:
         """The minimum-norm θ with G θ = cross + m · response_mean."""
@@ -79,10 +112,8 @@ class Equilibrated(NamedTuple):
         scaled = kept @ (kept.T @ (right / self.scale) / self.values[n_null:])
         theta = self.basis_times(scaled[:, None])[:, 0]
         if n_null:
-            null = self.null_space()
-            involved = null.any(axis=1)
-            orthonormal = np.linalg.qr(null[involved])[0]
-            theta[involved] -= orthonormal @ (orthonormal.T @ theta[involved])
+            involved, rotation = self.dependences()
+            theta[involved] = rotation[:, n_null:] @ (theta[involved] @ rotation[:, n_null:])
         return theta
 
 
@@ -115,7 +146,7 @@ def positive_eigenvalues(system: Equilibrated) -> FloatArray:
         from scipy.linalg.lapack import dgejsv
 
         # Jacobi's method is blind to the scaling of rows and columns (joba="F"); no vectors, no cut-off.
-        scaled, _, _, work, _, info = dgejsv(factor.T, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
+        scaled, _, _, work, _, info = dgejsv(factor, joba=2, jobu=3, jobv=3, jobr=0, jobp=0)
         if info:
             raise np.linalg.LinAlgError("the Jacobi singular value decomposition did not converge")
         singular = scaled * (work[0] / work[1])

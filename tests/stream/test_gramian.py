@@ -106,6 +106,13 @@ def awkward_designs():
         "duplicate in large units": (np.hstack([1e6 * X[:, :1], 1e-6 * X[:, 1:], 1e6 * X[:, :1]]), 4),
         "sum of huge columns": (np.column_stack([whole + 1e9, whole[:, 0] + whole[:, 1] + 2e9]), 4),
         "zero column": (np.hstack([X, 0 * ones]), 4),
+        "zero column, tiny units": (1e-30 * np.hstack([X, 0 * ones, X[:, :1]]), 4),
+        "two dependences, mixed units": (
+            np.hstack([X, X[:, :2]]) * 2.0 ** np.array([20, -20, 0, 0, 20, -20]),
+            4,
+        ),
+        "dependence across units": (np.hstack([X, X[:, :1]]) * 2.0 ** np.array([20, -20, 0, 0, -20]), 4),
+        "dummies beside huge means": (np.hstack([ones, dummies, X + 1e9]), 7),
         "two constants": (np.hstack([ones, X, 4 * ones]), 5),
         "few rows": (X[:2], 2),
         "one row": (X[:1], 1),
@@ -119,12 +126,9 @@ def test_rank_and_every_eigenvalue_are_right_in_awkward_designs(X, rank):
     assert state.rank == rank
     assert not state.eigenvalues[:n_null].any()
     assert state.min_eigenvalue == state.eigenvalues[n_null]
-    # Among dependent columns the documented error is (eps × the ratio of units)².
-    sizes = np.abs(X).max(axis=0)
-    error = 1e-10 + (1e-15 * sizes.max() / sizes[sizes > 0].min()) ** 2 * (n_null > 0)
     for index, value in enumerate(state.eigenvalues[n_null:], n_null):
-        assert reference.count_eigenvalues_below(X, value * (1 - error)) == index
-        assert reference.count_eigenvalues_below(X, value * (1 + error)) == index + 1
+        assert reference.count_eigenvalues_below(X, value * (1 - 1e-10)) == index
+        assert reference.count_eigenvalues_below(X, value * (1 + 1e-10)) == index + 1
 
 
 @pytest.mark.parametrize(("X", "rank"), awkward_designs().values(), ids=awkward_designs())

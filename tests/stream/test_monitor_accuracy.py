@@ -52,8 +52,6 @@ CASES = {
     ),
     "large means beside dummies": lambda rng: design(rng) + np.array([0, 0, 0, 0, 0, 1e9, 1e9]),
 }
-# Here the rounding of one column is not small beside another, and Gramian keeps fewer digits.
-GRAMIAN_TOLERANCE = {"a sum of huge columns beside a tiny one": 1e-5, "large means beside dummies": 1e-3}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -65,9 +63,7 @@ def test_agrees_with_gramian(isa, rng, case, every):
         gramian, i = Gramian().update(X[:n]), n // every - 1
         assert result.rank[i] == gramian.rank
         np.testing.assert_allclose(result.max_eigenvalue[i], gramian.eigenvalues[-1], rtol=1e-12)
-        np.testing.assert_allclose(
-            result.min_eigenvalue[i], gramian.min_eigenvalue, rtol=GRAMIAN_TOLERANCE.get(case, 1e-9)
-        )
+        np.testing.assert_allclose(result.min_eigenvalue[i], gramian.min_eigenvalue, rtol=1e-9)
 
 
 @pytest.mark.parametrize("case", CASES)
