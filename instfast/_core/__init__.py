@@ -1,10 +1,12 @@
 """What every family shares: the input contract, row sources, threads and versioned state."""
 
 from ._arguments import FloatArray, check_count, check_number, finite_array, require_size
+from ._blas import single_threaded_blas
 from ._machine import build_info, isa_code, resolve_threads, use_isa
 from ._sources import Batch, Chunks, RowSource
 from ._state import Stateful, Versioned, public
 from ._tables import Columns
+from ._warnings import warn
 
 __all__ = [
     "Batch",
@@ -22,5 +24,7 @@ __all__ = [
     "public",
     "require_size",
     "resolve_threads",
+    "single_threaded_blas",
     "use_isa",
+    "warn",
 ]

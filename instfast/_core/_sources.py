@@ -16,7 +16,7 @@ _MIN_BLOCK_ROWS = 2048
 
 
 def _block_rows(n_columns: int) -> int:
-    """Rows that are converted or searched at a time: about 4 MB."""
+    """Rows that are converted at a time: about 4 MB."""
     return max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // n_columns)
 
 
@@ -53,17 +53,22 @@ class Batch(NamedTuple):
 
     def require_finite(self) -> None:
         """Raise for the first NaN or infinity. Call it once a sum is not finite: it reads every row."""
-        step = _block_rows(self.columns.size)
-        for first in range(0, len(self.X), step):
-            for name, values in (("X", self.X), ("y", self.y), ("sample_weight", self.weight)):
-                if values is not None and (bad := ~np.isfinite(values[first : first + step])).any():
+        for block in self.blocks():
+            for name, values in (("X", block.X), ("y", block.y), ("sample_weight", block.weight)):
+                if values is not None and (bad := ~np.isfinite(values)).any():
                     row, *column = np.argwhere(bad)[0].tolist()
-                    found = describe_nonfinite(values[(first + row, *column)])
+                    found = describe_nonfinite(values[(row, *column)])
                     place = f", column {self.columns.label(column[0])}" if column else ""
                     missing = " (or a missing or masked value)" if found == "NaN" else ""
-                    raise ValueError(
-                        f"{name} has {found}{missing} at row {self.first_row + first + row}{place}"
-                    )
+                    raise ValueError(f"{name} has {found}{missing} at row {block.first_row + row}{place}")
+
+    def blocks(self, n_values: int = _BLOCK_VALUES) -> Iterator["Batch"]:
+        """The same rows as views of about n_values values each, for NumPy code that makes temporaries."""
+        step = max(n_values // self.columns.size, 256)
+        for first in range(0, len(self.X), step):
+            rows = slice(first, first + step)
+            y, weight = (None if values is None else values[rows] for values in (self.y, self.weight))
+            yield Batch(self.X[rows], y, weight, self.first_row + first, self.columns)
 
     def explain_nonfinite_sums(self, what: str) -> NoReturn:
         """Name the value that spoiled the sums, or else say that `what` overflowed."""
@@ -97,7 +102,8 @@ class RowSource:
 
     `columns` are those the caller has seen before, if any; frames are reordered to match them. After
     construction it describes the source, and is None only if the source has no chunk at all. Unless
-    `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused.
+    `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused. An `estimator`'s name
+    makes the error for a wrong width read as scikit-learn's does.
     """
 
     def __init__(
@@ -108,11 +114,13 @@ class RowSource:
         *,
         columns: Columns | None = None,
         supervised: bool = False,
+        estimator: str | None = None,
     ) -> None:
         self.columns = columns
         self.rereadable = not isinstance(X, Iterator)
         self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
         self._supervised = supervised
+        self._estimator = estimator
         self._single: _Chunk | None = None
         self._started: Iterator[_Chunk] | None = None
         self._chunks = X
@@ -124,6 +132,14 @@ class RowSource:
             raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
         chunks = map(self._open_chunk, X)
         self._started = itertools.chain(list(itertools.islice(chunks, 1)), chunks)
+
+    @staticmethod
+    def require_rereadable(X: Any) -> None:
+        if isinstance(X, Iterator):
+            raise ValueError(
+                "this method reads the data more than once, but an iterator can be read only once; "
+                "pass an array or Chunks(factory)"
+            )
 
     @property
     def array(self) -> NDArray[Any] | None:
@@ -160,6 +176,9 @@ class RowSource:
                 table = table.ordered(self.columns.names)
             if size != self.columns.size:
                 hint = "; the array may be transposed" if n_rows == self.columns.size else ""
+                if self._estimator:
+                    expected = f"{self._estimator} is expecting {self.columns.size} features as input"
+                    raise ValueError(f"X has {size} features, but {expected}{hint}")
                 raise ValueError(f"X has {size} columns, but {self.columns.size} were expected{hint}")
         if self.columns is None or self.columns.names is None:
             self.columns = Columns(size, table.names)
@@ -173,11 +192,7 @@ class RowSource:
         if self._started is not None:
             started, self._started = self._started, None
             return started
-        if not self.rereadable:
-            raise ValueError(
-                "this method reads the data more than once, but an iterator can be read only once; "
-                "pass an array or Chunks(factory)"
-            )
+        self.require_rereadable(self._chunks)
         return map(self._open_chunk, self._chunks)
 
     def __iter__(self) -> Iterator[Batch]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, isa_code, require_size
+from .._core import Batch, FloatArray, RowSource, isa_code, require_size
 from .._native import products, symmetric
 from ._plans import gram_plan
 from ._shift import Trial, judge, sum_near_mean
@@ -92,3 +92,12 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     if not result.is_finite():
         batch.explain_nonfinite_sums("squares")
     return result
+
+
+def source_comoments(source: RowSource, n_threads: int) -> CoMoments | None:
+    """The co-moments of one pass over the source, or None if it has no row of positive weight."""
+    total = None
+    for batch in source:
+        if (part := batch_comoments(batch, n_threads)) is not None:
+            total = part if total is None else total.merged(part)
+    return total

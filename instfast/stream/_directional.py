@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import Batch, FloatArray, RowSource, finite_array, isa_code, require_size
 from .._native import products, symmetric
-from ._plans import bilinear_plan, cross_plan, directional_plan
+from ._plans import bilinear_plan, cross_plan, directional_plan, power_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._tensor import finite_fourth_powers
 
@@ -155,3 +155,14 @@ def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads:
             fourth = translate_triangles(fourth, -rest)[:, 1:, 1:]
         assert source.n_rows
         return _minus_twice_outer(fourth / source.n_rows, cross)
+
+
+def marginal_cumulants(
+    source: RowSource, mean: FloatArray, directions: FloatArray, n_threads: int
+) -> FloatArray:
+    """Q(η, η, η, η) = E[u⁴] − 3 E[u²]² for each direction, in one pass, given the mean."""
+    k, d = directions.shape
+    sums = _sum_over(source, power_plan(d, k), mean, _projection(directions), n_threads)
+    assert source.n_rows
+    result: FloatArray = sums[k:] / source.n_rows - 3 * (sums[:k] / source.n_rows) ** 2
+    return result

@@ -117,3 +117,13 @@ def bilinear_plan(d: int, k: int, with_constant: bool) -> Plan:
     products = [_multiply(u + i, u + k + i, 1, u + 2 * k + i) for i in range(k)]
     stairs = [stair for i in range(k) for stair in _triangle(d + 1 - first, u + 2 * k + i, first)]
     return _staircase(stairs, n_packed=d + 1, n_projected=2 * k, products=products, first_streamed=first)
+
+
+@lru_cache(maxsize=32)
+def power_plan(d: int, k: int) -> Plan:
+    """Σ u² for each of k projections u, then Σ u⁴ for each."""
+    u = d + 1
+    products = [_multiply(u + i, u + i, 1, u + k + i) for i in range(k)]
+    squares = range(u + k, u + 2 * k)
+    stairs = [Stair(square, 1) for square in squares] + [Stair(square, 1, square) for square in squares]
+    return _staircase(stairs, n_packed=d + 1, n_projected=k, products=products)

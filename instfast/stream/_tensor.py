@@ -15,14 +15,8 @@ MAX_COLUMNS = 128
 _UNFOLD_VALUES = 1 << 18
 
 
-def require_tensor_fits(d: int) -> None:
-    require_size(
-        d,
-        MAX_COLUMNS,
-        "The whole fourth-order tensor",
-        math.comb(d + 4, 4),
-        "Keep only some contractions, with Cumulants(directions) or contract.",
-    )
+def require_tensor_fits(d: int, alternative: str) -> None:
+    require_size(d, MAX_COLUMNS, "The whole fourth-order tensor", math.comb(d + 4, 4), alternative)
 
 
 class SymmetricTensor(NamedTuple):
@@ -49,6 +43,26 @@ class SymmetricTensor(NamedTuple):
         """Q(η, η, ·, ·) for each row η."""
         return self.apply(directions[:, :, None] * directions[:, None, :])
 
+    def unfolded(self) -> FloatArray:
+        return symmetric.unfold(self.packed, self.d, 0, n_pairs(self.d))
+
+    def transformed(self, matrix: FloatArray) -> "SymmetricTensor":
+        """The tensor of matrix @ x, from that of x, in O(d⁵): two indices at a time."""
+        k = len(matrix)
+        larger, smaller = np.tril_indices(k)
+
+        def transform_rows(block: FloatArray) -> FloatArray:
+            result: FloatArray = matrix @ symmetric.square(block.ravel(), self.d) @ matrix.T
+            return result[:, larger, smaller]
+
+        half = np.concatenate([transform_rows(block) for block in self.unfolded_blocks()]).T
+        step = max(_UNFOLD_VALUES // half.shape[1], 1)
+        distinct = []
+        for first in range(0, len(half), step):
+            rows = slice(first, first + step)
+            distinct.append(transform_rows(half[rows])[larger <= smaller[rows, None]])
+        return SymmetricTensor(np.concatenate(distinct), k)
+
     def dense(self) -> FloatArray:
         result = np.empty((self.d,) * 4)
         pairs = zip(*np.tril_indices(self.d), strict=True)
@@ -69,6 +83,13 @@ def _second_order(sums: FloatArray, d: int) -> FloatArray:
 def _first_order(sums: FloatArray, d: int) -> FloatArray:
     """Σ z: the entries (0, 0, 0, j)."""
     return sums[[math.comb(j + 3, 4) for j in range(1, d + 1)]]
+
+
+def _keeping_constant(matrix: FloatArray) -> FloatArray:
+    """The map (1, z) → (1, matrix @ z)."""
+    result = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + 1))
+    result[0, 0], result[1:, 1:] = 1, matrix
+    return result
 
 
 class TensorMoments(NamedTuple):
@@ -99,6 +120,11 @@ class TensorMoments(NamedTuple):
             sums += symmetric.translate(other.sums, other.origin - origin)
         return TensorMoments(n_samples, origin, finite_fourth_powers(sums))
 
+    def mapped(self, matrix: FloatArray, constant: FloatArray) -> "TensorMoments":
+        """The moments of matrix @ x + constant."""
+        sums = SymmetricTensor(self.sums, len(self.origin) + 1).transformed(_keeping_constant(matrix)).packed
+        return TensorMoments(self.n_samples, matrix @ self.origin + constant, sums)
+
     def cumulants(self) -> SymmetricTensor:
         d = len(self.origin)
         central = symmetric.translate(self.sums, -self.offset)
@@ -116,7 +142,7 @@ def finite_fourth_powers(sums: FloatArray, batch: Batch | None = None) -> FloatA
 
 def batch_tensor(batch: Batch, n_threads: int) -> TensorMoments:
     d = batch.columns.size
-    require_tensor_fits(d)
+    require_tensor_fits(d, "Keep only some contractions, with Cumulants(directions) or contract.")
 
     def sum_about(shift: FloatArray) -> Trial:
         sums = finite_fourth_powers(tensor_plan(d).run((batch.X,), shift, None, isa_code(), n_threads), batch)
@@ -134,8 +160,6 @@ def projected_tensor(batch: Batch, centre: FloatArray, basis: FloatArray, n_thre
     accuracy. Whitening the rows on their way in loses only the first.
     """
     k, d = basis.shape
-    require_tensor_fits(k)
-    projection = np.zeros((k + 1, d + 1))
-    projection[0, 0], projection[1:, 1:] = 1, basis
-    sums = tensor_plan(d, k + 1).run((batch.X,), centre, projection, isa_code(), n_threads)
+    require_tensor_fits(k, "Use fewer components.")
+    sums = tensor_plan(d, k + 1).run((batch.X,), centre, _keeping_constant(basis), isa_code(), n_threads)
     return TensorMoments(len(batch.X), np.zeros(k), finite_fourth_powers(sums, batch))

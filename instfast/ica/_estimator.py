@@ -1,0 +1,184 @@
+"""The ICA estimator."""
+
+import copy
+from typing import Any, Self
+
+from numpy.typing import NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.metaestimators import available_if
+
+from .._core import Columns, FloatArray, RowSource, public, resolve_threads
+from .._core._estimator import Estimator
+from ._affine import map_rows
+from ._diagnostics import Diagnostics
+from ._fitting import Fit, continue_fit, new_fit
+from ._settings import check_settings
+from ._solution import Solution
+
+
+def _can_continue(ica: "ICA") -> bool:
+    fit = ica._state
+    if ica.method == "likelihood":
+        raise AttributeError(
+            '"likelihood" reads the data many times, so it has no partial_fit; pass Chunks to fit'
+        )
+    if fit is not None and fit.moments is None:
+        raise AttributeError(
+            f'this "{fit.settings.method}" fit kept no moments for partial_fit to continue, and is not '
+            "replaced silently. Fit again on all the data, or call partial_fit on a new ICA."
+        )
+    return True
+
+
+@public("instfast.ica")
+class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  # type: ignore[misc]
+    """Independent component analysis, x = mixing_ @ s + mean_, in memory that does not grow with T.
+
+    Components have unit variance. They are ordered by how much of the standardised channels'
+    variance they explain, and signed so that their largest standardised loading is positive.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        How many principal components to separate: a count, a share of the variance in (0, 1), or
+        None for the rank of the data.
+    method : str
+        "jade" diagonalises the whole fourth cumulant. "hkica" uses two random slices of it.
+        "auto" is "jade".
+    n_trials : int
+        Draws of a spectral method. The one that best explains the cumulant is kept.
+    max_iter : int
+        The most iterations or sweeps.
+    tol : float, optional
+        The stopping tolerance, by default the method's own; see docs/ica.md.
+    random_state : int, numpy.random.Generator or RandomState, optional
+    n_threads : int, optional
+        None takes OpenMP's limit. The result does not depend on it.
+
+    Attributes
+    ----------
+    mixing_ : array of shape (n_channels, n_components_)
+    components_ : array of shape (n_components_, n_channels)
+        The unmixing matrix; ``components_ @ mixing_`` is the identity.
+    mean_ : array of shape (n_channels,)
+    kurtosis_ : array of shape (n_components_,)
+        Excess kurtosis.
+    n_components_ : int
+    method_ : str
+        The method that was used.
+    n_iter_ : int
+    diagnostics_ : Diagnostics
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        method: str = "auto",
+        n_trials: int = 20,
+        max_iter: int = 1000,
+        tol: float | None = None,
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.n_trials = n_trials
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Separate a recording, forgetting any earlier one.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
+        y : ignored
+        """
+        settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
+        fit = new_fit(RowSource(X), settings, n_threads)
+        self._advance(lambda _: fit)
+        return self
+
+    @available_if(_can_continue)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows. The solution is computed when it is next read, and equals that of one `fit`.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
+        y : ignored
+        """
+        settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
+
+        def add(fit: Fit | None) -> Fit | None:
+            source = RowSource(X) if fit is None else self._rows_like_fitted(X)
+            return continue_fit(fit, source, settings, n_threads)
+
+        self._advance(add)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray[Any]:
+        """Fit, and return the sources of the same rows, which are therefore read twice."""
+        RowSource.require_rereadable(X)
+        return self.fit(X).transform(X)
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """The sources, shape (n_samples, n_components_): float32 for float32 input, else float64."""
+        solution = self._solution()
+        return map_rows(self._rows_like_fitted(X), solution.unmixing, before=solution.mean)
+
+    def inverse_transform(self, X: Any) -> NDArray[Any]:
+        """The channels that the sources X mix to, shape (n_samples, n_channels)."""
+        solution = self._solution()
+        sources = RowSource(X, columns=Columns(len(solution.unmixing), tuple(self.get_feature_names_out())))
+        return map_rows(sources, solution.mixing, after=solution.mean)
+
+    def _solution(self) -> Solution:
+        return self._fitted().solution()
+
+    @property
+    def mixing_(self) -> FloatArray:
+        return self._solution().mixing.copy()
+
+    @property
+    def components_(self) -> FloatArray:
+        return self._solution().unmixing.copy()
+
+    @property
+    def mean_(self) -> FloatArray:
+        return self._solution().mean.copy()
+
+    @property
+    def diagnostics_(self) -> Diagnostics:
+        return copy.deepcopy(self._solution().diagnostics)
+
+    @property
+    def kurtosis_(self) -> FloatArray:
+        return self.diagnostics_.kurtosis
+
+    @property
+    def n_iter_(self) -> int:
+        return self._solution().diagnostics.n_iter
+
+    @property
+    def n_components_(self) -> int:
+        return len(self._solution().unmixing)
+
+    @property
+    def method_(self) -> str:
+        return self._fitted().settings.method
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _load_state(self, saved: dict[str, Any]) -> Fit:
+        return Fit.load(saved)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,91 @@
+"""The whitened recording as the methods see it, and what they return."""
+
+from functools import cached_property, reduce
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._core import FloatArray, RowSource
+from ..stream._directional import contract_in_two_passes, marginal_cumulants
+from ..stream._tensor import SymmetricTensor, TensorMoments, projected_tensor
+from ._whitening import Whitening
+
+
+class Separation(NamedTuple):
+    """A method's answer: mixing columns in whitened coordinates, in any order, scale and sign."""
+
+    mixing: FloatArray
+    converged: bool
+    n_iter: int
+    eigenvalue_gap: float | None = None
+    # The next two are per column, for methods that have them at no cost.
+    kurtosis: FloatArray | None = None
+    non_gaussianity: FloatArray | None = None  # the method's own statistic, standard normal if Gaussian
+
+
+class Contractions(Protocol):
+    """The fourth cumulant Q of data with `size` columns, seen through directions η, given as rows."""
+
+    @property
+    def size(self) -> int: ...
+
+    def contract(self, directions: FloatArray) -> FloatArray:
+        """Q(η, η, ·, ·), shape (m, size, size)."""
+
+    def marginals(self, directions: FloatArray) -> FloatArray:
+        """Q(η, η, η, η), shape (m,)."""
+
+
+class StoredCumulants:
+    """Contractions of a stored tensor, each one product with its matrix over pairs of indices."""
+
+    def __init__(self, tensor: SymmetricTensor) -> None:
+        self.tensor = tensor
+        self.size = tensor.d
+        self._larger, self._smaller = np.tril_indices(tensor.d)
+
+    @cached_property
+    def _unfolded(self) -> FloatArray:
+        return self.tensor.unfolded()
+
+    def _pairs(self, directions: FloatArray) -> FloatArray:
+        counts = np.where(self._larger == self._smaller, 1.0, 2.0)
+        result: FloatArray = directions[:, self._larger] * directions[:, self._smaller] * counts
+        return result
+
+    def contract(self, directions: FloatArray) -> FloatArray:
+        result = np.empty((len(directions), self.size, self.size))
+        triangles = self._pairs(directions) @ self._unfolded
+        result[:, self._larger, self._smaller] = result[:, self._smaller, self._larger] = triangles
+        return result
+
+    def marginals(self, directions: FloatArray) -> FloatArray:
+        pairs = self._pairs(directions)
+        result: FloatArray = np.sum(pairs @ self._unfolded * pairs, axis=1)
+        return result
+
+
+class WhiteRows:
+    """Rows that can be read again, with their whitening. Each contraction is a pass over them."""
+
+    def __init__(self, source: RowSource, whitening: Whitening, n_threads: int) -> None:
+        assert source.n_rows
+        self.source = source
+        self.whitening = whitening
+        self.n_threads = n_threads
+        self.n_samples = source.n_rows
+        self.size = whitening.size
+
+    def contract(self, directions: FloatArray) -> FloatArray:
+        forward = self.whitening.forward
+        return forward @ contract_in_two_passes(self.source, directions @ forward, self.n_threads) @ forward.T
+
+    def marginals(self, directions: FloatArray) -> FloatArray:
+        whitening = self.whitening
+        return marginal_cumulants(self.source, whitening.mean, directions @ whitening.forward, self.n_threads)
+
+    def stored(self) -> StoredCumulants:
+        """The whole tensor, from one pass."""
+        mean, forward = self.whitening.mean, self.whitening.forward
+        parts = (projected_tensor(batch, mean, forward, self.n_threads) for batch in self.source)
+        return StoredCumulants(reduce(TensorMoments.merged, parts).cumulants())

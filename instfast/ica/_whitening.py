@@ -1,0 +1,80 @@
+"""The rank of a recording, and coordinates in which its covariance is the identity."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import FloatArray
+from ..stream._comoments import CoMoments
+from ..stream._spectrum import VALUE_NOISE
+
+# Eigenvalues of the correlation matrix up to this are lost rank. Rounding to float32 leaves about
+# 1e-15, and more if a large common signal was subtracted afterwards.
+LOST_RANK = 1e-11
+_FLOAT32_VARIANCE = float(np.finfo(np.float32).eps) ** 2 / 12
+
+
+class Whitening(NamedTuple):
+    """z = forward @ (x − mean) has identity covariance, and backward @ z is the part of x it explains."""
+
+    mean: FloatArray
+    scale: FloatArray  # each channel's standard deviation, or 1 for a flat one
+    forward: FloatArray
+    backward: FloatArray
+
+    @property
+    def size(self) -> int:
+        return len(self.forward)
+
+    def principal(self) -> tuple["Whitening", FloatArray]:
+        """The same coordinates turned to the principal axes, and the variance along each, descending."""
+        axes, singular, turn = np.linalg.svd(self.backward, full_matrices=False)
+        turn = turn * leading_signs(axes)[:, None]
+        return self._replace(forward=turn @ self.forward, backward=self.backward @ turn.T), singular**2
+
+    def leading(self, size: int) -> "Whitening":
+        return self._replace(forward=self.forward[:size], backward=self.backward[:, :size])
+
+
+def leading_signs(columns: FloatArray) -> FloatArray:
+    """The sign of each column's largest entry; among entries equal to rounding, the first."""
+    sizes = np.abs(columns)
+    largest = np.argmax(sizes >= (1 - 1e-9) * sizes.max(axis=0), axis=0)
+    return np.where(columns[largest, np.arange(columns.shape[1])] < 0, -1.0, 1.0)
+
+
+class Spectrum(NamedTuple):
+    """The eigensystem of the correlation matrix of the channels that vary. The others have zero rows."""
+
+    scale: FloatArray
+    values: FloatArray
+    vectors: FloatArray
+
+
+def correlation_spectrum(moments: CoMoments) -> Spectrum:
+    covariance = moments.covariance
+    deviation = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    varies = deviation > VALUE_NOISE * np.abs(moments.mean)
+    scale = np.where(varies, deviation, 1.0)
+    values, compact = np.linalg.eigh((covariance / scale / scale[:, None])[np.ix_(varies, varies)])
+    vectors = np.zeros((len(scale), len(values)))
+    vectors[varies] = compact
+    return Spectrum(scale, values, vectors)
+
+
+def whiten(moments: CoMoments) -> Whitening:
+    """Whiten the directions in which the data vary by more than rounding, whatever the channels' units."""
+    scale, values, vectors = correlation_spectrum(moments)
+    # Rounding grows with a channel's offset. Data that were once float32 show about that format's variance
+    # along a lost direction; a variance far below it proves that they were not.
+    offsets = np.sum((vectors * (moments.mean / scale)[:, None]) ** 2, axis=0)
+    single = _FLOAT32_VARIANCE * offsets
+    was_single = (values > single / 30) & (values < np.minimum(30 * single, 1e-4))
+    kept = (values > LOST_RANK + VALUE_NOISE**2 * offsets) & ~was_single
+    if not kept.any():
+        raise ValueError(f"the data do not vary: all {moments.n_samples} sample(s) are equal")
+    vectors, root = vectors[:, kept], np.sqrt(values[kept])
+    # The symmetric root is continuous in the data; single eigenvectors need a rule for their sign.
+    turn = vectors if len(root) == len(scale) else np.diag(leading_signs(vectors))
+    forward = turn @ (vectors / root).T / scale
+    return Whitening(moments.mean, scale, forward, scale[:, None] * (vectors * root) @ turn.T)
