@@ -1,0 +1,50 @@
+"""One pass over the rows: every average that the likelihood and its derivatives need."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import FloatArray, isa_code
+from .._native.likelihood import score_sums
+from ._white_data import WhiteRows
+
+
+class Marginals(NamedTuple):
+    """Means over the rows for each source y, with r = 1 / √(1 + y²)."""
+
+    root: FloatArray  # 1 / r
+    reciprocal: FloatArray  # r
+    cube: FloatArray  # r³
+    second: FloatArray  # y²
+    fourth: FloatArray  # y⁴
+
+    @property
+    def kurtosis(self) -> FloatArray:
+        return self.fourth / self.second**2 - 3
+
+    @property
+    def peakedness(self) -> FloatArray:
+        """E g′ E y² − E y g for g = y r: zero for a Gaussian of any variance, by Stein's lemma."""
+        return self.cube * self.second - (self.root - self.reciprocal)
+
+
+class Averages(NamedTuple):
+    marginals: Marginals
+    products: FloatArray  # E ψᵢ(yᵢ) yⱼ
+    curvature: FloatArray | None  # E ψᵢ′(yᵢ) yⱼ²
+
+
+def average(
+    rows: WhiteRows, unmixing: FloatArray, coefficients: FloatArray, *, curvature: bool = False
+) -> Averages:
+    """For y = unmixing @ z with white rows z, and ψ = a y r + b y + c y³ with each source's (a, b, c)."""
+    mean, matrix = rows.whitening.mean, unmixing @ rows.whitening.forward
+    marginals, matrices = np.zeros((5, len(matrix))), np.zeros((1 + curvature, len(matrix), len(matrix)))
+    for batch in rows.source:
+        sums = score_sums(batch.X, mean, matrix, coefficients, curvature, isa_code(), rows.n_threads)
+        if not np.isfinite(sums[0]).all():
+            batch.explain_nonfinite_sums("fourth powers")
+        marginals += sums[0]
+        matrices += sums[1]
+    matrices /= rows.n_samples
+    return Averages(Marginals(*marginals / rows.n_samples), matrices[0], matrices[1] if curvature else None)

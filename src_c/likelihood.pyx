@@ -1,0 +1,115 @@
+"""The pass behind ICA's likelihood: sums over rows of functions of the sources y = W (x − mean).
+
+A block of rows becomes a panel with the columns
+
+    x − mean | y | four scores ψ(y) | their slopes ψ′(y)
+
+so the sources never leave the cache. For the curvature, y² takes the place of x − mean.
+"""
+
+from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
+                    panel_stride)
+from rows cimport rows_view, view_rows
+from threads cimport segment_sum, sum_segments
+
+import numpy as np
+
+
+cdef extern from "simd/score.h" nogil:
+    enum:
+        SCORE_COEFFICIENTS
+        SCORE_SUMS
+
+    ctypedef struct score_kernels:
+        void (*score)(const double *coefficients, const double *y, Py_ssize_t count, double *scores,
+                      double *slopes, double *sums) noexcept nogil
+
+    const score_kernels *score_kernels_for(int isa)
+
+
+cdef enum:
+    BLOCK_ROWS = 192
+
+
+ctypedef struct likelihood_job:
+    const panel_kernels *panel
+    const score_kernels *scores
+    rows_view rows
+    const double *mean
+    const double *unmixing
+    const double *coefficients
+    Py_ssize_t n_sources, n_products, n_tiles, stride
+    bint curvature
+
+
+cdef void sum_block(const likelihood_job *job, Py_ssize_t first, Py_ssize_t count, double *panel,
+                    double *sums) noexcept nogil:
+    cdef Py_ssize_t group, h, i, k = job.n_sources, stride = job.stride, length = panel_length(count)
+    cdef double *sources = panel + job.rows.n_columns * stride
+    cdef double *scores = sources + k * stride
+    cdef double *slopes = scores + PANEL_HELD * stride
+    cdef double *products = sums + SCORE_SUMS * k
+    cdef const double *held_scores[PANEL_HELD]
+    cdef const double *held_slopes[PANEL_HELD]
+    cdef lookahead ahead = look_ahead(&job.rows, first + count, count, job.n_tiles)
+
+    job.panel.pack_ahead(&job.rows, first, count, job.mean, panel, stride, &ahead)
+    job.panel.project(job.unmixing, k, job.rows.n_columns, panel, sources, stride, length)
+    if job.curvature:
+        for i in range(k):
+            job.panel.multiply(sources + i * stride, sources + i * stride, 1, panel + i * stride, stride,
+                               length)
+    for group in range((k + PANEL_HELD - 1) // PANEL_HELD):
+        for h in range(PANEL_HELD):
+            i = PANEL_HELD * group + h
+            if i >= k:  # the last group repeats a column, whose sums are dropped
+                held_scores[h], held_slopes[h] = scores, slopes
+                continue
+            held_scores[h], held_slopes[h] = scores + h * stride, slopes + h * stride
+            job.scores.score(job.coefficients + SCORE_COEFFICIENTS * i, sources + i * stride, count,
+                             scores + h * stride, slopes + h * stride if job.curvature else NULL,
+                             sums + SCORE_SUMS * i)
+        job.panel.dots(held_scores, sources, k, stride, length, products, &ahead)
+        if job.curvature:
+            job.panel.dots(held_slopes, panel, k, stride, length, products + job.n_products, &ahead)
+        products += PANEL_HELD * k
+
+
+cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
+                      double *sums) noexcept nogil:
+    cdef const likelihood_job *job = <const likelihood_job *> context
+    while first < stop:
+        sum_block(job, first, min(<Py_ssize_t> BLOCK_ROWS, stop - first), panel, sums)
+        first += BLOCK_ROWS
+
+
+def score_sums(X, const double[::1] mean not None, const double[:, ::1] unmixing not None,
+               const double[:, ::1] coefficients not None, bint curvature, int isa, int n_threads):
+    """Each source's five sums of simd/score.h, shape (5, k), and a stack of k × k matrices:
+
+    Σ ψᵢ(yᵢ) yⱼ and, with `curvature`, Σ ψᵢ′(yᵢ) yⱼ².
+    """
+    cdef likelihood_job job
+    cdef segment_sum work
+    job.rows = view_rows(X)
+    cdef Py_ssize_t d = job.rows.n_columns, k = unmixing.shape[0], n_matrices = 2 if curvature else 1
+    cdef Py_ssize_t n_groups = (k + PANEL_HELD - 1) // PANEL_HELD
+    if not 1 <= k <= d or unmixing.shape[1] != d or mean.shape[0] != d:
+        raise ValueError("the mean or the unmixing matrix does not fit the rows")
+    if coefficients.shape[0] != k or coefficients.shape[1] != SCORE_COEFFICIENTS:
+        raise ValueError("expected three coefficients for each source")
+    job.panel, job.scores = panel_kernels_for(isa), score_kernels_for(isa)
+    job.mean, job.unmixing, job.coefficients = &mean[0], &unmixing[0, 0], &coefficients[0, 0]
+    job.n_sources, job.n_products, job.curvature = k, n_groups * PANEL_HELD * k, curvature
+    job.n_tiles, job.stride = n_matrices * n_groups * ((k + 2) // 3), panel_stride(BLOCK_ROWS)
+
+    work.function, work.job, work.n_rows = sum_segment, &job, job.rows.n_rows
+    work.n_sums = SCORE_SUMS * k + n_matrices * job.n_products
+    work.scratch_size, work.block_rows = (d + k + 2 * PANEL_HELD) * job.stride, BLOCK_ROWS
+    work.row_cost = (8.0 + k) * d + (24.0 + n_matrices * k) * k
+    sums = np.empty(work.n_sums)
+    cdef double[::1] total = sums
+    sum_segments(&work, n_threads, &total[0])
+
+    products = sums[SCORE_SUMS * k:].reshape(n_matrices, n_groups, k, PANEL_HELD).swapaxes(2, 3)
+    return sums[:SCORE_SUMS * k].reshape(k, SCORE_SUMS).T, products.reshape(n_matrices, -1, k)[:, :k]

@@ -1,0 +1,63 @@
+#include "score.h"
+#include "panel.h"
+#include "vec.h"
+
+/* 1 / √q to rounding, for 1 ≤ q < 1e38. A root and a division would take longer than all the rest, so
+ * correct the processor's estimate r by the series of (1 − e)^(−1/2), where e = 1 − q r². */
+INLINE vec reciprocal_root(vec q)
+{
+#ifdef __AVX2__
+#if LANES == 8
+    const vec r = _mm512_rsqrt14_pd(q);
+#else
+    const vec r = _mm256_cvtps_pd(_mm_rsqrt_ps(_mm256_cvtpd_ps(q)));
+#endif
+    const vec e = 1 - q * (r * r);
+    return r + (r * e) * (0.5 + e * (0.375 + e * (0.3125 + e * 0.2734375)));
+#else
+    return 1 / vec_sqrt(q);
+#endif
+}
+
+INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t count, double *scores,
+                         double *slopes, double *sums)
+{
+    const ptrdiff_t length = (count + PANEL_STEP - 1) / PANEL_STEP * PANEL_STEP;
+    const vec a = vec_splat(coefficients[0]), b = vec_splat(coefficients[1]), c = vec_splat(coefficients[2]);
+    vec root = vec_splat(0), reciprocal = root, cube = root, second = root, fourth = root;
+
+    /* Two short loops keep more rows in flight than one long chain of dependent operations. */
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t);
+        vec_store(scores + t, reciprocal_root(1 + value * value));
+    }
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t), square = value * value, r = vec_load(scores + t);
+        const vec r_cubed = r * r * r;
+        root += square * r;
+        reciprocal += r;
+        cube += r_cubed;
+        second += square;
+        fourth += square * square;
+        vec_store(scores + t, value * (a * r + (b + c * square)));
+        if (slopes)
+            vec_store(slopes + t, a * r_cubed + (b + 3 * c * square));
+    }
+    const double n_zeros = (double)(length - count);
+    sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
+    sums[SCORE_RECIPROCAL] += vec_sum(reciprocal) - n_zeros;
+    sums[SCORE_CUBE] += vec_sum(cube) - n_zeros;
+    sums[SCORE_SECOND] += vec_sum(second);
+    sums[SCORE_FOURTH] += vec_sum(fourth);
+}
+
+static void score(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,
+                  double *sums)
+{
+    if (slopes)
+        score_column(coefficients, y, count, scores, slopes, sums);
+    else
+        score_column(coefficients, y, count, scores, NULL, sums);
+}
+
+ISA_TABLE(score_kernels) = {score};

@@ -1,0 +1,24 @@
+/* The score function of ICA's likelihood, on one column of a panel (see panel.h).
+ *
+ * A source's negative log density is G(y) = a √(1 + y²) + b y² / 2 + c y⁴ / 4, and its score is ψ = G′.
+ */
+#ifndef INSTFAST_SCORE_H
+#define INSTFAST_SCORE_H
+
+#include "isa.h"
+
+enum { SCORE_COEFFICIENTS = 3 };
+
+/* With r = 1 / √(1 + y²), the sums of 1 / r, r, r³, y² and y⁴. */
+enum { SCORE_ROOT, SCORE_RECIPROCAL, SCORE_CUBE, SCORE_SECOND, SCORE_FOURTH, SCORE_SUMS };
+
+typedef struct {
+    /* scores = ψ(y) for the coefficients (a, b, c), and sums += those of the first `count` rows. The
+     * rest of the panel's length must be zeros. Unless NULL, slopes = ψ′(y). */
+    void (*score)(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,
+                  double *sums);
+} score_kernels;
+
+DECLARE_ISA_TABLES(score_kernels)
+
+#endif
