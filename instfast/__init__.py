@@ -7,11 +7,11 @@ from ._core import build_info
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import ica, online, stream
+    from . import datasets, ica, online, stream
     from .ica import ICA
     from .stream import Cumulants, Gramian
 
-__all__ = ["ICA", "Cumulants", "Gramian", "__version__", "build_info", "ica", "online", "stream"]
+__all__ = ["ICA", "Cumulants", "Gramian", "__version__", "build_info", "datasets", "ica", "online", "stream"]
 
 # Names load on first use, so that only the estimators pay for importing scikit-learn.
 _HOMES = {"ICA": "ica", "Cumulants": "stream", "Gramian": "stream"}

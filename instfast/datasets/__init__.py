@@ -1,0 +1,25 @@
+"""Synthetic data from Ruitong Huang's *Instance-dependent analysis of learning algorithms*.
+
+Rows are samples. `random_state` is None, an integer, or a NumPy Generator or RandomState. One integer
+may be given to several generators: each derives a stream of its own from it.
+"""
+
+from ._ica import (
+    make_bpsk_sources,
+    make_markov_sources,
+    make_mixing,
+    make_observations,
+    make_periodic_sources,
+    make_uniform_laplace_sources,
+    make_waveform_sources,
+)
+
+__all__ = [
+    "make_bpsk_sources",
+    "make_markov_sources",
+    "make_mixing",
+    "make_observations",
+    "make_periodic_sources",
+    "make_uniform_laplace_sources",
+    "make_waveform_sources",
+]
