@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ._arguments import describe_nonfinite
 from ._state import public
-from ._tables import Columns, Table, open_table
+from ._tables import Columns, FrameTable, Table, open_table
 
 _BLOCK_VALUES = 1 << 19
 _MIN_BLOCK_ROWS = 2048
@@ -147,6 +147,12 @@ class RowSource:
         if self._single is None or not self._single.X.in_place:
             return None
         return self._single.X.read(0, self._single.X.shape[0])
+
+    def labelled(self, rows: NDArray[Any]) -> Any:
+        """`rows`, whose columns are the source's, as a frame like X if X was one."""
+        if self._single is None or not isinstance(table := self._single.X, FrameTable):
+            return rows
+        return table.like(self._chunks, rows)
 
     def _open_chunk(self, chunk: Any) -> _Chunk:
         if not isinstance(chunk, Mapping):

@@ -110,6 +110,16 @@ class FrameTable(Table):
             block[:, index] = column.cast(nw.Float64).to_numpy() if values.dtype.kind == "O" else values
         return block
 
+    def like(self, original: Any, rows: NDArray[Any]) -> Any:
+        """`rows`, in this table's column order, as a frame with the type, order and index of `original`."""
+        import narwhals.stable.v2 as nw
+
+        names = list(self.names or ())
+        if nw.dependencies.is_pandas_dataframe(original):
+            return type(original)(rows, index=original.index, columns=names, copy=False)[original.columns]
+        frame = nw.from_numpy(rows, schema=list(map(str, names)), backend=self.values.implementation)
+        return frame.select(nw.from_native(original).columns).to_native()
+
     def ordered(self, names: tuple[Hashable, ...]) -> Table:
         if names == self.names:
             return self

@@ -3,6 +3,7 @@
 import copy
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
@@ -28,6 +29,15 @@ def _can_continue(ica: "ICA") -> bool:
             "replaced silently. Fit again on all the data, or call partial_fit on a new ICA."
         )
     return True
+
+
+def _component_indices(components: Any, size: int) -> list[int]:
+    indices = np.ravel(components if np.isscalar(components) else list(components))
+    if indices.size and indices.dtype.kind not in "iu":
+        raise TypeError(f"components must be integer indices, got {components!r}")
+    if np.any((indices < -size) | (indices >= size)):
+        raise ValueError(f"components must be indices of the {size} components, got {components!r}")
+    return sorted({int(index) % size for index in indices})
 
 
 @public("instfast.ica")
@@ -135,6 +145,34 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         solution = self._solution()
         sources = RowSource(X, columns=Columns(len(solution.unmixing), tuple(self.get_feature_names_out())))
         return map_rows(sources, solution.mixing, after=solution.mean)
+
+    def denoised_sources(self, X: Any) -> NDArray[Any]:
+        """The linear estimate of the sources that is best under noise, Aᵀ C⁻¹ (x − mean), at unit variance.
+
+        `transform` cancels the other sources exactly, whatever noise that lets in. This accepts a little
+        of them for less noise. The two differ only where the mixing is not orthogonal after whitening.
+        """
+        solution = self._solution()
+        return map_rows(self._rows_like_fitted(X), solution.denoising, before=solution.mean)
+
+    def remove(self, X: Any, components: Any) -> Any:
+        """The rows X without the given components, and with everything else, even what no component explains.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
+        components : int or sequence of int
+            Indices of components.
+
+        Returns
+        -------
+        array of shape (n_samples, n_channels), or for a frame, a frame with the same labels
+        """
+        solution = self._solution()
+        chosen = _component_indices(components, len(solution.unmixing))
+        keep = np.eye(len(solution.mean)) - solution.mixing[:, chosen] @ solution.unmixing[chosen]
+        source = self._rows_like_fitted(X)
+        return source.labelled(map_rows(source, keep, before=solution.mean, after=solution.mean))
 
     def _solution(self) -> Solution:
         return self._fitted().solution()

@@ -6,14 +6,17 @@ import numpy as np
 
 from .._core import Columns, RowSource, single_threaded_blas
 from ..stream._comoments import source_comoments
+from ..stream._tensor import MAX_COLUMNS
 from ._diagnostics import warn_about
 from ._jade import jade
 from ._moments import StreamMoments, add_rows
-from ._settings import Settings
+from ._settings import SPECTRAL, Settings
 from ._solution import Solution, standardise
-from ._spectral import best_of_trials
-from ._white_data import StoredCumulants, WhiteRows
+from ._spectral import best_of_trials, expected_contractions
+from ._white_data import Separation, StoredCumulants, WhiteRows
 from ._whitening import Whitening, whiten
+
+_ALWAYS_STORED = 32
 
 
 class Fit:
@@ -72,28 +75,39 @@ def _reduced(whitening: Whitening, n_components: int | float | None) -> Whitenin
     return principal.leading(n_components)
 
 
-def _separate_stored(
-    Q: StoredCumulants, whitening: Whitening, settings: Settings, n_samples: int, rank: int
-) -> Solution:
-    if settings.method == "jade":
-        separation, gaussians = jade(Q.tensor, settings), 1
-    else:
-        separation, gaussians = best_of_trials(Q, settings), int(Q.size == 1)
-    return standardise(separation, whitening, Q, n_samples=n_samples, rank=rank, gaussians=gaussians)
+def _tensor_pays(settings: Settings, size: int) -> bool:
+    """Whether to store the whole tensor, which costs as much as size² / 12 contractions."""
+    if settings.method not in SPECTRAL or size <= _ALWAYS_STORED:
+        return True
+    return size <= MAX_COLUMNS and size**2 / 12 <= expected_contractions(settings, size)
+
+
+def _separate(Q: StoredCumulants | WhiteRows, settings: Settings) -> tuple[Separation, int]:
+    """The method's answer, and how many Gaussian sources it can place."""
+    if settings.method in SPECTRAL:
+        return best_of_trials(Q, settings), int(Q.size == 1)
+    assert isinstance(Q, StoredCumulants)
+    return jade(Q.tensor, settings), 1
 
 
 def _solve_moments(moments: StreamMoments, settings: Settings) -> Solution:
     full = whiten(moments.second)
     whitening = _reduced(full, settings.n_components)
     Q = StoredCumulants(moments.cumulants(whitening))
-    return _separate_stored(Q, whitening, settings, moments.second.n_samples, full.size)
+    separation, gaussians = _separate(Q, settings)
+    return standardise(
+        separation, whitening, Q, n_samples=moments.second.n_samples, rank=full.size, gaussians=gaussians
+    )
 
 
 def _solve_rows(source: RowSource, settings: Settings, n_threads: int) -> Solution:
-    second = source_comoments(source, n_threads) or _no_rows()
-    full = whiten(second)
+    full = whiten(source_comoments(source, n_threads) or _no_rows())
     rows = WhiteRows(source, _reduced(full, settings.n_components), n_threads)
-    return _separate_stored(rows.stored(), rows.whitening, settings, second.n_samples, full.size)
+    Q = rows.stored() if _tensor_pays(settings, rows.size) else rows
+    separation, gaussians = _separate(Q, settings)
+    return standardise(
+        separation, rows.whitening, Q, n_samples=rows.n_samples, rank=full.size, gaussians=gaussians
+    )
 
 
 def _no_rows() -> NoReturn:
@@ -128,7 +142,8 @@ def new_fit(source: RowSource, settings: Settings, n_threads: int) -> Fit:
     columns = source.columns or _no_rows()
     if settings.method == "auto":
         settings = settings._replace(method="jade")
-    if not source.rereadable or settings.n_components in (None, columns.size):
+    whole = settings.n_components in (None, columns.size) and _tensor_pays(settings, columns.size)
+    if whole or not source.rereadable:
         fit = continue_fit(None, source, settings, n_threads) or _no_rows()
         fit.solution()
         return fit

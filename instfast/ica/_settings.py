@@ -7,7 +7,8 @@ import numpy as np
 
 from .._core import check_count, check_number
 
-METHODS = ("auto", "jade", "hkica")
+SPECTRAL = ("hkica", "dica", "mdica", "hkica-r", "dica-r", "mdica-r")
+METHODS = ("auto", "jade", *SPECTRAL)
 
 
 class Settings(NamedTuple):

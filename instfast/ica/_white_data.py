@@ -36,6 +36,19 @@ class Contractions(Protocol):
         """Q(η, η, η, η), shape (m,)."""
 
 
+class Mapped:
+    """The contractions of matrix @ x, from those of x."""
+
+    def __init__(self, Q: Contractions, matrix: FloatArray) -> None:
+        self._original, self._matrix, self.size = Q, matrix, len(matrix)
+
+    def contract(self, directions: FloatArray) -> FloatArray:
+        return self._matrix @ self._original.contract(directions @ self._matrix) @ self._matrix.T
+
+    def marginals(self, directions: FloatArray) -> FloatArray:
+        return self._original.marginals(directions @ self._matrix)
+
+
 class StoredCumulants:
     """Contractions of a stored tensor, each one product with its matrix over pairs of indices."""
 

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.stats import kurtosis
 from sklearn.exceptions import NotFittedError
@@ -170,6 +171,32 @@ def test_frames_keep_their_labels_through_a_pipeline(recording):
     assert_close(ica.inverse_transform(sources[sources.columns[::-1]]), frame.to_numpy())
     pipeline = make_pipeline(StandardScaler(), ICA(), LinearRegression()).fit(frame, frame.x)
     assert pipeline.score(frame, frame.x) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("n_components", [None, 3])
+def test_remove_takes_out_the_chosen_components_and_nothing_else(recording, n_components):
+    X = recording[0]
+    ica = ICA(n_components).fit(X)
+    sources = ica.transform(X)
+    assert_close(ica.remove(X, []), X)
+    assert_close(ica.remove(X, 1), X - np.outer(sources[:, 1], ica.mixing_[:, 1]))
+    assert_close(ica.remove(X, {0, 2}), X - sources[:, [0, 2]] @ ica.mixing_[:, [0, 2]].T)
+    assert_close(ica.remove(X, [-1, ica.n_components_ - 1]), ica.remove(X, np.int64(-1)))
+    with pytest.raises(ValueError, match="indices of the"):
+        ica.remove(X, [4])
+    with pytest.raises(TypeError, match="integer indices"):
+        ica.remove(X, [True, False, False])
+
+
+def test_remove_returns_a_frame_like_its_input(recording):
+    X = recording[0]
+    frame = pd.DataFrame(X, columns=list("wxyz"), index=np.arange(len(X)) + 5)
+    ica = ICA().fit(frame)
+    expected = pd.DataFrame(ica.remove(X, 0), columns=frame.columns, index=frame.index)[list("zwyx")]
+    pd.testing.assert_frame_equal(ica.remove(frame[list("zwyx")], 0), expected)
+    cleaned = ica.remove(pl.from_numpy(X, schema=list("wxyz"))[list("zwyx")], 0)
+    assert cleaned.columns == list("zwyx")
+    assert_close(cleaned.to_numpy(), expected.to_numpy())
 
 
 def test_chunks_are_fitted_and_transformed_as_an_array_is(recording):
