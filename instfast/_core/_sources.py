@@ -88,10 +88,12 @@ def _holds_chunks(source: Any) -> bool:
     return isinstance(source, Chunks | Iterator)
 
 
-def _open_vector(values: Any, name: str, n_rows: int) -> Table | None:
+def _open_vector(
+    values: Any, name: str, n_rows: int, opener: Callable[[Any, str], Table] = open_table
+) -> Table | None:
     if values is None:
         return None
-    table = open_table(values, name)
+    table = opener(values, name)
     if table.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} must have one value per row of X, shape ({n_rows},), got {table.shape}")
     return table
@@ -103,7 +105,8 @@ class RowSource:
     `columns` are those the caller has seen before, if any; frames are reordered to match them. After
     construction it describes the source, and is None only if the source has no chunk at all. Unless
     `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused. An `estimator`'s name
-    makes the error for a wrong width read as scikit-learn's does.
+    makes the error for a wrong width read as scikit-learn's does. `open_rows` and `open_response` let a
+    caller encode what is not numeric.
     """
 
     def __init__(
@@ -115,12 +118,15 @@ class RowSource:
         columns: Columns | None = None,
         supervised: bool = False,
         estimator: str | None = None,
+        open_rows: Callable[[Any, str], Table] = open_table,
+        open_response: Callable[[Any, str], Table] = open_table,
     ) -> None:
         self.columns = columns
         self.rereadable = not isinstance(X, Iterator)
         self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
         self._supervised = supervised
         self._estimator = estimator
+        self._open_rows, self._open_response = open_rows, open_response
         self._single: _Chunk | None = None
         self._started: Iterator[_Chunk] | None = None
         self._chunks = X
@@ -140,6 +146,9 @@ class RowSource:
                 "this method reads the data more than once, but an iterator can be read only once; "
                 "pass an array or Chunks(factory)"
             )
+
+    def require_another_pass(self) -> None:
+        self.require_rereadable(self._chunks)
 
     @property
     def array(self) -> NDArray[Any] | None:
@@ -168,7 +177,7 @@ class RowSource:
         )
 
     def _open(self, X: Any, y: Any, sample_weight: Any) -> _Chunk:
-        table = open_table(X, "X")
+        table = self._open_rows(X, "X")
         if len(table.shape) != 2:
             raise ValueError(
                 f"X must be two-dimensional (rows × columns), got shape {table.shape}. Reshape your data: "
@@ -189,7 +198,9 @@ class RowSource:
         if self.columns is None or self.columns.names is None:
             self.columns = Columns(size, table.names)
         return _Chunk(
-            table, _open_vector(y, "y", n_rows), _open_vector(sample_weight, "sample_weight", n_rows)
+            table,
+            _open_vector(y, "y", n_rows, self._open_response),
+            _open_vector(sample_weight, "sample_weight", n_rows),
         )
 
     def _next_pass(self) -> Iterable[_Chunk]:
@@ -198,7 +209,7 @@ class RowSource:
         if self._started is not None:
             started, self._started = self._started, None
             return started
-        self.require_rereadable(self._chunks)
+        self.require_another_pass()
         return map(self._open_chunk, self._chunks)
 
     def __iter__(self) -> Iterator[Batch]:

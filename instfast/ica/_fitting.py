@@ -9,6 +9,7 @@ from ..stream._comoments import source_comoments
 from ..stream._tensor import MAX_COLUMNS
 from ._diagnostics import warn_about
 from ._jade import jade
+from ._likelihood import likelihood
 from ._moments import StreamMoments, add_rows
 from ._settings import SPECTRAL, Settings
 from ._solution import Solution, standardise
@@ -77,6 +78,8 @@ def _reduced(whitening: Whitening, n_components: int | float | None) -> Whitenin
 
 def _tensor_pays(settings: Settings, size: int) -> bool:
     """Whether to store the whole tensor, which costs as much as size² / 12 contractions."""
+    if settings.method == "likelihood":
+        return False
     if settings.method not in SPECTRAL or size <= _ALWAYS_STORED:
         return True
     return size <= MAX_COLUMNS and size**2 / 12 <= expected_contractions(settings, size)
@@ -86,7 +89,8 @@ def _separate(Q: StoredCumulants | WhiteRows, settings: Settings) -> tuple[Separ
     """The method's answer, and how many Gaussian sources it can place."""
     if settings.method in SPECTRAL:
         return best_of_trials(Q, settings), int(Q.size == 1)
-    assert isinstance(Q, StoredCumulants)
+    if isinstance(Q, WhiteRows):
+        return likelihood(Q, settings), 1
     return jade(Q.tensor, settings), 1
 
 
@@ -141,7 +145,9 @@ def new_fit(source: RowSource, settings: Settings, n_threads: int) -> Fit:
     _check_width(source, settings)
     columns = source.columns or _no_rows()
     if settings.method == "auto":
-        settings = settings._replace(method="jade")
+        settings = settings._replace(method="likelihood" if source.rereadable else "jade")
+    if settings.method == "likelihood":
+        source.require_another_pass()
     whole = settings.n_components in (None, columns.size) and _tensor_pays(settings, columns.size)
     if whole or not source.rereadable:
         fit = continue_fit(None, source, settings, n_threads) or _no_rows()

@@ -30,7 +30,7 @@ def recording():
 # The checks fit a few dozen Gaussian or uniform rows, which rightly draws warnings.
 @pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([ICA(method=method, n_trials=2) for method in METHODS if method != "likelihood"])
+@parametrize_with_checks([ICA(method=method, n_trials=2) for method in METHODS])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -72,6 +72,25 @@ def test_partial_fit_equals_fit(rng, method, n_components):
     for chunk in np.split(X, [1, 2, 5, 40, 41, 9000]):
         streamed.partial_fit(chunk)
     assert_close(streamed.components_, whole.components_, 1e-6)
+
+
+def test_auto_is_likelihood_only_where_the_rows_can_be_read_again(recording):
+    X = recording[0]
+    for source in (X, [X], Chunks(lambda: [X])):
+        assert ICA().fit(source).method_ == "likelihood"
+    assert ICA().fit(iter([X])).method_ == ICA().partial_fit(X).method_ == "jade"
+    chunks = iter([X, X])
+    with pytest.raises(ValueError, match="only once"):
+        ICA(method="likelihood").fit(chunks)
+    assert next(chunks) is X  # refused before a pass was spent
+
+
+def test_partial_fit_never_replaces_a_likelihood_fit(recording):
+    assert not hasattr(ICA(method="likelihood"), "partial_fit")
+    ica = ICA().fit(recording[0])
+    with pytest.raises(AttributeError):
+        ica.partial_fit(recording[0])
+    assert ica.method_ == "likelihood"
 
 
 def test_a_channel_may_wake_up_late(recording):

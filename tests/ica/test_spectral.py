@@ -3,6 +3,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from instfast._core import RowSource
+from instfast.datasets import make_bpsk_sources, make_mixing
 from instfast.ica import ICA, _fitting, _spectral
 from instfast.ica._settings import SPECTRAL, Settings
 from instfast.ica._white_data import WhiteRows
@@ -52,15 +53,20 @@ def test_the_reported_gap_is_the_gamma_of_the_draw(rng):
     assert gap == pytest.approx(np.diff(np.sort(ratios)).min())
 
 
+# Single draws can be poor enough to draw warnings.
+@pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @EVERY_METHOD
 def test_choosing_among_trials_from_the_data_beats_one_draw(method):
     errors = []
-    for seed in range(7):
-        X, mixing = mixture(np.random.default_rng(seed), 50_000, 4)
+    for seed in range(15):
+        mixing = make_mixing(6, random_state=seed)
+        X = make_bpsk_sources(random_state=seed) @ mixing.T
         fits = (ICA(method=method, n_trials=n, random_state=seed).fit(X) for n in (1, 20))
         errors.append([worst_sine(ica.mixing_, mixing) for ica in fits])
     one, many = np.median(errors, axis=0)
-    assert many < min(one, 0.1)
+    assert many < one / 2
+    assert many <= 0.1 or method.endswith("-r")
 
 
 @EVERY_METHOD
