@@ -1,0 +1,103 @@
+"""ICA that Gaussian noise does not bias: the rank-k fit of Σ κᵢ aᵢ⊗⁴ to the whole whitened cumulant.
+
+Noise drops out of the cumulant but not out of the covariance, so the whitened aᵢ are not orthogonal.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._core import FloatArray
+from .._native import symmetric
+from ..stream._tensor import SymmetricTensor
+from ._jade import jade
+from ._rank_fit import RankFit, are_independent, descend
+from ._settings import Settings
+from ._white_data import Separation, StoredCumulants
+
+_TOL = 1e-9  # radians
+_START_TOL, _START_SWEEPS = 1e-4, 20
+
+# The guard rises with the misfit of a pilot fit: about 0.03 where the model holds, 0.3 to 0.4 on EEG
+# and ECG. Below 0.2 those lose components; above 0.05 ill-conditioned noisy mixtures lose accuracy.
+_PILOT_GUARD = 0.1
+_MAX_GUARD = 0.5
+_MISFIT_AT_HALF_GUARD = 15.0
+
+
+def _mode_gram(tensor: SymmetricTensor) -> FloatArray:
+    """Σ_abc Q_iabc Q_jabc. Its range is the span of the columns, and its trace is ‖Q‖²."""
+    d = tensor.d
+    larger, smaller = np.tril_indices(d)
+    weights = np.where(larger == smaller, 1, np.sqrt(2))[:, None]
+    gram, first = np.zeros((d, d)), 0
+    for block in tensor.unfolded_blocks():
+        fibres = symmetric.square((block * weights[first : first + len(block)]).ravel(), d).reshape(-1, d)
+        gram += fibres.T @ fibres
+        first += len(block)
+    return gram
+
+
+def _starts(tensor: SymmetricTensor, span: FloatArray, settings: Settings) -> Iterator[FloatArray]:
+    """Directions, as rows, from JADE within the span: as the data are whitened, and quasi-whitened.
+
+    With M = Q(I, ·, ·) and unit aᵢ, Q(M⁻¹, ·, ·) = Σ aᵢ aᵢᵀ whatever the noise and the signs of the κᵢ.
+    Whitening by it makes the aᵢ orthogonal, so the second start is exact on exact cumulants.
+    """
+    rough = settings._replace(tol=_START_TOL, max_iter=_START_SWEEPS)
+    within = tensor.transformed(span.T)
+    yield (span @ jade(within, rough).mixing).T
+
+    inverse = np.asarray(np.linalg.pinv(within.apply(np.eye(within.d)[None]), hermitian=True), np.float64)
+    values, vectors = np.linalg.eigh(within.apply(inverse)[0])
+    root = np.sqrt(np.abs(values))
+    if root.min() > 1e-6 * root.max():
+        directions = (span @ (vectors * root) @ jade(within.transformed((vectors / root).T), rough).mixing).T
+        if are_independent(directions):
+            yield directions
+
+
+def _misfit(fit: RankFit, n_samples: int) -> float:
+    """The residual, over what sampling leaves in the cumulant of Gaussian rows."""
+    return fit.residual * n_samples / (24 * math.comb(fit.Q.size + 3, 4))
+
+
+def _non_gaussianity(fit: RankFit, n_samples: int) -> FloatArray:
+    """Each column's better evidence: its component's kurtosis, or its κᵢ, in standard errors.
+
+    Unmixing amplifies noise, so a well determined column can have a nearly Gaussian component.
+    """
+    rows = np.linalg.pinv(fit.A).T
+    kurtosis = fit.Q.marginals(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    kappa = fit.kappa / np.sqrt(fit.overlap_inverse.diagonal() * max(_misfit(fit, n_samples), 1))
+    k, d = fit.A.shape
+    scores: FloatArray = np.maximum(
+        np.abs(kurtosis) / _search_gain(d - k + 1), np.abs(kappa) / _search_gain(d)
+    )
+    return scores * math.sqrt(n_samples / 24)
+
+
+def _search_gain(n_dimensions: int) -> float:
+    """How much a search over dimensions inflates the score of pure noise; see `near_gaussian`."""
+    return (2 + 1.8 * math.sqrt(n_dimensions)) / 3.8
+
+
+def noisy(Q: StoredCumulants, n_components: int, n_samples: int, settings: Settings) -> Separation:
+    """The best guarded fit from each start. Q is whitened in the full rank of the data."""
+    gram = _mode_gram(Q.tensor)
+    energy = float(np.trace(gram))
+    span = np.eye(Q.size) if n_components == Q.size else np.linalg.eigh(gram)[1][:, -n_components:]
+    if energy < 1e-24:  # only rounding is left to fit
+        return Separation(span, False, 0, non_gaussianity=np.zeros(n_components))
+
+    tol = settings.tol or _TOL
+    pilots = [
+        descend(RankFit(Q, energy, start), _PILOT_GUARD, tol, settings.max_iter)
+        for start in _starts(Q.tensor, span, settings)
+    ]
+    misfit = min(_misfit(pilot.fit, n_samples) for pilot in pilots)
+    guard = _MAX_GUARD * misfit / (misfit + _MISFIT_AT_HALF_GUARD)
+    finals = [descend(pilot.fit, guard, tol, settings.max_iter) for pilot in pilots]
+    fit, converged, n_iter = min(finals, key=lambda final: final.fit.objective(guard))
+    return Separation(fit.A.T, converged, n_iter, non_gaussianity=_non_gaussianity(fit, n_samples))
