@@ -49,9 +49,11 @@ def _good_blocks(inst: Any, picks: NDArray[np.intp], omit_bad_spans: bool) -> Ch
     step = max(_CHUNK_VALUES // len(picks), _MIN_CHUNK_SAMPLES)
     if isinstance(inst, _import_mne().io.BaseRaw):
         return Chunks(lambda: _raw_blocks(inst, picks, step, omit_bad_spans))
-    # Reading lazy epochs drops the bad ones in place. Their copy shares the recording.
-    epochs = inst if inst.preload else inst.copy().drop_bad(verbose=False)
-    return Chunks(lambda: _epoch_blocks(epochs, picks, step))
+    if not inst.preload:
+        # Reading lazy epochs drops the bad ones in place. Their copy shares the recording.
+        inst = inst.copy()
+        inst.drop_bad(verbose=False)
+    return Chunks(lambda: _epoch_blocks(inst, picks, step))
 
 
 def _survey(blocks: Chunks, names: list[str], n_threads: int | None) -> Gramian:
