@@ -85,7 +85,7 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
 
 def score_sums(X, const double[::1] mean not None, const double[:, ::1] unmixing not None,
                const double[:, ::1] coefficients not None, bint curvature, int isa, int n_threads):
-    """Each source's five sums of simd/score.h, shape (5, k), and a stack of k × k matrices:
+    """Each source's sums of simd/score.h, shape (7, k), and a stack of k × k matrices:
 
     Σ ψᵢ(yᵢ) yⱼ and, with `curvature`, Σ ψᵢ′(yᵢ) yⱼ².
     """

@@ -13,6 +13,7 @@ import numpy as np
 from .._core import FloatArray
 from ._likelihood_densities import (
     COEFFICIENTS,
+    SCALES,
     Densities,
     independent_curvature,
     mean_losses,
@@ -29,7 +30,7 @@ _MEMORY = 10
 _MIN_CURVATURE = 1e-2
 _MAX_STEP = 0.5
 _MAX_HALVINGS = 12
-_LOSS_ROUNDING = 1e-14  # per source
+_LOSS_ROUNDING = 1e-10  # per source
 _MAX_REVISIONS = 8  # of one source's density, after which it stays, so that the descent must end
 _MAX_SUBSAMPLE_ITERATIONS = 50
 # Measuring the curvature adds half to a pass. It pays once the descent has shown itself to be slow,
@@ -93,11 +94,12 @@ def _line_search(
     step = direction * (_MAX_STEP / max(np.abs(direction).max(), _MAX_STEP))
     for _ in range(_MAX_HALVINGS):
         trial = _evaluate(rows, point.unmixing + step @ point.unmixing, point.densities, measure_curvature)
-        excess = trial.loss - point.loss
-        if excess < _LOSS_ROUNDING * rows.size:
+        rise, slope = trial.loss - point.loss, np.vdot(point.gradient, step)
+        if abs(rise) < _LOSS_ROUNDING * rows.size:  # the trapezoid rule is then the more exact
+            rise = (slope + np.vdot(trial.gradient, step)) / 2
+        if rise <= 0:
             return trial, step
-        slope = abs(np.vdot(point.gradient, step))
-        step = step * max(slope / (2 * (excess + slope)), 0.1)  # the minimum of a parabola
+        step = step * max(abs(slope) / (2 * (rise + abs(slope))), 0.1)  # the minimum of a parabola
     return None
 
 
@@ -115,7 +117,9 @@ def _descend(
         revising = (revised != point.densities) & (revisions < _MAX_REVISIONS)
         if revising.any():
             revisions += revising
-            point = _evaluate(rows, point.unmixing, np.where(revising, revised, point.densities), slow)
+            densities = np.where(revising, revised, point.densities)
+            rescaled = (SCALES[densities] / SCALES[point.densities])[:, None] * point.unmixing
+            point = _evaluate(rows, rescaled, densities, slow)
             memory.clear()
         converged = bool(np.abs(point.gradient).max() < tol)
         if converged or n_iter == max_iter:

@@ -1,8 +1,8 @@
 """The densities that a source may be given, and the choice among them.
 
-Each has −log p(y) = a √(1 + y²) + b y² / 2 + c y⁴ / 4, up to a constant. A source is a stable minimum
-of the loss if E ψ′ E y² > E y ψ for the score ψ = −(log p)′, and every source but a Gaussian-like one
-meets this for one of the three.
+With r = 1 / √(1 + y²), each has −log p(y) = a / r + b r + c y⁴ / 4, up to a constant. A density need not
+be the source's own: the true sources are a minimum of the loss if E ψ′ E y² > E y ψ for each score
+ψ = −(log p)′.
 """
 
 import numpy as np
@@ -12,30 +12,76 @@ from .._core import FloatArray
 from ._likelihood_pass import Marginals
 
 Densities = NDArray[np.intp]  # for each source, one of:
-PEAKED, FLAT, BIMODAL = range(3)
-
-# All three fit a Gaussian source at this standard deviation, so a change of density keeps the scale.
-GAUSSIAN_SCALE = 1.538
-COEFFICIENTS = np.array(
+PEAKED, FLAT, FLAT_WITH_OUTLIERS = range(3)
+_SHAPES = np.array(
     [
-        [1.0, 0.0, 0.0],  # hyperbolic: exponential tails and a bounded score
-        [0.0, 0.0, 1 / (3 * GAUSSIAN_SCALE**4)],  # tails lighter than a Gaussian's
-        [-2.0, 3 / GAUSSIAN_SCALE**2, 0.0],  # for sub-Gaussian sources with outliers, which y⁴ cannot bear
+        [1.0, 0.0, 0.0],  # hyperbolic: like |y| with a rounded tip
+        [0.0, 0.0, 1.0],  # y⁴
+        [1.0, 1.0, 0.0],  # like y⁴ in the middle and |y| in the tails
     ]
 )
+# The standard deviation at which each density fits a Gaussian source. It sets where the shape bends.
+SCALES = np.array([1.0, 1.0, 0.5])
 
-_CLEARLY_FLAT = -0.5  # excess kurtosis
+# Midpoint rules for the mean of an even function of a Gaussian, or a uniform, variable of variance 1.
+_MIDPOINTS = (np.arange(400) + 0.5) / 400
+_GAUSSIAN_NODES, _UNIFORM_NODES = 8 * _MIDPOINTS[:, None], np.sqrt(3) * _MIDPOINTS[:, None]
+_GAUSSIAN_WEIGHTS = np.exp(-32 * _MIDPOINTS**2) / np.exp(-32 * _MIDPOINTS**2).sum()
+_UNIFORM_WEIGHTS = np.full(len(_MIDPOINTS), 1 / len(_MIDPOINTS))
+
+
+def _coefficients() -> FloatArray:
+    """Each shape, multiplied so that E y ψ = 1 for a Gaussian of its scale."""
+    a, b, c = _SHAPES.T
+    squares = (SCALES * _GAUSSIAN_NODES) ** 2
+    r = 1 / np.sqrt(1 + squares)
+    result: FloatArray = _SHAPES / (_GAUSSIAN_WEIGHTS @ (squares * (a * r - b * r**3 + c * squares)))[:, None]
+    return result
+
+
+def _curve(nodes: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """E r, ascending, and E r³, as a distribution's scale shrinks."""
+    r = 1 / np.hypot(1, nodes * np.geomspace(8, 0.05, 400))
+    return weights @ r, weights @ r**3
+
+
+COEFFICIENTS = _coefficients()
+_GAUSSIAN_CURVE = _curve(_GAUSSIAN_NODES, _GAUSSIAN_WEIGHTS)
+_UNIFORM_CURVE = _curve(_UNIFORM_NODES, _UNIFORM_WEIGHTS)
+
+_CLEAR_KURTOSIS = -0.25
+_CLEAR_FLATNESS = 0.2
+_CLEAR_SKEW = 0.1
+
+
+def flatness(marginals: Marginals) -> FloatArray:
+    """The shape of a source's bulk: 0 if Gaussian, 1 if uniform. As r is bounded, outliers count little.
+
+    A skewed source would seem flat about its mean, so it gets 0, as does one that is far out of scale.
+    """
+    gaussian = np.interp(marginals.reciprocal, *_GAUSSIAN_CURVE)
+    uniform = np.interp(marginals.reciprocal, *_UNIFORM_CURVE)
+    shape = (gaussian - marginals.cube) / np.maximum(gaussian - uniform, 1e-4)
+    symmetric = marginals.odd**2 < _CLEAR_SKEW**2 * (marginals.root - marginals.reciprocal) ** 3
+    return np.where(symmetric & (marginals.reciprocal > _GAUSSIAN_CURVE[0][0]), shape, 0.0)
+
+
+def _is_peaked(marginals: Marginals) -> NDArray[np.bool_]:
+    """Stability is not enough: the sum of two binary sources has a peak, and outliers pass for tails."""
+    clearly_flat = (marginals.kurtosis < _CLEAR_KURTOSIS) | (flatness(marginals) > _CLEAR_FLATNESS)
+    return (marginals.peakedness > 0) & ~clearly_flat
 
 
 def best_densities(marginals: Marginals) -> Densities:
-    return np.where(marginals.peakedness > 0, PEAKED, np.where(marginals.kurtosis < 0, FLAT, BIMODAL))
+    return np.where(_is_peaked(marginals), PEAKED, np.where(marginals.kurtosis < 0, FLAT, FLAT_WITH_OUTLIERS))
 
 
 def revised_densities(densities: Densities, marginals: Marginals) -> Densities:
-    """Keep each density for as long as it is stable, so that sources on a border do not go back and forth."""
-    kurtosis, peakedness = marginals.kurtosis, marginals.peakedness
+    """Keep each density for as long as it suits, so that sources on a border do not go back and forth."""
+    kurtosis = marginals.kurtosis
+    flat_bulk = (flatness(marginals) > 0) | (marginals.peakedness < 0)
     suits = np.choose(
-        densities, [peakedness > 0, kurtosis < 0, (peakedness < 0) & (kurtosis > _CLEARLY_FLAT)]
+        densities, [_is_peaked(marginals), kurtosis < 0, flat_bulk & (kurtosis > _CLEAR_KURTOSIS)]
     )
     return np.where(suits, densities, best_densities(marginals))
 
@@ -43,30 +89,26 @@ def revised_densities(densities: Densities, marginals: Marginals) -> Densities:
 def mean_losses(densities: Densities, marginals: Marginals) -> FloatArray:
     """E −log p(y)"""
     a, b, c = COEFFICIENTS[densities].T
-    losses: FloatArray = a * marginals.root + b / 2 * marginals.second + c / 4 * marginals.fourth
+    losses: FloatArray = a * marginals.root + b * marginals.reciprocal + c / 4 * marginals.fourth
     return losses
 
 
 def independent_curvature(densities: Densities, marginals: Marginals) -> FloatArray:
-    """E ψᵢ′(yᵢ) yⱼ² as it would be if the sources were independent."""
+    """E ψᵢ′(yᵢ) yⱼ² as it would be if the sources were independent. ψ′ = (a + 2b) r³ − 3b r⁵ + 3c y²."""
     a, b, c = COEFFICIENTS[densities].T
-    _, reciprocal, cube, second, fourth = marginals
-    curvature = np.outer(a * cube + b + 3 * c * second, second)
-    np.fill_diagonal(curvature, a * (reciprocal - cube) + b * second + 3 * c * fourth)  # y² r³ = r − r³
+    _, reciprocal, cube, fifth, second, fourth, _ = marginals
+    curvature = np.outer((a + 2 * b) * cube - 3 * b * fifth + 3 * c * second, second)
+    # y² r² = 1 − r²
+    np.fill_diagonal(curvature, (a + 2 * b) * (reciprocal - cube) - 3 * b * (cube - fifth) + 3 * c * fourth)
     return curvature
 
 
 def non_gaussianity(densities: Densities, marginals: Marginals, n_samples: int) -> FloatArray:
-    """Each density's measure of stability, over its standard error for a Gaussian source."""
-    grid = np.linspace(-7, 7, 281)[:, None]
-    weights = np.exp(-(grid[:, 0] ** 2) / 2)
-    weights /= weights.sum()
-    squares = marginals.second * grid**2
+    """Kurtosis for the flat sources and peakedness for the others, in standard errors of a Gaussian's."""
+    variance = marginals.second
+    squares = variance * _GAUSSIAN_NODES**2
     r = 1 / np.sqrt(1 + squares)
-    influence = marginals.second * r**3 - squares * r + (squares - marginals.second) * (weights @ r**3)
-    variance = weights @ influence**2
-    scores = np.where(
-        densities == FLAT, marginals.kurtosis / np.sqrt(24), marginals.peakedness / variance**0.5
-    )
-    result: FloatArray = scores * np.sqrt(n_samples)
-    return result
+    influence = variance * r**3 - squares * r + (squares - variance) * (_GAUSSIAN_WEIGHTS @ r**3)
+    peakedness = marginals.peakedness / np.sqrt(_GAUSSIAN_WEIGHTS @ influence**2)
+    scores: FloatArray = np.where(densities == FLAT, marginals.kurtosis / np.sqrt(24), peakedness)
+    return scores * float(np.sqrt(n_samples))

@@ -15,8 +15,10 @@ class Marginals(NamedTuple):
     root: FloatArray  # 1 / r
     reciprocal: FloatArray  # r
     cube: FloatArray  # r³
+    fifth: FloatArray  # r⁵
     second: FloatArray  # y²
     fourth: FloatArray  # y⁴
+    odd: FloatArray  # y r
 
     @property
     def kurtosis(self) -> FloatArray:
@@ -37,9 +39,9 @@ class Averages(NamedTuple):
 def average(
     rows: WhiteRows, unmixing: FloatArray, coefficients: FloatArray, *, curvature: bool = False
 ) -> Averages:
-    """For y = unmixing @ z with white rows z, and ψ = a y r + b y + c y³ with each source's (a, b, c)."""
-    mean, matrix = rows.whitening.mean, unmixing @ rows.whitening.forward
-    marginals, matrices = np.zeros((5, len(matrix))), np.zeros((1 + curvature, len(matrix), len(matrix)))
+    """For y = unmixing @ z with white rows z, and ψ = y (a r − b r³ + c y²) with each source's (a, b, c)."""
+    mean, matrix, k = rows.whitening.mean, unmixing @ rows.whitening.forward, len(unmixing)
+    marginals, matrices = np.zeros((len(Marginals._fields), k)), np.zeros((1 + curvature, k, k))
     for batch in rows.source:
         sums = score_sums(batch.X, mean, matrix, coefficients, curvature, isa_code(), rows.n_threads)
         if not np.isfinite(sums[0]).all():

@@ -1,43 +1,56 @@
 """A cheap place to start from: a subsample of the rows, and a rotation that roughly separates it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray, RowSource
 from ..stream._comoments import source_comoments
-from ._likelihood_densities import COEFFICIENTS, GAUSSIAN_SCALE, PEAKED, Densities, best_densities
+from ._likelihood_densities import COEFFICIENTS, PEAKED, SCALES, Densities, best_densities
 from ._likelihood_pass import average
 from ._white_data import WhiteRows
 from ._whitening import Whitening
 
+Sample = NDArray[np.float32]  # half the memory, and exact enough for a start
+
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _MIN_ROWS, _ROWS_PER_SOURCE = 16384, 256
 _GATHERED_VALUES = 1 << 16
+_OUTLYING = 5.0  # how much longer than the median row, in standard deviations of one source
 _MIN_VARIANCE = 1e-2  # along any direction of a subsample, where all the rows have 1
 _MAX_ROTATIONS, _SETTLED = 50, 1e-3  # 1 − cosine of the largest turn
 
 
-def _spread_rows(rows: WhiteRows, size: int) -> FloatArray:
+def _spread_rows(rows: WhiteRows, size: int) -> Sample:
     """A white row from each of `size` equal spans, at a place that no period of the data aliases with."""
     spans = np.arange(size)
     edges = np.arange(size + 1) * rows.n_samples // size
     chosen = edges[:-1] + (spans**2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)
-    sample = np.empty((size, rows.size))
+    sample = np.empty((size, rows.size), np.float32)
     step = max(_GATHERED_VALUES // len(rows.whitening.mean), 256)
     for batch in rows.source:
         begin, end = np.searchsorted(chosen, [batch.first_row, batch.first_row + len(batch.X)])
         for first in range(begin, end, step):
             part = slice(first, min(first + step, end))
             centred = batch.X[chosen[part] - batch.first_row] - rows.whitening.mean
-            np.matmul(centred, rows.whitening.forward.T, out=sample[part])
+            sample[part] = centred @ rows.whitening.forward.T
+            if not np.isfinite(sample[part]).all():
+                batch.explain_nonfinite_sums("projections")
     return sample
 
 
+def _without_outliers(sample: Sample) -> Sample:
+    """Overwrite `sample` with the rows of ordinary length. A few spikes can hide every flat source."""
+    lengths = np.sqrt(np.einsum("ti,ti->t", sample, sample))
+    ordinary = lengths <= np.median(lengths) * (1 + _OUTLYING / np.sqrt(sample.shape[1]))
+    size = np.count_nonzero(ordinary)
+    sample[np.flatnonzero(~ordinary[:size])] = sample[size:][ordinary[size:]]
+    return sample[:size]
+
+
 def subsample(rows: WhiteRows) -> WhiteRows | None:
-    """Some of the white rows, whitened anew. None if that saves little, or misses the rare large values."""
-    size = max(_MIN_ROWS, _ROWS_PER_SOURCE * rows.size)
-    if rows.n_samples < 2 * size:
-        return None
-    source = RowSource(_spread_rows(rows, size))
+    """Some of the white rows, whitened anew. None if a source lives in the rows that were left out."""
+    size = min(max(_MIN_ROWS, _ROWS_PER_SOURCE * rows.size), rows.n_samples)
+    source = RowSource(_without_outliers(_spread_rows(rows, size)))
     moments = source_comoments(source, rows.n_threads)
     assert moments is not None
     variances, axes = np.linalg.eigh(moments.covariance)
@@ -67,9 +80,10 @@ def rough_separation(rows: WhiteRows) -> tuple[FloatArray, Densities]:
     """
     rotation, coefficients = _generic_rotation(rows.size), COEFFICIENTS[np.full(rows.size, PEAKED)]
     for _ in range(_MAX_ROTATIONS):
-        marginals, products, _ = average(rows, GAUSSIAN_SCALE * rotation, coefficients)
-        turn = _nearest_rotation(products - np.diag(marginals.cube * marginals.second))
+        marginals, products, _ = average(rows, SCALES[PEAKED] * rotation, coefficients)
+        turn = _nearest_rotation(products - np.diag(coefficients[:, 0] * marginals.cube * marginals.second))
         rotation = turn @ rotation
         if np.abs(turn.diagonal()).min() > 1 - _SETTLED:
             break
-    return GAUSSIAN_SCALE * rotation, best_densities(marginals)
+    densities = best_densities(marginals)
+    return SCALES[densities, None] * rotation, densities

@@ -24,7 +24,8 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
 {
     const ptrdiff_t length = (count + PANEL_STEP - 1) / PANEL_STEP * PANEL_STEP;
     const vec a = vec_splat(coefficients[0]), b = vec_splat(coefficients[1]), c = vec_splat(coefficients[2]);
-    vec root = vec_splat(0), reciprocal = root, cube = root, second = root, fourth = root;
+    vec root = vec_splat(0), reciprocal = root, cube = root, fifth = root, second = root, fourth = root;
+    vec odd = root;
 
     /* Two short loops keep more rows in flight than one long chain of dependent operations. */
     for (ptrdiff_t t = 0; t < length; t += LANES) {
@@ -33,22 +34,26 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
     }
     for (ptrdiff_t t = 0; t < length; t += LANES) {
         const vec value = vec_load(y + t), square = value * value, r = vec_load(scores + t);
-        const vec r_cubed = r * r * r;
+        const vec r_squared = r * r, r_cubed = r * r_squared;
         root += square * r;
         reciprocal += r;
         cube += r_cubed;
+        fifth += r_cubed * r_squared;
         second += square;
         fourth += square * square;
-        vec_store(scores + t, value * (a * r + (b + c * square)));
+        odd += value * r;
+        vec_store(scores + t, value * (a * r + (c * square - b * r_cubed)));
         if (slopes)
-            vec_store(slopes + t, a * r_cubed + (b + 3 * c * square));
+            vec_store(slopes + t, r_cubed * (a + 2 * b - 3 * b * r_squared) + 3 * c * square);
     }
     const double n_zeros = (double)(length - count);
     sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
     sums[SCORE_RECIPROCAL] += vec_sum(reciprocal) - n_zeros;
     sums[SCORE_CUBE] += vec_sum(cube) - n_zeros;
+    sums[SCORE_FIFTH] += vec_sum(fifth) - n_zeros;
     sums[SCORE_SECOND] += vec_sum(second);
     sums[SCORE_FOURTH] += vec_sum(fourth);
+    sums[SCORE_ODD] += vec_sum(odd);
 }
 
 static void score(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,

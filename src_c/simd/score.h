@@ -1,6 +1,7 @@
 /* The score function of ICA's likelihood, on one column of a panel (see panel.h).
  *
- * A source's negative log density is G(y) = a √(1 + y²) + b y² / 2 + c y⁴ / 4, and its score is ψ = G′.
+ * With r = 1 / √(1 + y²), a source's negative log density is G(y) = a / r + b r + c y⁴ / 4. Its score
+ * is ψ = G′ = y (a r − b r³ + c y²).
  */
 #ifndef INSTFAST_SCORE_H
 #define INSTFAST_SCORE_H
@@ -9,8 +10,8 @@
 
 enum { SCORE_COEFFICIENTS = 3 };
 
-/* With r = 1 / √(1 + y²), the sums of 1 / r, r, r³, y² and y⁴. */
-enum { SCORE_ROOT, SCORE_RECIPROCAL, SCORE_CUBE, SCORE_SECOND, SCORE_FOURTH, SCORE_SUMS };
+/* The sums of 1 / r, r, r³, r⁵, y², y⁴ and y r. */
+enum { SCORE_ROOT, SCORE_RECIPROCAL, SCORE_CUBE, SCORE_FIFTH, SCORE_SECOND, SCORE_FOURTH, SCORE_ODD, SCORE_SUMS };
 
 typedef struct {
     /* scores = ψ(y) for the coefficients (a, b, c), and sums += those of the first `count` rows. The

@@ -16,7 +16,7 @@ def check_pass(rng, X, k):
     marginals, matrices = reference.score_sums(X, *arguments)
     for curvature in (False, True):
         actual = score_sums(X, *arguments, curvature, isa_code(), 2)
-        np.testing.assert_allclose(actual[0], marginals, rtol=1e-11, atol=1e-14)
+        np.testing.assert_allclose(actual[0], marginals, rtol=1e-11, atol=1e-14 * len(X))
         for matrix, expected in zip(actual[1], matrices[: 1 + curvature], strict=True):
             assert_close(matrix, expected)
 
