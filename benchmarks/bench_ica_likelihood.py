@@ -11,7 +11,7 @@ from tests.reference.likelihood import information_reduction
 from tests.support import data_path
 
 SIZES = pytest.mark.parametrize(("d", "T"), [(8, 2 * 10**6), (16, 10**6), (64, 3 * 10**5)])
-SEEDS = 9
+SEEDS = {8: 9, 16: 5, 64: 3}  # the worst of many columns varies less
 
 
 def picard_unmixing(X, **options):
@@ -44,12 +44,12 @@ def test_mixed(race, lap, d, T, contender, target):
 @SIZES
 def test_error(report, d, T):
     errors = []
-    for seed in range(SEEDS):
+    for seed in range(SEEDS[d]):
         X, mixing = mixture(np.random.default_rng(seed), T, d)
         errors.append([worst_sine(MIXING[name](X), mixing) for name in ("instfast", "FastICA")])
     ours, theirs = np.median(errors, axis=0)
     report(
-        f"ICA, mixed, d = {d}, T = {T:.0e}: median error over {SEEDS} seeds {ours:.4f}, "
+        f"ICA, mixed, d = {d}, T = {T:.0e}: median error over {SEEDS[d]} seeds {ours:.4f}, "
         f"FastICA's {theirs:.4f}, ratio {ours / theirs:.2f} (target ≤ 1.1)"
     )
     assert ours <= 1.1 * theirs
