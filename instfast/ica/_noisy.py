@@ -17,13 +17,9 @@ from ._settings import Settings
 from ._white_data import Separation, StoredCumulants
 
 _TOL = 1e-9  # radians
-_START_TOL, _START_SWEEPS = 1e-4, 20
+_ROUGH_TOL, _ROUGH_ITERATIONS = 1e-4, 20
 
-# The guard rises with the misfit of a pilot fit: about 0.03 where the model holds, 0.3 to 0.4 on EEG
-# and ECG. Below 0.2 those lose components; above 0.05 ill-conditioned noisy mixtures lose accuracy.
 _PILOT_GUARD = 0.1
-_MAX_GUARD = 0.5
-_MISFIT_AT_HALF_GUARD = 15.0
 
 
 def _mode_gram(tensor: SymmetricTensor) -> FloatArray:
@@ -45,7 +41,7 @@ def _starts(tensor: SymmetricTensor, span: FloatArray, settings: Settings) -> It
     With M = Q(I, ·, ·) and unit aᵢ, Q(M⁻¹, ·, ·) = Σ aᵢ aᵢᵀ whatever the noise and the signs of the κᵢ.
     Whitening by it makes the aᵢ orthogonal, so the second start is exact on exact cumulants.
     """
-    rough = settings._replace(tol=_START_TOL, max_iter=_START_SWEEPS)
+    rough = settings._replace(tol=_ROUGH_TOL, max_iter=_ROUGH_ITERATIONS)
     within = tensor.transformed(span.T)
     yield (span @ jade(within, rough).mixing).T
 
@@ -63,19 +59,43 @@ def _misfit(fit: RankFit, n_samples: int) -> float:
     return fit.residual * n_samples / (24 * math.comb(fit.Q.size + 3, 4))
 
 
-def _non_gaussianity(fit: RankFit, n_samples: int) -> FloatArray:
-    """Each column's better evidence: its component's kurtosis, or its κᵢ, in standard errors.
+def _guard(misfit: float, d: int) -> float:
+    """A weak guard where the model holds, and a strong one where it does not. The constants are empirical.
+
+    With a misfit near 1, the guard need only keep a spare column apart; more would bias ill-conditioned
+    mixtures. EEG and ECG have misfits of 20 to 60, and lose components under a guard below 0.2.
+    """
+    return 0.2 * min(misfit, 1) / d + 0.5 * misfit**2 / (misfit**2 + 15**2)
+
+
+def _needed_weights(fit: RankFit, guard: float) -> FloatArray:
+    """For each column, the root of what the residual gains without it.
+
+    A spare column can share a source with another, which takes it over only if it may turn. So the
+    rest are fitted again without the weakest column; elsewhere only their κᵢ adapt.
+    """
+    needed: FloatArray = np.abs(fit.kappa) / np.sqrt(fit.overlap_inverse.diagonal())
+    if len(needed) > 1:
+        weakest = int(np.argmin(needed))
+        rest = RankFit(fit.Q, fit.energy, np.delete(fit.A, weakest, axis=0))
+        gained = descend(rest, guard, _ROUGH_TOL, _ROUGH_ITERATIONS).fit.residual - fit.residual
+        needed[weakest] = min(needed[weakest], math.sqrt(max(gained, 0)))
+    return needed
+
+
+def _non_gaussianity(fit: RankFit, guard: float, n_samples: int) -> FloatArray:
+    """Each column's better evidence, in standard errors: its component's kurtosis, or the fit's need of it.
 
     Unmixing amplifies noise, so a well determined column can have a nearly Gaussian component.
     """
-    rows = np.linalg.pinv(fit.A).T
-    kurtosis = fit.Q.marginals(rows / np.linalg.norm(rows, axis=1, keepdims=True))
-    kappa = fit.kappa / np.sqrt(fit.overlap_inverse.diagonal() * max(_misfit(fit, n_samples), 1))
     k, d = fit.A.shape
-    scores: FloatArray = np.maximum(
-        np.abs(kurtosis) / _search_gain(d - k + 1), np.abs(kappa) / _search_gain(d)
-    )
-    return scores * math.sqrt(n_samples / 24)
+    rows = np.linalg.pinv(fit.A).T
+    kurtosis = np.abs(fit.Q.marginals(rows / np.linalg.norm(rows, axis=1, keepdims=True)))
+    # Sampling error exceeds that of Gaussian rows with the misfit, and among other sources' heavy tails.
+    tails = np.maximum(fit.Q.marginals(fit.A) - fit.kappa, 0)
+    needed = _needed_weights(fit, guard) / np.sqrt((1 + tails) * max(_misfit(fit, n_samples), 1))
+    evidence: FloatArray = np.maximum(kurtosis / _search_gain(d - k + 1), needed / _search_gain(d))
+    return evidence * math.sqrt(n_samples / 24)
 
 
 def _search_gain(n_dimensions: int) -> float:
@@ -96,8 +116,7 @@ def noisy(Q: StoredCumulants, n_components: int, n_samples: int, settings: Setti
         descend(RankFit(Q, energy, start), _PILOT_GUARD, tol, settings.max_iter)
         for start in _starts(Q.tensor, span, settings)
     ]
-    misfit = min(_misfit(pilot.fit, n_samples) for pilot in pilots)
-    guard = _MAX_GUARD * misfit / (misfit + _MISFIT_AT_HALF_GUARD)
+    guard = _guard(min(_misfit(pilot.fit, n_samples) for pilot in pilots), Q.size)
     finals = [descend(pilot.fit, guard, tol, settings.max_iter) for pilot in pilots]
     fit, converged, n_iter = min(finals, key=lambda final: final.fit.objective(guard))
-    return Separation(fit.A.T, converged, n_iter, non_gaussianity=_non_gaussianity(fit, n_samples))
+    return Separation(fit.A.T, converged, n_iter, non_gaussianity=_non_gaussianity(fit, guard, n_samples))
