@@ -51,10 +51,12 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
     ----------
     n_components : int, float or None
         How many principal components to separate: a count, a share of the variance in (0, 1), or
-        None for the rank of the data.
+        None for the rank of the data. "noisy" finds that many sources among all the channels.
     method : str
-        "jade" diagonalises the whole fourth cumulant. "hkica" uses two random slices of it.
-        "auto" is "jade".
+        "likelihood" is the most accurate on clean recordings, and reads them many times. "jade"
+        takes one pass. So does "noisy", which Gaussian sensor noise does not bias. "hkica", "dica",
+        "mdica" and their recursive versions "hkica-r", "dica-r" and "mdica-r" are the spectral
+        algorithms of the thesis. "auto" is "likelihood" if the rows can be read again, else "jade".
     n_trials : int
         Draws of a spectral method. The one that best explains the cumulant is kept.
     max_iter : int

@@ -11,10 +11,11 @@ from ._diagnostics import warn_about
 from ._jade import jade
 from ._likelihood import likelihood
 from ._moments import StreamMoments, add_rows
+from ._noisy import noisy
 from ._settings import SPECTRAL, Settings
 from ._solution import Solution, standardise
 from ._spectral import best_of_trials, expected_contractions
-from ._white_data import Separation, StoredCumulants, WhiteRows
+from ._white_data import StoredCumulants, WhiteRows
 from ._whitening import Whitening, whiten
 
 _ALWAYS_STORED = 32
@@ -66,14 +67,16 @@ def _reported(solution: Solution, settings: Settings) -> Solution:
     return solution
 
 
-def _reduced(whitening: Whitening, n_components: int | float | None) -> Whitening:
-    """The leading principal components, by count or by share of the variance."""
-    if n_components is None or n_components >= whitening.size:
-        return whitening
-    principal, variances = whitening.principal()
-    if isinstance(n_components, float):
-        n_components = 1 + int(np.searchsorted(np.cumsum(variances), n_components * variances.sum()))
-    return principal.leading(n_components)
+def _subspace(full: Whitening, settings: Settings) -> tuple[Whitening, int]:
+    """The coordinates that the method works in, and the number of components."""
+    count = settings.n_components
+    if count is None or count >= full.size:
+        return full, full.size
+    principal, variances = full.principal()
+    if isinstance(count, float):
+        count = 1 + int(np.searchsorted(np.cumsum(variances), count * variances.sum()))
+    # Noise tilts the principal subspace away from the sources', so "noisy" keeps every direction.
+    return full if settings.method == "noisy" else principal.leading(count), count
 
 
 def _tensor_pays(settings: Settings, size: int) -> bool:
@@ -85,33 +88,40 @@ def _tensor_pays(settings: Settings, size: int) -> bool:
     return size <= MAX_COLUMNS and size**2 / 12 <= expected_contractions(settings, size)
 
 
-def _separate(Q: StoredCumulants | WhiteRows, settings: Settings) -> tuple[Separation, int]:
-    """The method's answer, and how many Gaussian sources it can place."""
+def _solve(
+    Q: StoredCumulants | WhiteRows,
+    whitening: Whitening,
+    count: int,
+    settings: Settings,
+    n_samples: int,
+    rank: int,
+) -> Solution:
+    # Second-order statistics place one Gaussian source; the fourth cumulant alone places none.
+    gaussians = int(settings.method in ("likelihood", "jade") or Q.size == 1)
     if settings.method in SPECTRAL:
-        return best_of_trials(Q, settings), int(Q.size == 1)
-    if isinstance(Q, WhiteRows):
-        return likelihood(Q, settings), 1
-    return jade(Q.tensor, settings), 1
+        separation = best_of_trials(Q, settings)
+    elif isinstance(Q, WhiteRows):
+        separation = likelihood(Q, settings)
+    elif settings.method == "noisy":
+        separation = noisy(Q, count, n_samples, settings)
+    else:
+        separation = jade(Q.tensor, settings)
+    return standardise(separation, whitening, Q, n_samples=n_samples, rank=rank, gaussians=gaussians)
 
 
 def _solve_moments(moments: StreamMoments, settings: Settings) -> Solution:
     full = whiten(moments.second)
-    whitening = _reduced(full, settings.n_components)
+    whitening, count = _subspace(full, settings)
     Q = StoredCumulants(moments.cumulants(whitening))
-    separation, gaussians = _separate(Q, settings)
-    return standardise(
-        separation, whitening, Q, n_samples=moments.second.n_samples, rank=full.size, gaussians=gaussians
-    )
+    return _solve(Q, whitening, count, settings, moments.second.n_samples, full.size)
 
 
 def _solve_rows(source: RowSource, settings: Settings, n_threads: int) -> Solution:
     full = whiten(source_comoments(source, n_threads) or _no_rows())
-    rows = WhiteRows(source, _reduced(full, settings.n_components), n_threads)
+    whitening, count = _subspace(full, settings)
+    rows = WhiteRows(source, whitening, n_threads)
     Q = rows.stored() if _tensor_pays(settings, rows.size) else rows
-    separation, gaussians = _separate(Q, settings)
-    return standardise(
-        separation, rows.whitening, Q, n_samples=rows.n_samples, rank=full.size, gaussians=gaussians
-    )
+    return _solve(Q, whitening, count, settings, rows.n_samples, full.size)
 
 
 def _no_rows() -> NoReturn:
@@ -148,8 +158,8 @@ def new_fit(source: RowSource, settings: Settings, n_threads: int) -> Fit:
         settings = settings._replace(method="likelihood" if source.rereadable else "jade")
     if settings.method == "likelihood":
         source.require_another_pass()
-    whole = settings.n_components in (None, columns.size) and _tensor_pays(settings, columns.size)
-    if whole or not source.rereadable:
+    every_direction = settings.n_components in (None, columns.size) or settings.method == "noisy"
+    if (every_direction and _tensor_pays(settings, columns.size)) or not source.rereadable:
         fit = continue_fit(None, source, settings, n_threads) or _no_rows()
         fit.solution()
         return fit

@@ -40,7 +40,7 @@ class StreamMoments(NamedTuple):
 
 def _add_batch(before: StreamMoments | None, batch: Batch, n_threads: int) -> StreamMoments:
     require_tensor_fits(
-        batch.columns.size, 'Fit an array or Chunks with fewer n_components, or use "likelihood".'
+        batch.columns.size, 'Use "likelihood", or "jade" on an array with fewer n_components.'
     )
     part = batch_comoments(batch, n_threads)
     assert part is not None

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import check_count, check_number
 
 SPECTRAL = ("hkica", "dica", "mdica", "hkica-r", "dica-r", "mdica-r")
-METHODS = ("auto", "likelihood", "jade", *SPECTRAL)
+METHODS = ("auto", "likelihood", "jade", "noisy", *SPECTRAL)
 
 
 class Settings(NamedTuple):
