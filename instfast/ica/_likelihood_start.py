@@ -13,7 +13,7 @@ from ._whitening import Whitening
 Sample = NDArray[np.float32]  # half the memory, and exact enough for a start
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
-_MIN_ROWS, _ROWS_PER_SOURCE = 16384, 256
+_MIN_ROWS, _MAX_VALUES = 16384, 1 << 26
 _GATHERED_VALUES = 1 << 16
 _OUTLYING = 5.0  # how much longer than the median row, in standard deviations of one source
 _MIN_VARIANCE = 1e-2  # along any direction of a subsample, where all the rows have 1
@@ -48,8 +48,11 @@ def _without_outliers(sample: Sample) -> Sample:
 
 
 def subsample(rows: WhiteRows) -> WhiteRows | None:
-    """Some of the white rows, whitened anew. None if a source lives in the rows that were left out."""
-    size = min(max(_MIN_ROWS, _ROWS_PER_SOURCE * rows.size), rows.n_samples)
+    """Some of the white rows, whitened anew. None if too large, or if a source lives in the others."""
+    # With fewer than about k² rows, sampling noise drowns the pull of the sources on a random rotation.
+    size = min(max(_MIN_ROWS, 2 * rows.size**2), rows.n_samples)
+    if size * rows.size > _MAX_VALUES:
+        return None
     source = RowSource(_without_outliers(_spread_rows(rows, size)))
     moments = source_comoments(source, rows.n_threads)
     assert moments is not None
