@@ -92,7 +92,8 @@ class BuildWithKernels(build_ext):
             probe.write_text(OPENMP_PROBE)
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                # Linked as the extensions are: only that command takes CFLAGS and LDFLAGS.
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=["-fopenmp"])
             except (CompileError, LinkError):
                 self.warn("the compiler has no OpenMP: instfast will run on one thread")
                 return []

@@ -13,14 +13,29 @@ cdef extern from "simd/rows.h" nogil:
     double rows_value(const rows_view *rows, Py_ssize_t row, Py_ssize_t column)
 
 
+cdef inline bint holds_native_floats(const Py_buffer *buffer) noexcept:
+    """Whether the items are aligned floats or doubles in this machine's byte order, however spelt."""
+    cdef int axis, one = 1
+    cdef char native = c'<' if (<char *> &one)[0] else c'>'
+    cdef const char *code = buffer.format
+    cdef size_t offsets = <size_t> buffer.buf
+    if code[0] == native or code[0] == c'=' or code[0] == c'@':
+        code += 1
+    if strcmp(code, b"d") and strcmp(code, b"f"):
+        return False
+    for axis in range(buffer.ndim):
+        if buffer.shape[axis] > 1:
+            offsets |= <size_t> buffer.strides[axis]
+    return buffer.len == 0 or offsets % <size_t> buffer.itemsize == 0
+
+
 cdef inline rows_view view_rows(object array) except *:
     """View a matrix, or a vector as one column. The caller keeps `array` alive."""
     cdef Py_buffer buffer
     cdef rows_view rows
     PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
     try:
-        # NumPy gives other formats ("=d", ">d") to unaligned and byte-swapped data.
-        if buffer.ndim not in (1, 2) or (strcmp(buffer.format, b"d") and strcmp(buffer.format, b"f")):
+        if buffer.ndim not in (1, 2) or not holds_native_floats(&buffer):
             raise TypeError("expected an aligned float32 or float64 array of one or two dimensions")
         rows.data = <const char *> buffer.buf
         rows.item_size = buffer.itemsize

@@ -5,7 +5,7 @@ from ._blas import single_threaded_blas
 from ._machine import build_info, isa_code, resolve_threads, use_isa
 from ._sources import Batch, Chunks, RowSource
 from ._state import Stateful, Versioned, public
-from ._tables import Columns
+from ._tables import Columns, has_labels, matched_by_name
 from ._warnings import warn
 
 __all__ = [
@@ -20,7 +20,9 @@ __all__ = [
     "check_count",
     "check_number",
     "finite_array",
+    "has_labels",
     "isa_code",
+    "matched_by_name",
     "public",
     "require_size",
     "resolve_threads",

@@ -1,6 +1,8 @@
 """Checks of scalar options and of small arrays."""
 
 import math
+import sys
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -38,17 +40,41 @@ def as_float64(values: NDArray[Any], name: str) -> FloatArray:
     """A float64 copy. Objects are inspected, since NumPy would parse text and drop imaginary parts."""
     check_real_dtype(values.dtype, name)
     if values.dtype.kind == "O":
-        for kind in set(map(type, values.flat)):
+        kinds = set(map(type, values.flat))
+        for kind in kinds:
             if issubclass(kind, complex | np.complexfloating):
                 raise ValueError(f"Complex data not supported: {name} holds complex numbers")
             if issubclass(kind, str | bytes):
                 raise ValueError(f"{name} must hold real numbers, but holds text")
+        missing = {type(np.ma.masked), type(getattr(sys.modules.get("pandas"), "NA", np.ma.masked))}
+        if kinds & missing:
+            gaps = np.reshape([type(value) in missing for value in values.flat], values.shape)
+            values = np.where(gaps, np.nan, values)
     with np.errstate(over="ignore"):  # a long double beyond float64 is reported as infinite later
         return values.astype(np.float64)
 
 
+def item_types(values: Any) -> set[type[Any]]:
+    """The types in a list or another plain sequence. An array has none."""
+    plain = isinstance(values, Sequence) and not hasattr(values, "shape")
+    return set(map(type, values)) if plain else set()
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """`np.asarray`, except that a mask survives, and so do those of a sequence of masked rows."""
+    if isinstance(values, np.ma.MaskedArray):
+        return values
+    try:
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in item_types(values)):
+            return np.ma.stack(list(values))
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+
 def finite_array(values: object, name: str) -> FloatArray:
     """A C-ordered float64 copy of a small argument, every entry finite."""
+    values = as_array(values, name)
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise ValueError(f"{name} has a masked value at index {np.argwhere(values.mask)[0].tolist()}")
     array = np.asarray(as_float64(np.asarray(values), name), order="C")

@@ -1,8 +1,8 @@
 """Row sources: whatever the user passes, as batches that the kernels can read."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,11 +50,12 @@ class Batch(NamedTuple):
     weight: NDArray[Any] | None
     first_row: int
     columns: Columns
+    name: str = "X"  # what the caller's argument is called
 
     def require_finite(self) -> None:
         """Raise for the first NaN or infinity. Call it once a sum is not finite: it reads every row."""
         for block in self.blocks():
-            for name, values in (("X", block.X), ("y", block.y), ("sample_weight", block.weight)):
+            for name, values in ((self.name, block.X), ("y", block.y), ("sample_weight", block.weight)):
                 if values is not None and (bad := ~np.isfinite(values)).any():
                     row, *column = np.argwhere(bad)[0].tolist()
                     found = describe_nonfinite(values[(row, *column)])
@@ -68,7 +69,7 @@ class Batch(NamedTuple):
         for first in range(0, len(self.X), step):
             rows = slice(first, first + step)
             y, weight = (None if values is None else values[rows] for values in (self.y, self.weight))
-            yield Batch(self.X[rows], y, weight, self.first_row + first, self.columns)
+            yield Batch(self.X[rows], y, weight, self.first_row + first, self.columns, self.name)
 
     def explain_nonfinite_sums(self, what: str) -> NoReturn:
         """Name the value that spoiled the sums, or else say that `what` overflowed."""
@@ -82,10 +83,26 @@ class _Chunk(NamedTuple):
     weight: Table | None
 
 
+def _starts_with_matrix(values: Any) -> bool:
+    return isinstance(values, list | tuple) and bool(values) and len(getattr(values[0], "shape", ())) == 2
+
+
 def _holds_chunks(source: Any) -> bool:
-    if isinstance(source, list | tuple):
-        return bool(source) and (isinstance(source[0], Mapping) or len(getattr(source[0], "shape", ())) == 2)
-    return isinstance(source, Chunks | Iterator)
+    if isinstance(source, Chunks | Iterator):
+        return True
+    if hasattr(type(source), "__array__") or hasattr(source, "shape"):
+        return False
+    if isinstance(source, Sized) and hasattr(source, "__getitem__"):  # a sequence, of rows or of chunks
+        first = next(iter(cast(Any, source)), None)
+        return isinstance(first, Mapping) or _starts_with_matrix([first]) or _starts_with_matrix(first)
+    return isinstance(source, Iterable)
+
+
+def _resumed(taken: list[_Chunk], rest: Iterator[_Chunk]) -> Iterator[_Chunk]:
+    """Unlike itertools.chain, this lets go of the chunks that were taken early."""
+    while taken:
+        yield taken.pop(0)
+    yield from rest
 
 
 def _open_vector(
@@ -100,13 +117,13 @@ def _open_vector(
 
 
 class RowSource:
-    """The rows of an array, frame, list or iterator of chunks, or `Chunks`. Each iteration is a pass.
+    """The rows of an array, frame, chunk or iterable of chunks. Each iteration is a pass.
 
     `columns` are those the caller has seen before, if any; frames are reordered to match them. After
     construction it describes the source, and is None only if the source has no chunk at all. Unless
     `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused. An `estimator`'s name
     makes the error for a wrong width read as scikit-learn's does. `open_rows` and `open_response` let a
-    caller encode what is not numeric.
+    caller encode what is not numeric. Errors call the rows `name`.
     """
 
     def __init__(
@@ -118,6 +135,7 @@ class RowSource:
         columns: Columns | None = None,
         supervised: bool = False,
         estimator: str | None = None,
+        name: str = "X",
         open_rows: Callable[[Any, str], Table] = open_table,
         open_response: Callable[[Any, str], Table] = open_table,
     ) -> None:
@@ -125,19 +143,23 @@ class RowSource:
         self.rereadable = not isinstance(X, Iterator)
         self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
         self._supervised = supervised
-        self._estimator = estimator
+        self._estimator, self._name = estimator, name
         self._open_rows, self._open_response = open_rows, open_response
         self._single: _Chunk | None = None
         self._started: Iterator[_Chunk] | None = None
         self._chunks = X
-        if not _holds_chunks(X):
+        if not isinstance(X, Mapping) and not _holds_chunks(X):
             self._single = self._open(X, y, sample_weight)
             self.n_rows = self._single.X.shape[0]
             return
         if y is not None or sample_weight is not None:
             raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
+        if isinstance(X, Mapping):
+            self._single = self._open_chunk(X)
+            self._chunks, self.n_rows = X["X"], self._single.X.shape[0]
+            return
         chunks = map(self._open_chunk, X)
-        self._started = itertools.chain(list(itertools.islice(chunks, 1)), chunks)
+        self._started = _resumed(list(itertools.islice(chunks, 1)), chunks)
 
     @staticmethod
     def require_rereadable(X: Any) -> None:
@@ -165,8 +187,8 @@ class RowSource:
 
     def _open_chunk(self, chunk: Any) -> _Chunk:
         if not isinstance(chunk, Mapping):
-            if isinstance(chunk, tuple) and _holds_chunks(chunk):
-                raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple")
+            if _starts_with_matrix(chunk):
+                raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple or list")
             return self._open(chunk, None, None)
         if "X" not in chunk or not set(chunk) <= {"X", "y", "sample_weight"}:
             raise ValueError(f"a chunk has the keys 'X', 'y' and 'sample_weight', got {list(chunk)}")
@@ -177,15 +199,19 @@ class RowSource:
         )
 
     def _open(self, X: Any, y: Any, sample_weight: Any) -> _Chunk:
-        table = self._open_rows(X, "X")
+        name = self._name
+        table = self._open_rows(X, name)
         if len(table.shape) != 2:
             raise ValueError(
-                f"X must be two-dimensional (rows × columns), got shape {table.shape}. Reshape your data: "
-                "X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
+                f"{name} must be two-dimensional (rows × columns), got shape {table.shape}. "
+                f"Reshape your data: {name}.reshape(-1, 1) is one column, "
+                f"and {name}.reshape(1, -1) is one row."
             )
         n_rows, size = table.shape
         if size == 0:
-            raise ValueError(f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required.")
+            raise ValueError(
+                f"{name} has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+            )
         if self.columns is not None:
             if self.columns.names is not None:
                 table = table.ordered(self.columns.names)
@@ -193,8 +219,8 @@ class RowSource:
                 hint = "; the array may be transposed" if n_rows == self.columns.size else ""
                 if self._estimator:
                     expected = f"{self._estimator} is expecting {self.columns.size} features as input"
-                    raise ValueError(f"X has {size} features, but {expected}{hint}")
-                raise ValueError(f"X has {size} columns, but {self.columns.size} were expected{hint}")
+                    raise ValueError(f"{name} has {size} features, but {expected}{hint}")
+                raise ValueError(f"{name} has {size} columns, but {self.columns.size} were expected{hint}")
         if self.columns is None or self.columns.names is None:
             self.columns = Columns(size, table.names)
         return _Chunk(
@@ -227,7 +253,7 @@ class RowSource:
                 if weight is not None and weight.min() < 0:
                     row = int(np.argmax(weight < 0))
                     raise ValueError(f"sample_weight is negative at row {done + first + row}")
-                yield Batch(chunk.X.read(first, stop), y, weight, done + first, self.columns)
+                yield Batch(chunk.X.read(first, stop), y, weight, done + first, self.columns, self._name)
             done += n_rows
         if self.n_rows not in (None, done):
             raise ValueError(

@@ -1,15 +1,20 @@
 """One array, sliceable or data frame, read in place where the kernels can and in blocks otherwise."""
 
-from collections import Counter
-from collections.abc import Hashable
+import bisect
+import copy
+import itertools
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arguments import as_float64, check_real_dtype
+from ._arguments import FloatArray, as_array, as_float64, check_real_dtype, item_types
+from ._labels import Names, column_order, is_labelled_vector, plain_labels
 
 _KERNEL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_MAX_HELD_BYTES = 1 << 28
 
 
 class Columns(NamedTuple):
@@ -44,17 +49,101 @@ class Table:
         self.names: tuple[Hashable, ...] | None = None
         self.in_place = type(values) is np.ndarray and _kernels_read(values)
 
+    def _slice(self, first: int, stop: int) -> Any:
+        return self.values[first:stop]
+
     def read(self, first: int, stop: int) -> NDArray[Any]:
         """Rows first .. stop as float32 or float64. Masked values become NaN."""
-        block = self.values[first:stop]
+        block = self._slice(first, stop)
         if isinstance(block, np.ma.MaskedArray) and block.mask.any():
             return np.where(block.mask, np.nan, as_float64(block.data, self.name))
         array = np.asarray(block)
         return array if _kernels_read(array) else as_float64(array, self.name)
 
-    def ordered(self, names: tuple[Hashable, ...]) -> "Table":
+    def ordered(self, names: Names) -> "Table":
         """The same rows with columns in the order of `names`; a table without names is taken as it is."""
         return self
+
+
+class ChunkedTable(Table):
+    """A sliceable that computes or decompresses whole chunks (Dask, Zarr, HDF5), each once a pass."""
+
+    def __init__(self, values: Any, name: str) -> None:
+        super().__init__(values, name)
+        lengths = values.chunks[0]  # one length for all, or a length for each
+        self._edges: Sequence[int] = (
+            list(itertools.accumulate(lengths))
+            if isinstance(lengths, tuple)
+            else range(0, self.shape[0] + lengths, max(lengths, 1))
+        )
+        row_bytes = math.prod(self.shape[1:]) * getattr(values.dtype, "itemsize", 8)
+        self._max_held_rows = _MAX_HELD_BYTES // max(row_bytes, 1)
+        self._held: tuple[int, NDArray[Any]] | None = None  # a first row, and the rows fetched from there on
+
+    def _fetch(self, first: int, stop: int) -> NDArray[Any]:
+        """Rows first .. stop, and the rest of the chunk in which they end."""
+        edge = self._edges[bisect.bisect_left(self._edges, stop)]
+        rows = self.values[first : max(stop, min(edge, first + self._max_held_rows, self.shape[0]))]
+        fetched: NDArray[Any] = np.asanyarray(rows.compute() if hasattr(rows, "compute") else rows)
+        return fetched
+
+    def _slice(self, first: int, stop: int) -> Any:
+        head = self._held[1] if self._held and self._held[0] == first else np.empty(0)
+        self._held = None
+        if len(head) >= stop - first > 0:
+            block, rest = head[: stop - first], head[stop - first :]
+        else:
+            head = head.copy()  # lets go of the chunk before the next is fetched
+            block, rest = np.split(self._fetch(first + len(head), stop), [stop - first - len(head)])
+            if len(head):
+                block = (np.ma.concatenate if np.ma.isMaskedArray(block) else np.concatenate)([head, block])
+        if len(rest):
+            self._held = stop, rest
+        return block
+
+
+class SeriesRows(Table):
+    """A sequence of rows, of which some or all are pandas Series. Those are matched by name.
+
+    Labels 0, 1, … in order are what pandas gives to a vector without any. They count as names only
+    beside columns that have one of them as a name.
+    """
+
+    def __init__(self, rows: Sequence[Any], name: str, names: Names | None = None) -> None:
+        super().__init__(as_array(rows, name).copy(), name)
+        check_real_dtype(self.values.dtype, name)
+        self._rows = rows
+        labels = {i: plain_labels(row.index) for i, row in enumerate(rows) if is_labelled_vector(type(row))}
+        default = tuple(range(self.shape[1]))
+        self.names = names or next((found for found in labels.values() if found != default), None)
+        if self.names is None:
+            return
+        if default in labels.values() and not set(default).isdisjoint(self.names):
+            self.names = names or next(iter(labels.values()))
+        elif default in labels.values():
+            labels = {i: found for i, found in labels.items() if found != default}
+        for i, found in labels.items():
+            if found != self.names:
+                self.values[i] = self.values[i, column_order(found, self.names, name)]
+
+    def ordered(self, names: Names) -> Table:
+        return self if names == self.names else SeriesRows(self._rows, self.name, names)
+
+
+def _native_kind(column: Any) -> str:
+    """NumPy's letter for a pandas column's dtype. Narwhals knows no sparse, swapped or long double one."""
+    return str(getattr(getattr(column.to_native(), "dtype", None), "kind", "O"))
+
+
+def _column_values(column: Any) -> Any:
+    """A column as an array of numbers, with NaN for what is missing."""
+    import narwhals.stable.v2 as nw
+
+    if column.dtype == nw.Unknown and _native_kind(column) != "O":
+        return as_float64(np.asarray(column.to_native()), "a column")
+    if column.dtype not in (nw.Int128, nw.UInt128) and (values := column.to_numpy()).dtype.kind != "O":
+        return values
+    return column.cast(nw.Float64).to_numpy()
 
 
 class FrameTable(Table):
@@ -64,17 +153,20 @@ class FrameTable(Table):
         import narwhals.stable.v2 as nw
 
         super().__init__(frame, name)
-        self.names = tuple(
-            label.item() if isinstance(label, np.generic) else label for label in frame.columns
-        )
-        schema = frame.schema
-        for label, dtype in schema.items():
-            if not (dtype.is_numeric() or dtype == nw.Boolean) and self.shape[0]:
-                native = frame.get_column(label).to_native()
-                if getattr(getattr(native, "dtype", None), "kind", "") == "c":
-                    raise ValueError(f"Complex data not supported: column {label!r} of {name} is complex")
+        self.names = plain_labels(frame.columns)
+        self._order: list[int] | None = None  # of the frame's columns, if not their own
+        all_floats = True
+        for label, dtype in frame.schema.items():
+            if dtype.is_numeric() or dtype == nw.Boolean or not self.shape[0]:
+                all_floats &= dtype.is_float()
+                continue
+            column = frame.get_column(label)
+            if (kind := _native_kind(column)) == "c":
+                raise ValueError(f"Complex data not supported: column {label!r} of {name} is complex")
+            if kind not in "fiub":
                 raise ValueError(f"column {label!r} of {name} must hold real numbers, but has type {dtype}")
-        self._view = self._whole_view() if all(dtype.is_float() for dtype in schema.values()) else None
+            all_floats &= column.to_native().dtype in _KERNEL_DTYPES
+        self._view = self._whole_view() if all_floats else None
         self.in_place = self._view is not None
 
     def _whole_view(self) -> NDArray[Any] | None:
@@ -99,16 +191,14 @@ class FrameTable(Table):
         return whole if _kernels_read(whole) else None
 
     def read(self, first: int, stop: int) -> NDArray[Any]:
-        import narwhals.stable.v2 as nw
-
         if self._view is not None:
-            return self._view[first:stop]
-        rows = self.values[first:stop]
-        block = np.empty(rows.shape, order="F")
-        for index, column in enumerate(rows.iter_columns()):
-            values = column.to_numpy()
-            block[:, index] = column.cast(nw.Float64).to_numpy() if values.dtype.kind == "O" else values
-        return block
+            block = self._view[first:stop]
+        else:
+            rows = self.values[first:stop]
+            block = np.empty(rows.shape, order="F")
+            for index, column in enumerate(rows.iter_columns()):
+                block[:, index] = _column_values(column)
+        return block if self._order is None else block[:, self._order]
 
     def like(self, original: Any, rows: NDArray[Any]) -> Any:
         """`rows`, in this table's column order, as a frame with the type, order and index of `original`."""
@@ -120,23 +210,18 @@ class FrameTable(Table):
         frame = nw.from_numpy(rows, schema=list(map(str, names)), backend=self.values.implementation)
         return frame.select(nw.from_native(original).columns).to_native()
 
-    def ordered(self, names: tuple[Hashable, ...]) -> Table:
+    def ordered(self, names: Names) -> Table:
         if names == self.names:
             return self
-        expected, present = Counter(names), Counter(self.names)
-        if expected != present:
-            raise ValueError(
-                f"the columns of {self.name} differ from those seen before: "
-                f"missing {list(expected - present)}, unexpected {list(present - expected)}"
-            )
-        return FrameTable(self.values[:, [(self.names or ()).index(name) for name in names]], self.name)
+        table = copy.copy(self)
+        table._order = column_order(plain_labels(self.values.columns), names, self.name)
+        table.names, table.in_place = names, False
+        return table
 
 
 def open_table(values: Any, name: str) -> Table:
     """Check the kind and dtype of `values` without reading its rows."""
     if not isinstance(values, np.ndarray | list | tuple):
-        if hasattr(values, "nnz"):
-            raise TypeError(f"{name} is sparse, which is not supported; pass dense chunks")
         import narwhals.stable.v2 as nw
 
         wrapped = nw.from_native(values, allow_series=True, pass_through=True)
@@ -148,13 +233,36 @@ def open_table(values: Any, name: str) -> Table:
             table = FrameTable(wrapped.alias(name).to_frame(), name)
             table.shape = table.shape[:1]
             return table
+        if hasattr(values, "nnz"):
+            raise TypeError(f"{name} is sparse, which is not supported; pass dense chunks")
 
     sliceable = all(hasattr(values, attribute) for attribute in ("shape", "dtype", "__getitem__"))
-    if not sliceable or (isinstance(values, np.ndarray) and not isinstance(values, np.ma.MaskedArray)):
-        try:
-            values = np.asarray(values)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if any(map(is_labelled_vector, item_types(values))):
+        return SeriesRows(values, name)
+    if not sliceable or isinstance(values, np.ndarray):
+        values = as_array(values, name)
     if isinstance(values.dtype, np.dtype):
         check_real_dtype(values.dtype, name)
-    return Table(values, name)
+    if any(length is None or math.isnan(length) for length in values.shape):
+        raise ValueError(
+            f"{name} has the unknown shape {values.shape}; for a Dask array, call compute_chunk_sizes() first"
+        )
+    chunks = getattr(values, "chunks", None)
+    return ChunkedTable(values, name) if isinstance(chunks, tuple) and chunks else Table(values, name)
+
+
+def _open_vectors(values: Any, name: str) -> Table:
+    return open_table([values] if is_labelled_vector(type(values)) else values, name)
+
+
+def has_labels(values: Any, name: str) -> bool:
+    """Whether a vector, or a stack of vectors, names its entries."""
+    return isinstance(_open_vectors(values, name), FrameTable | SeriesRows)
+
+
+def matched_by_name(values: Any, name: str, columns: Columns | None) -> FloatArray:
+    """A small labelled vector, or a stack of them, as an array in the order of `columns`."""
+    table = _open_vectors(values, name)
+    if columns and columns.names:
+        table = table.ordered(columns.names)
+    return np.array(table.read(0, table.shape[0]), dtype=np.float64, order="C").reshape(np.shape(values))

@@ -14,13 +14,11 @@ _State = tuple[Columns, Ledger]
 
 
 def _as_one_row(f: Any, dim: int) -> Any:
-    """A pandas Series with labels becomes a frame, so that it is matched by name."""
+    """A pandas Series stays one, so that it is matched by name."""
     if np.ndim(f) == 2:
         raise ValueError(f"f must have shape ({dim},), got {np.shape(f)}; run plays many rounds")
     vector = finite_vector(f, "f", dim)
-    if hasattr(f, "iloc") and list(f.index) != list(range(dim)):
-        return f.astype(float).to_frame().T
-    return vector[None]
+    return [f] if hasattr(f, "iloc") else vector[None]
 
 
 @public("instfast.online")
@@ -68,7 +66,7 @@ class FTL(Stateful[_State]):
                 if (after := ledger.played_round(f, isa_code())) is not None:
                     self._state = columns, after
                     return self
-        self.run(_as_one_row(f, self._set.dim))
+        self._run(_as_one_row(f, self._set.dim), "f", (), None)
         return self
 
     def run(self, F: Any, *, record: str | Iterable[str] = (), n_threads: int | None = None) -> RunResult:
@@ -86,12 +84,14 @@ class FTL(Stateful[_State]):
         -------
         RunResult
         """
-        names = recorded_names(record)
+        return self._run(F, "F", recorded_names(record), n_threads)
+
+    def _run(self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None) -> RunResult:
         threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
         results = []
 
         def step(state: _State) -> _State:
-            after, result = self._played(state, F, names, threads)
+            after, result = self._played(state, F, name, record, threads)
             results.append(result)
             return after
 
@@ -99,9 +99,11 @@ class FTL(Stateful[_State]):
         return results[0]
 
     @staticmethod
-    def _played(state: _State, F: Any, record: tuple[str, ...], threads: int) -> tuple[_State, RunResult]:
+    def _played(
+        state: _State, F: Any, name: str, record: tuple[str, ...], threads: int
+    ) -> tuple[_State, RunResult]:
         columns, ledger = state
-        source = RowSource(F, columns=columns)
+        source = RowSource(F, columns=columns, name=name)
         weights = Path(source.n_rows, columns.size) if "weights" in record else None
         regrets = Path(source.n_rows) if "regret_path" in record else None
         for batch in source:

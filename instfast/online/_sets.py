@@ -30,7 +30,7 @@ def finite_vector(values: Any, name: str, dim: int) -> FloatArray:
 
 def _is_one_vector(values: Any) -> bool:
     if isinstance(values, list | tuple):
-        return bool(values) and np.isscalar(values[0])
+        return bool(values) and (np.isscalar(values[0]) or values[0] is np.ma.masked)
     return len(getattr(values, "shape", ())) == 1
 
 
@@ -105,7 +105,7 @@ class ConvexSet(Versioned):
         threads = resolve_threads(n_threads)
         single = _is_one_vector(points)
         rows = finite_vector(points, name, self.dim)[None] if single else points
-        source = RowSource(rows, columns=Columns(self.dim))
+        source = RowSource(rows, columns=Columns(self.dim), name=name)
         results = Path(source.n_rows, 1 if operation == sets.SUPPORT else self.dim)
         for batch in source:
             if not sets.map_rows(self._description, operation, batch.X, results.room(batch), threads):

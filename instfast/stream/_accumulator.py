@@ -33,7 +33,7 @@ class Accumulator(Stateful[Seen[Sums] | None]):
 
     def __init__(self, n_threads: int | None) -> None:
         resolve_threads(n_threads)
-        self._n_threads = n_threads
+        self._n_threads = None if n_threads is None else int(n_threads)
         self._state = None
 
     @abstractmethod
@@ -70,6 +70,10 @@ class Accumulator(Stateful[Seen[Sums] | None]):
             raise ValueError(f"this {type(self).__name__} has seen no rows yet; call update first")
         return state
 
+    def _seen_in_range(self, *, power: int = 2) -> Seen[Sums]:
+        """The state, unless underflow has spoilt its moments of that order."""
+        return self._seen()
+
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has seen, in place, and return self. `other` does not change."""
         self._check_mergeable(other)
@@ -85,13 +89,13 @@ class Accumulator(Stateful[Seen[Sums] | None]):
     @property
     def mean(self) -> FloatArray:
         """The mean of each column, shape (d,)."""
-        columns, sums = self._seen()
+        columns, sums = self._seen_in_range(power=1)
         return sums.mean[: columns.size]
 
     @property
     def covariance(self) -> FloatArray:
         """The covariance, shape (d, d). Its divisor is the number of rows, or their total weight."""
-        columns, sums = self._seen()
+        columns, sums = self._seen_in_range()
         return sums.covariance[: columns.size, : columns.size]
 
     def _save(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Weight, mean and centred co-moments: the state of a Gramian."""
 
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -10,6 +10,18 @@ from ._plans import gram_plan
 from ._shift import Trial, judge, sum_near_mean
 
 MAX_COLUMNS = 8192
+
+
+def _explain_overflow(weight: float, batch: Batch | None = None) -> NoReturn:
+    """Name a value that is not finite, or else blame the total `weight` or the values."""
+    if batch is not None:
+        batch.require_finite()
+    if not weight < 1e100:
+        raise ValueError(
+            "sample_weight is too large: the weighted sums overflow float64. "
+            "Divide the weights by the largest; their scale does not matter."
+        )
+    raise ValueError("the values are too large: their squares overflow float64. Rescale the data.")
 
 
 class CoMoments(NamedTuple):
@@ -56,7 +68,7 @@ class CoMoments(NamedTuple):
             offset -= origin - heavy.origin
         result = CoMoments(self.n_samples + other.n_samples, weight, origin, offset, centred)
         if not result.is_finite():
-            raise ValueError("the values are too large: their squares overflow float64. Rescale the data.")
+            _explain_overflow(weight)
         return result
 
 
@@ -75,7 +87,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
             plan.run(variables + weights, shifts, None, isa_code(), n_threads), size + 1
         )
         if not np.isfinite(sums.trace()):
-            batch.explain_nonfinite_sums("squares")
+            _explain_overflow(sums[0, 0], batch)
         return judge(sums, sums[0, 0], sums[0, 1:], sums.diagonal()[1:])
 
     with np.errstate(all="ignore"):
@@ -90,7 +102,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     n_samples = len(batch.X) if batch.weight is None else int(np.count_nonzero(batch.weight))
     result = CoMoments(n_samples, weight, origin, offset, centred)
     if not result.is_finite():
-        batch.explain_nonfinite_sums("squares")
+        _explain_overflow(weight, batch)
     return result
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import FloatArray, RowSource, public, resolve_threads
+from .._core import FloatArray, RowSource, has_labels, public, resolve_threads
 from ._accumulator import Accumulator
 from ._directional import (
     DirectionalMoments,
@@ -15,6 +15,7 @@ from ._directional import (
     require_matching,
 )
 from ._tensor import TensorMoments, batch_tensor, finite_fourth_powers
+from ._underflow import column_spreads, require_fourth_powers_in_range
 
 
 @public("instfast.stream")
@@ -28,13 +29,19 @@ class Cumulants(Accumulator[Any]):
     ----------
     directions : array of shape (d,) or (k, d), optional
         Keep only the contractions along these, in O(k d²) memory. None keeps the distinct entries
-        of the whole tensor, which answer any later contraction, for up to 128 columns.
+        of the whole tensor, which answer any later contraction, for up to 128 columns. They are
+        taken by position, so a data frame or pandas Series is refused.
     n_threads : int, optional
         The default for `update`. None takes OpenMP's limit. The result does not depend on it.
     """
 
     def __init__(self, directions: Any = None, *, n_threads: int | None = None) -> None:
         super().__init__(n_threads)
+        if directions is not None and has_labels(directions, "directions"):
+            raise ValueError(
+                "directions has labels, but there are no columns yet to match them to; "
+                "pass an array in the order of the columns"
+            )
         self._directions = None if directions is None else check_directions(directions)
 
     def update(self, X: Any, *, n_threads: int | None = None) -> Self:
@@ -80,12 +87,15 @@ class Cumulants(Accumulator[Any]):
         array of shape (d, d) or (k, d, d)
         """
         columns, sums = self._seen()
-        wanted = self._directions if directions is None else check_directions(directions)
+        wanted = self._directions if directions is None else check_directions(directions, columns)
         if wanted is None:
             raise ValueError("contract needs directions, since these Cumulants keep the whole tensor")
         require_matching(wanted, columns.size)
         rows = np.atleast_2d(wanted)
+        spreads = column_spreads(sums.origin, sums.offset, sums.covariance)
+        require_fourth_powers_in_range(spreads, columns, rows)
         if isinstance(sums, TensorMoments):
+            require_fourth_powers_in_range(spreads, columns)
             with np.errstate(all="ignore"):
                 result = finite_fourth_powers(sums.cumulants().contract(rows))
         else:
@@ -103,8 +113,10 @@ class Cumulants(Accumulator[Any]):
         """The whole tensor Q, shape (d, d, d, d)."""
         if self._directions is not None:
             raise ValueError("these Cumulants keep only some directions; Cumulants() keeps the whole tensor")
-        sums: TensorMoments = self._seen().sums
-        return sums.cumulants().dense()
+        columns, sums = self._seen()
+        require_fourth_powers_in_range(column_spreads(sums.origin, sums.offset, sums.covariance), columns)
+        result: FloatArray = sums.cumulants().dense()
+        return result
 
     def _save(self) -> dict[str, Any]:
         return {**super()._save(), "directions": self._directions}
@@ -126,15 +138,17 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None) -> FloatA
         An array or frame is read twice, which takes less than half the arithmetic. Chunks are read
         once, and so is anything given to `Cumulants(directions)`.
     directions : array of shape (d,) or (k, d)
+        A data frame or pandas Series is matched by name to the columns of a frame.
     n_threads : int, optional
 
     Returns
     -------
     array of shape (d, d) or (k, d, d)
     """
-    wanted = check_directions(directions)
+    check_directions(directions)  # before an iterator loses a chunk
     threads = resolve_threads(n_threads)
     source = RowSource(X)
+    wanted = check_directions(directions, source.columns)
     if source.columns is not None:
         require_matching(wanted, source.columns.size)
     if source.n_rows:

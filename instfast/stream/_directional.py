@@ -5,17 +5,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, RowSource, finite_array, isa_code, require_size
+from .._core import (
+    Batch,
+    Columns,
+    FloatArray,
+    RowSource,
+    finite_array,
+    has_labels,
+    isa_code,
+    matched_by_name,
+    require_size,
+)
 from .._native import products, symmetric
 from ._plans import bilinear_plan, cross_plan, directional_plan, power_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._tensor import finite_fourth_powers
+from ._underflow import SMALLEST_FACTOR, require_fourth_powers_in_range
 
 _MAX_VALUES = 1 << 27
 
 
-def check_directions(directions: Any) -> FloatArray:
-    """Finite directions of shape (d,) or (k, d), few enough for their contractions to fit."""
+def check_directions(directions: Any, columns: Columns | None = None) -> FloatArray:
+    """Finite directions of shape (d,) or (k, d), few enough for their contractions to fit.
+
+    Labelled ones are put in the order of `columns`.
+    """
+    if has_labels(directions, "directions"):
+        directions = matched_by_name(directions, "directions", columns)
     array = finite_array(directions, "directions")
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(f"directions must have shape (d,) or (k, d), got {array.shape}")
@@ -130,6 +146,14 @@ def _variances(source: RowSource, directions: FloatArray, n_threads: int) -> tup
     return sum_near_mean(products.guess_mean(next(iter(source)).X), sum_about)
 
 
+def _half_ranges(source: RowSource) -> FloatArray:
+    low, high = np.array(np.inf), np.array(-np.inf)
+    for batch in source:
+        low, high = np.minimum(low, batch.X.min(axis=0)), np.maximum(high, batch.X.max(axis=0))
+    half: FloatArray = high / 2 - low / 2
+    return half
+
+
 def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads: int) -> FloatArray:
     """H(η) = E[(u − σ)(u + σ) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
 
@@ -148,6 +172,12 @@ def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads:
         # Column j spreads by at least |Cη|_j / σ. Mostly the rest is nothing beside that.
         spread = np.max(np.abs(cross) / np.where(sigma > 0, sigma, np.inf)[:, None], axis=0)
         needs_rest = bool(np.any(np.abs(rest) > 1e-13 * spread))
+        # Exact sizes cost a pass, so they are found only if those lower bounds are close to underflow.
+        means = np.maximum(np.abs(shift), np.abs(offset))
+        least = spread.min(initial=np.inf, where=(spread > 0) | ((means > 0) & (means < 1e-50)))
+        if not min(least, sigma.min(), least * sigma.min()) >= SMALLEST_FACTOR:
+            assert source.columns is not None
+            require_fourth_powers_in_range(_half_ranges(source), source.columns, directions)
         fourth = symmetric.square(
             _sum_over(source, bilinear_plan(d, k, needs_rest), origin, projection, n_threads), d + needs_rest
         )

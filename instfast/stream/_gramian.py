@@ -8,6 +8,7 @@ from .._core import FloatArray, RowSource, public
 from ._accumulator import Accumulator, Seen
 from ._comoments import CoMoments, batch_comoments
 from ._spectrum import Equilibrated, equilibrate, positive_eigenvalues
+from ._underflow import require_comoments_in_range
 
 
 @public("instfast.stream")
@@ -54,9 +55,14 @@ class Gramian(Accumulator[CoMoments]):
             raise ValueError("some rows have a response y and others have none; give y with all or with none")
         return super()._joined(first, second)
 
-    def _features(self) -> CoMoments:
+    def _seen_in_range(self, *, power: int = 2) -> Seen[CoMoments]:
         columns, sums = self._seen()
-        return sums.leading(columns.size)
+        features = sums.leading(columns.size)
+        require_comoments_in_range(features, columns, power=power)
+        return Seen(columns, features)
+
+    def _features(self) -> CoMoments:
+        return self._seen_in_range().sums
 
     def _equilibrated(self) -> Equilibrated:
         features = self._features()
@@ -108,6 +114,7 @@ class Gramian(Accumulator[CoMoments]):
         seen = self._seen()
         if not _has_response(seen):
             raise ValueError("solve needs a response: pass y to update")
+        require_comoments_in_range(seen.sums, seen.columns)
         mean, covariance = seen.sums.mean, seen.sums.covariance
         system = equilibrate(mean[:-1], covariance[:-1, :-1], centred=fit_intercept)
         if not fit_intercept:

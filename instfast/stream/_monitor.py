@@ -13,6 +13,7 @@ from ._accumulator import Seen
 from ._comoments import CoMoments
 from ._gramian import Gramian, _has_response
 from ._spectrum import VALUE_NOISE, rank_threshold
+from ._underflow import require_comoments_in_range
 
 
 @public("instfast.stream")
@@ -125,6 +126,9 @@ def monitor(
             parts.append(out)
     if whole is None:
         whole = _Spectra(*map(np.concatenate, zip(*parts, strict=True)))
+
+    if seen and len(whole.rank):
+        require_comoments_in_range(seen.sums, seen.columns)
 
     after = Gramian(n_threads=state._n_threads)
     after._state = seen

@@ -1,10 +1,13 @@
+import os
+import shutil
+
 import pytest
 from threadpoolctl import threadpool_limits
 
 import instfast
 from instfast._core import resolve_threads
 from instfast._core._machine import cpu_quota
-from tests.support import run_python
+from tests.support import ROOT, run_python
 
 PRINT_INFO = "import instfast; print(instfast.build_info()[{!r}])"
 
@@ -82,3 +85,20 @@ except KeyboardInterrupt:
 """
     )
     assert result.stdout == "8\n"
+
+
+@pytest.mark.skipif(os.environ.get("CI", "").lower() in ("", "0", "false"), reason="threads are optional")
+def test_the_build_in_ci_has_threads():
+    assert instfast.build_info()["openmp"]
+
+
+def test_an_unbuilt_clone_says_what_to_do(tmp_path):
+    shutil.copytree(ROOT / "instfast", tmp_path / "instfast", ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+    # Only the standard finders: an editable install would supply its own extensions.
+    code = f"""
+import sys
+sys.meta_path = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+sys.path.insert(0, {str(tmp_path)!r})
+import instfast
+"""
+    assert "Run `make build`" in run_python(code).stderr

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -5,6 +7,7 @@ import pytest
 import scipy.sparse
 
 from instfast._core import Chunks, RowSource
+from tests.stateful.suite import ChunkedSliceable, Sliceable, explicit_order
 
 X = np.arange(24.0).reshape(8, 3)
 
@@ -13,7 +16,9 @@ def rows_of(source):
     return np.concatenate([batch.X for batch in source])
 
 
-@pytest.mark.parametrize("array", [X, X.astype(np.float32), np.asfortranarray(X), X[::-2, ::2]])
+@pytest.mark.parametrize(
+    "array", [X, X.astype(np.float32), np.asfortranarray(X), X[::-2, ::2], explicit_order(X)]
+)
 def test_float_arrays_are_read_in_place(array):
     (batch,) = RowSource(array)
     assert np.shares_memory(batch.X, array)
@@ -62,6 +67,10 @@ def test_a_factory_that_does_not_start_again_is_caught():
         ([{"X": X, "weights": 1}], ValueError, "keys"),
         ([{"X": X, "sample_weight": np.ones(8)}], ValueError, "does not support"),
         (iter([(X, X[:, 0])]), ValueError, "not a tuple"),
+        ([(X, X[:, 0])], ValueError, "is a dict"),
+        ({"a": X}, ValueError, "keys"),
+        ([pd.Series({"a": 1}), pd.Series({"b": 1})], ValueError, r"missing \['a'\]"),
+        (np.array([[1, {}]], dtype=object), TypeError, "dict"),
         (X.astype("datetime64[s]"), ValueError, "real numbers"),
         (pd.DataFrame(X + 1j), ValueError, "Complex"),
         (scipy.sparse.csr_array(X), TypeError, "sparse"),
@@ -78,3 +87,37 @@ def test_chunks_carry_their_own_response():
         RowSource([X, X], np.ones(16), supervised=True)
     with pytest.raises(TypeError, match="needs a function"):
         Chunks([X])
+
+
+def test_an_unknown_length_is_explained():
+    lazy = Sliceable(X)
+    lazy.shape = (np.nan, 3)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        RowSource(lazy)
+
+
+@pytest.mark.parametrize("regular", [False, True])
+@pytest.mark.parametrize("n_chunks", [1, 2, 50])
+def test_a_chunked_sliceable_is_cut_only_between_its_chunks(regular, n_chunks):
+    rows = np.arange(2_400_000.0).reshape(-1, 4)
+    lazy, length = ChunkedSliceable(rows, n_chunks), len(rows) // n_chunks
+    if regular:
+        lazy.chunks = (length, 4)
+    source = RowSource(lazy)
+    for _ in range(2):
+        lazy.slices.clear()
+        np.testing.assert_array_equal(rows_of(source), rows)
+        assert not (np.array(lazy.slices) % length).any()
+        assert np.diff(lazy.slices).sum() == len(rows)
+
+
+def test_the_first_chunk_is_let_go():
+    seen = []
+
+    def chunks():
+        for _ in range(4):
+            chunk = X.copy()
+            seen.append(weakref.ref(chunk))
+            yield chunk
+
+    assert [seen[0]() is None for _ in RowSource(chunks())][2:] == [True, True]

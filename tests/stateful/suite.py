@@ -4,7 +4,9 @@ A class joins by subclassing `StatefulSuite` (or `MergeableSuite`) as `Test…` 
 by saving one pickle per format version in tests/stateful/saved/, with `python -m tests.stateful.save`.
 """
 
+import collections
 import copy
+import ctypes
 import itertools
 import pickle
 import pickletools
@@ -38,6 +40,41 @@ class Sliceable:
         return self.array[rows].copy()
 
 
+class ChunkedSliceable(Sliceable):
+    """With chunk lengths as Dask gives them. It notes the slices that were asked for."""
+
+    def __init__(self, array, n_chunks=3):
+        super().__init__(array)
+        self.chunks = (tuple(map(len, np.array_split(array, n_chunks))), array.shape[1:])
+        self.slices = []
+
+    def __getitem__(self, rows):
+        self.slices.append((rows.start, rows.stop))
+        return super().__getitem__(rows)
+
+
+class Reiterable:
+    def __init__(self, X):
+        self.chunks = np.array_split(X, 3)
+
+    def __iter__(self):
+        return iter(self.chunks)
+
+
+def explicit_order(X):
+    """Native byte order spelt out, as scipy.io.loadmat and Zarr do: the buffer's format is "<d"."""
+    return X.view(X.dtype.newbyteorder("<" if np.little_endian else ">"))
+
+
+def reordered_frames(X):
+    frame = pd.DataFrame(X, columns=NAMES)
+    return [frame[:300], frame[300:][["c", "a", "d", "b"]].copy()]
+
+
+def reordered_series(X):
+    return [pd.Series(row, NAMES).iloc[:: -1 if i % 2 else 1] for i, row in enumerate(X)]
+
+
 def unaligned(X):
     result = np.zeros(X.nbytes + 1, dtype=np.uint8)[1:].view(X.dtype).reshape(X.shape)
     result[:] = X
@@ -59,6 +96,10 @@ FORMS = {
     "read-only": read_only,
     "unaligned": unaligned,
     "big-endian": lambda X: X.astype(">f8"),
+    "explicit byte order": explicit_order,
+    "explicit byte order, float32": lambda X: explicit_order(X.astype(np.float32)),
+    "explicit byte order, unaligned": lambda X: explicit_order(unaligned(X)),
+    "ctypes": lambda X: (ctypes.c_double * D * len(X)).from_buffer_copy(X),
     "float32": lambda X: X.astype(np.float32),
     "float16": lambda X: X.astype(np.float16),
     "long double": lambda X: X.astype(np.longdouble),
@@ -67,7 +108,21 @@ FORMS = {
     "objects": lambda X: X.astype(object),
     "lists": lambda X: X.tolist(),
     "nothing masked": lambda X: np.ma.masked_array(X, mask=False),
+    "masked rows": lambda X: list(np.ma.masked_array(X, mask=False)),
+    "deque of rows": collections.deque,
     "sliceable": Sliceable,
+    "chunked sliceable": ChunkedSliceable,
+    "pandas reordered": reordered_frames,
+    "pandas rows reordered": reordered_series,
+    "pandas explicit byte order": lambda X: pd.DataFrame(explicit_order(X), columns=NAMES, copy=False),
+    "pandas rare dtypes": lambda X: pd.DataFrame(X, columns=NAMES).astype(
+        {"a": ">f8", "b": np.longdouble, "c": pd.SparseDtype(float, 0), "d": np.float16}
+    ),
+    "polars Int128": lambda X: pl.DataFrame(X, schema=NAMES, orient="row").cast({"b": pl.Int128}),
+    "deque of chunks": lambda X: collections.deque(np.array_split(X, 3)),
+    "dict values": lambda X: dict(enumerate(np.array_split(X, 3))).values(),
+    "re-iterable": Reiterable,
+    "one chunk": lambda X: {"X": X},
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
     "pandas mixed": lambda X: pd.DataFrame(X, columns=NAMES).astype({"a": "int32", "c": "Int64"}),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES, orient="row"),
@@ -154,7 +209,17 @@ class StatefulSuite:
         return False
 
     @pytest.mark.parametrize(
-        "form", ["fortran", "strided rows", "float32", "int16", "pandas", "polars mixed"]
+        "form",
+        [
+            "fortran",
+            "strided rows",
+            "float32",
+            "int16",
+            "pandas",
+            "polars mixed",
+            "explicit byte order",
+            "pandas reordered",
+        ],
     )
     def test_nothing_the_size_of_the_input_is_allocated(self, form):
         X = np.tile(np.round(16 * self.rows(10_000)), (200, 1))
@@ -213,7 +278,9 @@ class StatefulSuite:
         X = np.ma.masked_array(self.rows(50))
         X[17, 1] = np.ma.masked
         self.assert_refused(X, ValueError, "masked.* row 17, column 1")
+        self.assert_refused(list(X), ValueError, "masked.* row 17, column 1")
         frame = pd.DataFrame(X.filled(np.nan), columns=NAMES).astype("Float64")
+        self.assert_refused(frame.to_numpy(dtype=object), ValueError, "missing.* row 17, column 1")
         self.assert_refused(frame, ValueError, "missing.* row 17, column 'b'")
         frame = FORMS["polars"](X.filled(np.nan)).fill_nan(None)
         self.assert_refused(frame, ValueError, "missing.* row 17, column 'b'")
