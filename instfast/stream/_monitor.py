@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Batch, FloatArray, RowSource, check_count, isa_code, public, resolve_threads
+from .._core import Batch, FloatArray, RowSource, check_count, isa_code, public, resolve_threads, warn
 from .._native.monitor import MAX_COLUMNS, scan
 from ._accumulator import Seen
 from ._comoments import CoMoments
 from ._gramian import Gramian, _has_response
-from ._spectrum import VALUE_NOISE, rank_threshold
+from ._spectrum import VALUE_NOISE, hidden_constant, rank_threshold
 from ._underflow import require_comoments_in_range
 
 
@@ -80,7 +80,7 @@ def monitor(
     """The rank and the extreme eigenvalues of the running Gramian XᵀX / n.
 
     At each checkpoint they are the `rank`, `min_eigenvalue` and `eigenvalues[-1]` of a `Gramian` of the
-    rows so far. docs/monitor.md gives the method and its accuracy.
+    rows so far. docs/monitor.md gives the method, its accuracy and the exceptions.
 
     Parameters
     ----------
@@ -129,6 +129,12 @@ def monitor(
 
     if seen and len(whole.rank):
         require_comoments_in_range(seen.sums, seen.columns)
+        if hidden_constant(seen.sums.mean, seen.sums.covariance, beyond=1e4) is not None:
+            warn(
+                "some columns add up to a constant, and another has a mean over 10,000 times its spread, so "
+                "monitor's rank and min_eigenvalue may be wrong. Subtract that mean or use a Gramian.",
+                RuntimeWarning,
+            )
 
     after = Gramian(n_threads=state._n_threads)
     after._state = seen

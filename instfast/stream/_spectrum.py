@@ -37,11 +37,42 @@ def _graded_basis(vectors: FloatArray) -> FloatArray:
     return basis
 
 
+def _echelon(null: FloatArray) -> FloatArray:
+    """The same span, with each column 1 in a row of its own where the others are 0."""
+    from scipy.linalg import qr
+
+    leading = qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]
+    result: FloatArray = null @ np.linalg.inv(null[leading])
+    return result
+
+
+def hidden_constant(mean: FloatArray, covariance: FloatArray, *, beyond: float = 32.0) -> FloatArray | None:
+    """Weights that combine several columns into a constant other than zero, as one-hot columns add to 1.
+
+    None if there are none, or no need: no mean is `beyond` that many spreads, or one column is constant.
+    """
+    scale, threshold = column_scales(mean, covariance), rank_threshold(len(mean))
+    shift, correlation = mean / scale, covariance / scale / scale[:, None]
+    if np.abs(shift).max() <= beyond or mean[correlation.diagonal() <= threshold].any():
+        return None
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] > threshold:
+        return None
+    null = _echelon(vectors[:, values <= threshold])
+    null[np.abs(null) < np.sqrt(threshold)] = 0  # a large mean would magnify this noise into a constant
+    # Variation within the threshold leaves the weights uncertain by its root, and so the constant too.
+    clarity = np.abs(shift @ null) / ((1 + np.abs(shift)) @ np.abs(null))
+    best = int(np.argmax(clarity))
+    return null[:, best] / scale if clarity[best] > np.sqrt(threshold) else None
+
+
 class Equilibrated(NamedTuple):
     """The eigensystem of Bᵀ G B, for a basis B that gives it entries of order one.
 
     B = (I − e_pivot ratioᵀ) / scale: multiples of the column with the largest mean, in standard
     deviations, are subtracted from the others to cancel their means, and then each column is scaled.
+    Where columns combine into a constant, that takes the pivot's place first: B gains the left factor
+    I + partners e_pivotᵀ.
     """
 
     pivot: int
@@ -50,6 +81,7 @@ class Equilibrated(NamedTuple):
     mean: FloatArray  # what is left of m after the subtraction
     values: FloatArray  # ascending
     vectors: FloatArray
+    partners: FloatArray  # x_pivot + partnersᵀ x is constant; all zero if the pivot stands alone
 
     @property
     def rank(self) -> int:
@@ -58,6 +90,7 @@ class Equilibrated(NamedTuple):
     def basis_times(self, vectors: FloatArray) -> FloatArray:
         result: FloatArray = vectors / self.scale[:, None]
         result[self.pivot] -= self.ratio @ result
+        result += np.outer(self.partners, result[self.pivot])
         return result
 
     def dependences(self) -> tuple[NDArray[np.intp], FloatArray]:
@@ -67,15 +100,15 @@ class Equilibrated(NamedTuple):
         Rounding noise on a column outside a dependence would be magnified by a tiny unit. In echelon
         form each null vector is one dependence, and that noise can be seen and set to zero.
         """
-        from scipy.linalg import qr
-
-        null = self.vectors[:, : len(self.values) - self.rank]
-        leading = qr(null.T, mode="r", pivoting=True)[1][: null.shape[1]]
-        null = null @ np.linalg.inv(null[leading])
+        null = _echelon(self.vectors[:, : len(self.values) - self.rank])
         null[np.abs(null) < np.sqrt(EPS)] = 0
         cancelled = np.abs(self.ratio / self.scale) @ np.abs(null)
-        null = self.basis_times(null)
+        null /= self.scale[:, None]
+        null[self.pivot] -= self.ratio @ null
         null[self.pivot, np.abs(null[self.pivot]) < rank_threshold(len(null)) * cancelled] = 0
+        shared = np.outer(self.partners, null[self.pivot])
+        null += shared
+        null[np.abs(null) < rank_threshold(len(null)) * np.abs(shared)] = 0
 
         involved = np.flatnonzero(null.any(axis=1))
         return involved, _graded_basis(null[involved])
@@ -87,7 +120,8 @@ class Equilibrated(NamedTuple):
         # Rounding leaves a trace of the pivot, which may be huge, in every row. Rotate it into the first.
         root[:] = np.linalg.qr(root[:, [self.pivot]], mode="complete")[0].T @ root
         root[1:, self.pivot] = 0
-        root[0] += root[0, self.pivot] * self.ratio  # now rootᵀ root = G
+        root[0] += root[0, self.pivot] * self.ratio
+        root[:, self.pivot] -= root @ self.partners  # now rootᵀ root = G
         if n_null == 0:
             return root
         involved, rotation = self.dependences()
@@ -106,6 +140,8 @@ class Equilibrated(NamedTuple):
 
     def solve(self, cross: FloatArray, response_mean: float) -> FloatArray:
         """The minimum-norm θ with G θ = cross + m · response_mean."""
+        if self.partners.any():  # a constant varies with nothing
+            cross = np.where(np.arange(len(cross)) == self.pivot, 0, cross)
         right = cross - self.ratio * cross[self.pivot] + self.mean * response_mean
         n_null = len(self.values) - self.rank
         kept = self.vectors[:, n_null:]
@@ -121,7 +157,15 @@ def equilibrate(mean: FloatArray, covariance: FloatArray, *, centred: bool = Fal
     """The eigensystem for G = C + m mᵀ, or for C alone if `centred`."""
     scale = column_scales(mean, covariance)
     pivot = int(np.argmax(np.abs(mean) / scale))
-    ratio = remaining = np.zeros_like(mean)
+    ratio = remaining = partners = np.zeros_like(mean)
+    if not centred and (weights := hidden_constant(mean, covariance)) is not None:
+        # Cancelling means with a column that varies would leave this constant to the rounding of C.
+        pivot = int(np.argmax(np.abs(weights) * scale))
+        partners = weights / weights[pivot]
+        mean, covariance = mean.copy(), covariance.copy()
+        mean[pivot] = partners @ mean
+        partners[pivot] = covariance[pivot] = covariance[:, pivot] = 0
+        scale = column_scales(mean, covariance)
     matrix = covariance
     if not centred:
         # A mean within its own spread does no harm, and neither do the others, which are smaller still.
@@ -133,7 +177,7 @@ def equilibrate(mean: FloatArray, covariance: FloatArray, *, centred: bool = Fal
         matrix = covariance - (half + half.T) + np.outer(remaining, remaining)
         scale[pivot] = np.hypot(scale[pivot], mean[pivot])
     values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    return Equilibrated(pivot, ratio, scale, remaining, values, vectors)
+    return Equilibrated(pivot, ratio, scale, remaining, values, vectors, partners)
 
 
 def positive_eigenvalues(system: Equilibrated) -> FloatArray:

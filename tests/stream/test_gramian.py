@@ -207,3 +207,37 @@ def test_questions_that_the_state_cannot_answer():
 def test_a_wide_array_is_refused_at_once():
     with pytest.raises(ValueError, match=r"8,000\.00 GB.*transposed"):
         Gramian().update(np.broadcast_to(1.0, (8, 10**6)))
+
+
+def one_hot_designs(n):
+    t = np.arange(n)
+    first, second, time = np.eye(3)[t % 3], np.eye(4)[t // 7 % 4], 1.7e9 + t
+    return {
+        "one factor": (np.c_[first, time], 4),
+        "two factors": (np.c_[time, first, second], 7),
+        "mixed units": (np.c_[first * 2.0 ** np.array([-10, 0, 10]), time, 1e6 + t % 5], 5),
+        "repeated columns": (np.c_[first, first, time], 4),
+        "repeated time": (np.c_[first, time, time], 4),
+        "shares": (np.c_[t % 8 / 8, 1 - t % 8 / 8, 0 * t, time], 3),
+        "a sum that is zero": (np.c_[t % 3, t % 5, t % 3 + t % 5, time], 3),
+    }
+
+
+@pytest.mark.parametrize("n", [100, 1000, 3000])
+@pytest.mark.parametrize("design", one_hot_designs(1))
+def test_columns_that_add_to_a_constant_beside_a_large_mean(design, n):
+    X, rank = one_hot_designs(n)[design]
+    y = X[:, 0] if design == "a sum that is zero" else np.arange(n) / n
+    state = Gramian().update(X, y)
+    assert state.rank == rank
+    n_null = X.shape[1] - rank
+    for index, value in enumerate(state.eigenvalues[n_null:], n_null):
+        assert reference.count_eigenvalues_below(X, value * (1 - 1e-7)) <= index  # some are repeated
+        assert reference.count_eigenvalues_below(X, value * (1 + 1e-7)) > index
+    assert_close(X @ state.solve(), y, 1e-7)
+
+
+def test_a_large_mean_makes_no_constant_of_a_rounded_dependence(rng):
+    X = rng.normal(size=(1000, 2))
+    X = np.c_[X, X.sum(axis=1)].astype(np.float32)
+    assert Gramian().update(np.c_[X, 1.7e9 + np.arange(1000)]).rank == 3

@@ -112,3 +112,12 @@ def test_a_sum_rounded_to_float32_adds_no_rank(isa, rng):
     result = monitor(X)
     np.testing.assert_array_equal(result.rank, np.minimum(result.n_samples, 4))
     np.testing.assert_allclose(result.min_eigenvalue[-1], Gramian().update(X).min_eigenvalue, rtol=1e-12)
+
+
+def test_one_hot_columns_beside_a_large_mean_draw_a_warning():
+    t = np.arange(1000)
+    X = np.c_[np.eye(3)[t % 3], 1.7e9 + t]
+    with pytest.warns(RuntimeWarning, match="add up to a constant"):
+        assert monitor(X).state.rank == 4
+    X[:, 0] = 1
+    assert monitor(X).rank[-1] == 4
