@@ -233,3 +233,14 @@ def test_mne_is_optional(monkeypatch):
     monkeypatch.setitem(sys.modules, "mne", None)
     with pytest.raises(ImportError, match=r"instfast\[mne\]"):
         fit_mne(None)
+
+
+def test_the_noisy_method_with_fewer_sources_survives_saving(tmp_path):
+    raw = make_raw(100_000)
+    sources = datasets.make_uniform_laplace_sources(100_000, 3, random_state=0)
+    mixing = datasets.make_mixing(3, n_channels=10, random_state=0)
+    raw[:10] = (datasets.make_observations(sources, mixing, noise=0.5, random_state=0) * UNITS).T
+    result = reloaded(fit_mne(raw, method="noisy", n_components=3), tmp_path)
+    expected = ICA(3, method="noisy").fit_transform(rows(raw))
+    assert_close(result.get_sources(raw).get_data().T, expected, 1e-5)
+    assert_same_channels(rows(result.apply(raw.copy())), rows(raw), 1e-7)
