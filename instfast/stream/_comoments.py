@@ -12,7 +12,11 @@ from ._shift import Trial, judge, sum_near_mean
 MAX_COLUMNS = 8192
 
 
-def _explain_overflow(weight: float, batch: Batch | None = None) -> NoReturn:
+def require_gramian_fits(d: int) -> None:
+    require_size(d, MAX_COLUMNS, "A Gramian", d * d, "Select or project the columns first.")
+
+
+def explain_overflow(weight: float, batch: Batch | None = None) -> NoReturn:
     """Name a value that is not finite, or else blame the total `weight` or the values."""
     if batch is not None:
         batch.require_finite()
@@ -48,6 +52,9 @@ class CoMoments(NamedTuple):
                 np.isfinite(self.centred.trace() / self.weight + self.origin @ self.origin + self.weight)
             )
 
+    def comoments(self) -> "CoMoments":
+        return self
+
     def leading(self, size: int) -> "CoMoments":
         """The same for the first `size` columns alone."""
         return self._replace(
@@ -68,14 +75,14 @@ class CoMoments(NamedTuple):
             offset -= origin - heavy.origin
         result = CoMoments(self.n_samples + other.n_samples, weight, origin, offset, centred)
         if not result.is_finite():
-            _explain_overflow(weight)
+            explain_overflow(weight)
         return result
 
 
 def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     """The co-moments of (X, y), or None if every weight is zero."""
     d = batch.columns.size
-    require_size(d, MAX_COLUMNS, "A Gramian", d * d, "Select or project the columns first.")
+    require_gramian_fits(d)
     variables = (batch.X,) if batch.y is None else (batch.X, batch.y)
     weights = () if batch.weight is None else (batch.weight,)
     size = d + len(variables) - 1
@@ -87,7 +94,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
             plan.run(variables + weights, shifts, None, isa_code(), n_threads), size + 1
         )
         if not np.isfinite(sums.trace()):
-            _explain_overflow(sums[0, 0], batch)
+            explain_overflow(sums[0, 0], batch)
         return judge(sums, sums[0, 0], sums[0, 1:], sums.diagonal()[1:])
 
     with np.errstate(all="ignore"):
@@ -102,7 +109,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     n_samples = len(batch.X) if batch.weight is None else int(np.count_nonzero(batch.weight))
     result = CoMoments(n_samples, weight, origin, offset, centred)
     if not result.is_finite():
-        _explain_overflow(weight, batch)
+        explain_overflow(weight, batch)
     return result
 
 

@@ -7,12 +7,13 @@ import numpy as np
 from .._core import FloatArray, RowSource, public
 from ._accumulator import Accumulator, Seen
 from ._comoments import CoMoments, batch_comoments
-from ._spectrum import Equilibrated, equilibrate, positive_eigenvalues
+from ._factor import Factored, batch_factor
+from ._spectrum import Equilibrated, equilibrate, equilibrate_factor, positive_eigenvalues
 from ._underflow import require_comoments_in_range
 
 
 @public("instfast.stream")
-class Gramian(Accumulator[CoMoments]):
+class Gramian(Accumulator[Any]):
     """The running matrix XᵀX / n, with its spectrum, rank and least-squares solution.
 
     The state is the total weight, the mean and the centred co-moments, so a large mean costs no
@@ -20,12 +21,16 @@ class Gramian(Accumulator[CoMoments]):
 
     Parameters
     ----------
+    precise : bool
+        Keep a triangular factor instead of the co-moments. That does not square the condition number,
+        so `solve` and the small eigenvalues keep about twice the digits, at several times the cost.
     n_threads : int, optional
         The default for `update`. None takes OpenMP's limit. The result does not depend on it.
     """
 
-    def __init__(self, *, n_threads: int | None = None) -> None:
+    def __init__(self, *, precise: bool = False, n_threads: int | None = None) -> None:
         super().__init__(n_threads)
+        self._precise = bool(precise)
 
     def update(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, n_threads: int | None = None
@@ -42,37 +47,40 @@ class Gramian(Accumulator[CoMoments]):
         n_threads : int, optional
         """
         source = RowSource(X, y, sample_weight, columns=self._columns, supervised=True)
-        return self._read(source, batch_comoments, n_threads)
+        return self._read(source, batch_factor if self._precise else batch_comoments, n_threads)
 
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, Gramian):
             raise TypeError(f"a Gramian merges with a Gramian, not a {type(other).__name__}")
+        if other._precise != self._precise:
+            raise ValueError("cannot merge a precise Gramian with one that is not")
 
-    def _joined(
-        self, first: Seen[CoMoments] | None, second: Seen[CoMoments] | None
-    ) -> Seen[CoMoments] | None:
+    def _joined(self, first: Seen[Any] | None, second: Seen[Any] | None) -> Seen[Any] | None:
         if first and second and _has_response(first) != _has_response(second):
             raise ValueError("some rows have a response y and others have none; give y with all or with none")
         return super()._joined(first, second)
 
-    def _seen_in_range(self, *, power: int = 2) -> Seen[CoMoments]:
+    def _seen_in_range(self, *, power: int = 2) -> Seen[Any]:
         columns, sums = self._seen()
         features = sums.leading(columns.size)
-        require_comoments_in_range(features, columns, power=power)
+        require_comoments_in_range(features.comoments(), columns, power=power)
         return Seen(columns, features)
 
-    def _features(self) -> CoMoments:
-        return self._seen_in_range().sums
+    def _features(self) -> CoMoments | Factored:
+        features: CoMoments | Factored = self._seen_in_range().sums
+        return features
 
     def _equilibrated(self) -> Equilibrated:
         features = self._features()
+        if isinstance(features, Factored):
+            return equilibrate_factor(features.mean, features.spread)[0]
         return equilibrate(features.mean, features.covariance)
 
     @property
     def total_weight(self) -> float:
         """The sum of the weights; without weights, the number of rows."""
         state = self._state
-        return 0.0 if state is None else state.sums.weight
+        return 0.0 if state is None else float(state.sums.weight)
 
     @property
     def matrix(self) -> FloatArray:
@@ -114,17 +122,25 @@ class Gramian(Accumulator[CoMoments]):
         seen = self._seen()
         if not _has_response(seen):
             raise ValueError("solve needs a response: pass y to update")
-        require_comoments_in_range(seen.sums, seen.columns)
-        mean, covariance = seen.sums.mean, seen.sums.covariance
-        system = equilibrate(mean[:-1], covariance[:-1, :-1], centred=fit_intercept)
-        if not fit_intercept:
-            return system.solve(covariance[-1, :-1], mean[-1])
-        coefficients = system.solve(covariance[-1, :-1], 0.0)
-        return np.concatenate([[mean[-1] - mean[:-1] @ coefficients], coefficients])
+        sums: CoMoments | Factored = seen.sums
+        require_comoments_in_range(sums.comoments(), seen.columns)
+        mean = sums.mean
+        response_mean = 0.0 if fit_intercept else mean[-1]
+        if isinstance(sums, Factored):
+            system, rows = equilibrate_factor(mean[:-1], sums.spread[:, :-1], centred=fit_intercept)
+            slopes = system.solve_rows(rows, np.append(response_mean, sums.spread[:, -1]))
+        else:
+            system = equilibrate(mean[:-1], sums.covariance[:-1, :-1], centred=fit_intercept)
+            slopes = system.solve(sums.covariance[-1, :-1], response_mean)
+        return np.append(mean[-1] - mean[:-1] @ slopes, slopes) if fit_intercept else slopes
+
+    def _save(self) -> dict[str, Any]:
+        return {**super()._save(), "precise": self._precise}
 
     def _load(self, saved: dict[str, Any]) -> None:
-        self._load_as(CoMoments, saved)
+        self._precise = saved["precise"]
+        self._load_as(Factored if self._precise else CoMoments, saved)
 
 
-def _has_response(seen: Seen[CoMoments]) -> bool:
+def _has_response(seen: Seen[Any]) -> bool:
     return len(seen.sums.origin) > seen.columns.size

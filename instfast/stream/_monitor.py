@@ -107,6 +107,8 @@ def monitor(
             f"state must be a Gramian, such as the .state of an earlier result, got {type(state).__name__}"
         )
     threads = resolve_threads(state._n_threads if n_threads is None else n_threads)
+    if state._precise:
+        raise ValueError("monitor works on co-moments, so it cannot continue a Gramian(precise=True)")
     seen = state._state
     if seen and _has_response(seen):
         raise ValueError("state has a response y, which monitor cannot continue; pass a Gramian of X alone")

@@ -82,10 +82,11 @@ class Equilibrated(NamedTuple):
     values: FloatArray  # ascending
     vectors: FloatArray
     partners: FloatArray  # x_pivot + partnersᵀ x is constant; all zero if the pivot stands alone
+    threshold: float
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.values > rank_threshold(len(self.values))))
+        return int(np.count_nonzero(self.values > self.threshold))
 
     def basis_times(self, vectors: FloatArray) -> FloatArray:
         result: FloatArray = vectors / self.scale[:, None]
@@ -146,8 +147,23 @@ class Equilibrated(NamedTuple):
         n_null = len(self.values) - self.rank
         kept = self.vectors[:, n_null:]
         scaled = kept @ (kept.T @ (right / self.scale) / self.values[n_null:])
+        return self._least_norm(scaled)
+
+    def solve_rows(self, rows: FloatArray, response: FloatArray) -> FloatArray:
+        """The same from a factor, rowsᵀ rows = Bᵀ G B, without squaring it."""
+        from scipy.linalg import solve_triangular
+
+        kept = (
+            self.vectors[:, len(self.values) - self.rank :]
+            if self.rank < len(self.values)
+            else np.eye(self.rank)
+        )
+        R = np.asarray(np.linalg.qr(np.column_stack([rows @ kept, response]), mode="r"))[: self.rank]
+        return self._least_norm(kept @ solve_triangular(R[:, :-1], R[:, -1]))
+
+    def _least_norm(self, scaled: FloatArray) -> FloatArray:
         theta = self.basis_times(scaled[:, None])[:, 0]
-        if n_null:
+        if n_null := len(self.values) - self.rank:
             involved, rotation = self.dependences()
             theta[involved] = rotation[:, n_null:] @ (theta[involved] @ rotation[:, n_null:])
         return theta
@@ -177,7 +193,34 @@ def equilibrate(mean: FloatArray, covariance: FloatArray, *, centred: bool = Fal
         matrix = covariance - (half + half.T) + np.outer(remaining, remaining)
         scale[pivot] = np.hypot(scale[pivot], mean[pivot])
     values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    return Equilibrated(pivot, ratio, scale, remaining, values, vectors, partners)
+    return Equilibrated(pivot, ratio, scale, remaining, values, vectors, partners, rank_threshold(len(mean)))
+
+
+def equilibrate_factor(
+    mean: FloatArray, spread: FloatArray, *, centred: bool = False, resolution: float | None = None
+) -> tuple[Equilibrated, FloatArray]:
+    """The same for C = spreadᵀ spread, and a factor of Bᵀ G B whose first row holds the mean.
+
+    The rank counts singular values above `resolution`, by default the bound on their rounding. The
+    threshold on the eigenvalues is its square.
+    """
+    resolution = resolution or rank_threshold(len(mean))
+    scale = np.hypot(np.linalg.norm(spread, axis=0), VALUE_NOISE / resolution * mean)
+    scale[scale == 0] = 1
+    pivot, ratio = int(np.argmax(np.abs(mean) / scale)), np.zeros_like(mean)
+    if not centred:
+        if abs(mean[pivot]) > scale[pivot]:
+            ratio = mean / mean[pivot]
+            ratio[pivot] = 0
+        scale[pivot] = np.hypot(scale[pivot], mean[pivot])
+    remaining = np.where((ratio == 0) & (not centred), mean, 0)
+    rows = np.vstack([remaining, spread - np.outer(spread[:, pivot], ratio)]) / scale
+    _, singular, directions = np.linalg.svd(rows)
+    values = np.pad(singular, (0, len(mean) - len(singular)))[::-1] ** 2
+    system = Equilibrated(
+        pivot, ratio, scale, remaining, values, directions[::-1].T, np.zeros_like(mean), resolution**2
+    )
+    return system, rows
 
 
 def positive_eigenvalues(system: Equilibrated) -> FloatArray:

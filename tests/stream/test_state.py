@@ -25,6 +25,13 @@ class TestGramian(MergeableSuite):
         }
 
 
+class TestPreciseGramian(TestGramian):
+    name = "gramian-precise"
+
+    def make(self, n_threads=None):
+        return Gramian(precise=True, n_threads=n_threads)
+
+
 class TestWholeTensor(MergeableSuite):
     name = "cumulants"
 
