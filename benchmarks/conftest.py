@@ -21,6 +21,11 @@ _targets = {}
 _figures = []
 
 
+def _record(case, contender, seconds, *, target=None):
+    _seconds[case][contender] = min(seconds, _seconds[case].get(contender, math.inf))
+    _targets[case, contender] = target
+
+
 def pytest_addoption(parser):
     parser.addoption("--laps", type=int, default=3, help="how many times to run every timed case")
 
@@ -47,13 +52,16 @@ def race(benchmark, lap):
         benchmark.group = case
         result = benchmark.pedantic(function, rounds=rounds)
         if benchmark.stats is not None:
-            _seconds[case][contender] = min(
-                benchmark.stats.stats.min, _seconds[case].get(contender, math.inf)
-            )
-            _targets[case, contender] = target
+            _record(case, contender, benchmark.stats.stats.min, target=target)
         return result
 
     return run
+
+
+@pytest.fixture
+def timed_elsewhere():
+    """Enter a peer that timed itself in another process."""
+    return _record
 
 
 @pytest.fixture

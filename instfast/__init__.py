@@ -7,14 +7,34 @@ from ._core import build_info
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import datasets, ica, online, stream
+    from . import datasets, gplm, ica, online, stream
+    from .gplm import GPLMClassifier, GPLMRegressor
     from .ica import ICA
     from .stream import Cumulants, Gramian
 
-__all__ = ["ICA", "Cumulants", "Gramian", "__version__", "build_info", "datasets", "ica", "online", "stream"]
+__all__ = [
+    "ICA",
+    "Cumulants",
+    "GPLMClassifier",
+    "GPLMRegressor",
+    "Gramian",
+    "__version__",
+    "build_info",
+    "datasets",
+    "gplm",
+    "ica",
+    "online",
+    "stream",
+]
 
 # Names load on first use, so that only the estimators pay for importing scikit-learn.
-_HOMES = {"ICA": "ica", "Cumulants": "stream", "Gramian": "stream"}
+_HOMES = {
+    "ICA": "ica",
+    "GPLMClassifier": "gplm",
+    "GPLMRegressor": "gplm",
+    "Cumulants": "stream",
+    "Gramian": "stream",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ Rows are samples. `random_state` is None, an integer, or a NumPy Generator or Ra
 may be given to several generators: each derives a stream of its own from it.
 """
 
+from ._gplm import make_heavy_tailed_regression
 from ._ica import (
     make_bpsk_sources,
     make_markov_sources,
@@ -16,6 +17,7 @@ from ._ica import (
 
 __all__ = [
     "make_bpsk_sources",
+    "make_heavy_tailed_regression",
     "make_markov_sources",
     "make_mixing",
     "make_observations",

@@ -1,0 +1,170 @@
+"""The raw design: 1 | linear columns minus a shift | kernel features | B-splines | every factor level."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Batch, Columns, FloatArray, isa_code, require_size
+from .._native import design as native
+from ._formula import Formula, KernelTerm, SplineTerm
+
+MAX_COLUMNS = 4096
+
+
+def knot_grid(term: SplineTerm) -> tuple[float, float]:
+    """Where the spline's first interval starts, and the length of each."""
+    assert term.bounds is not None
+    low, high = term.bounds
+    return low - 1e-3 * (high - low), 1.002 * (high - low) / (term.n_basis - 3)
+
+
+def _compile(
+    linear: Sequence[int],
+    shift: FloatArray,
+    kernels: Sequence[KernelTerm],
+    splines: Sequence[SplineTerm],
+    factors: dict[int, int],
+    offset: int | None,
+) -> native.Design:
+    inputs = [(column, origin, 1.0) for column, origin in zip(linear, shift, strict=True)]
+    sizes, scaled = [], [np.empty(0)]
+    for kernel in kernels:
+        assert kernel.length_scale is not None
+        centres, scale = np.asarray(kernel.centres), 1 / kernel.length_scale
+        inputs += zip(kernel.columns, centres[0], scale, strict=True)
+        sizes.append((kernel.kind, len(kernel.columns), len(centres)))
+        scaled.append(((centres - centres[0]) * scale).ravel())
+    for spline in splines:
+        start, step = knot_grid(spline)
+        inputs.append((spline.columns[0], start, 1 / step))
+    inputs += [(column, 0.0, 1.0) for column in (*factors, *([] if offset is None else [offset]))]
+    columns, shifts, scales = zip(*inputs, strict=True) if inputs else ((), (), ())
+    n_basis = [spline.n_basis for spline in splines]
+    return native.Design(
+        columns,
+        shifts,
+        scales,
+        len(linear),
+        sizes,
+        np.concatenate(scaled),
+        n_basis,
+        list(factors.values()),
+        offset is not None,
+    )
+
+
+def term_rows(term: KernelTerm | SplineTerm, points: FloatArray) -> FloatArray:
+    """One smooth term's raw columns, at points that hold only the term's own columns."""
+    alone = term._replace(columns=tuple(range(len(term.columns))))
+    kernels, splines = ([alone], []) if isinstance(alone, KernelTerm) else ([], [alone])
+    return _compile([], np.empty(0), kernels, splines, {}, None).rows(points, isa_code(), 1)[:, 1:]
+
+
+def kernel_matrix(term: KernelTerm) -> FloatArray:
+    return term_rows(term, np.asarray(term.centres))
+
+
+def require_finite(batch: Batch, formula: Formula) -> None:
+    """Name the first bad value among the columns that the model uses."""
+    labels = tuple(formula.columns.names or range(formula.columns.size))
+    columns = Columns(len(formula.used), tuple(labels[column] for column in formula.used))
+    for block in batch.blocks():
+        block._replace(
+            X=block.X[:, formula.used], columns=columns if formula.used else block.columns
+        ).require_finite()
+
+
+def explain_nonfinite(batch: Batch, formula: Formula) -> NoReturn:
+    require_finite(batch, formula)
+    raise ValueError("the values are too large: their products overflow float64. Rescale the data.")
+
+
+class Sums(NamedTuple):
+    """One pass at given coefficients; simd/losses.h defines score and curvature."""
+
+    gramian: FloatArray
+    score: FloatArray
+    counts: FloatArray  # Σ over rows of positive weight, for the spline and factor columns
+    totals: FloatArray  # deviance, Pearson's statistic, clipped rows
+
+    def is_finite(self) -> bool:
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(self.gramian.trace() + self.score.sum() + self.totals.sum()))
+
+
+class Design:
+    """A complete formula, with the number of levels of each factor and the shift of each linear column."""
+
+    def __init__(self, formula: Formula, n_levels: Sequence[int], shift: FloatArray) -> None:
+        self.formula, self.shift = formula, shift
+        # A factor without a level yet has only missing values, which its one column then reports.
+        self.n_levels = [max(count, 1) for count in n_levels]
+        widths = [len(shift)]
+        widths += [len(np.asarray(term.centres)) for term in formula.kernels]
+        widths += [term.n_basis for term in formula.splines] + self.n_levels
+        spans = [slice(*ends) for ends in pairwise(accumulate(widths, initial=1))]
+        n_smooths = len(formula.smooths)
+        self.linear, self.smooths, self.factors = spans[0], spans[1 : 1 + n_smooths], spans[1 + n_smooths :]
+        self.size = spans[-1].stop
+        self.n_dense = spans[len(formula.kernels)].stop
+        require_size(
+            self.size,
+            MAX_COLUMNS,
+            "The Gramian of a design",
+            self.size**2,
+            "Use fewer columns, levels or centers.",
+        )
+        factors = dict(zip(formula.baselines, self.n_levels, strict=True))
+        self._native = _compile(
+            formula.linear, shift, formula.kernels, formula.splines, factors, formula.offset
+        )
+
+    def rows(self, X: NDArray[Any], n_threads: int) -> FloatArray:
+        return self._native.rows(X, isa_code(), n_threads)
+
+    def offset(self, X: NDArray[Any]) -> Any:
+        return 0.0 if self.formula.offset is None else X[:, self.formula.offset].astype(np.float64)
+
+    def multiply(
+        self,
+        batch: Batch,
+        coefficients: FloatArray,
+        n_threads: int,
+        *,
+        with_offset: bool = True,
+        out: FloatArray | None = None,
+    ) -> FloatArray:
+        """design @ coefficients.T, with the offset added to the first column."""
+        out = np.empty((len(batch.X), len(coefficients))) if out is None else out
+        if not self._native.multiply(batch.X, coefficients, out, with_offset, isa_code(), n_threads):
+            explain_nonfinite(batch, self.formula)
+        return out
+
+    def sums(
+        self,
+        batch: Batch,
+        coefficients: FloatArray,
+        loss: str,
+        n_threads: int,
+        *,
+        corner: float = 0.0,
+        squared_scores: bool = False,
+    ) -> Sums:
+        assert batch.y is not None
+        code = native.LOSSES[loss]
+        return Sums(
+            *self._native.sums(
+                batch.X,
+                batch.y,
+                batch.weight,
+                coefficients,
+                code,
+                corner,
+                squared_scores,
+                isa_code(),
+                n_threads,
+            )
+        )

@@ -1,0 +1,220 @@
+"""The regressor and the classifier."""
+
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from .._core import FloatArray, public, resolve_threads
+from ._fitting import Fit, continue_fit
+from ._levels import Levels
+from ._model import PartiallyLinearModel
+from ._rows import ModelRows
+from ._settings import LOSSES, check_settings
+
+
+def _clipped(values: FloatArray, fit: Fit) -> FloatArray:
+    limits = fit.settings.prediction_range
+    return values if limits is None else np.clip(values, *limits, out=values)
+
+
+def _is_one_pass(model: "GPLMRegressor") -> bool:
+    if model.loss != "squared":
+        raise AttributeError(
+            f'the "{model.loss}" loss takes several passes, so it has no partial_fit; pass Chunks to fit'
+        )
+    return True
+
+
+def _has_probabilities(model: "GPLMClassifier") -> bool:
+    if (model.loss if model._state is None else model._state.settings.loss) == "hinge":
+        raise AttributeError('the "hinge" loss does not estimate probabilities; use "logistic"')
+    return True
+
+
+@public("instfast.gplm")
+class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
+    """A generalized partially linear model, link(E y) = φ(x)ᵀθ + h(x) + offset, with θ unpenalised.
+
+    Parameters
+    ----------
+    smooth : Spline, Kernel, column name or index, or a list of them
+        The terms of h. A bare column means `Spline(column)`.
+    linear : column name, index or Factor, or a list of them, optional
+        The columns of φ. By default, every column that is not otherwise used.
+    loss : {"squared", "poisson", "gamma", "huber"}
+        "poisson" and "gamma" have the log link.
+    offset : column name or index, optional
+        Added to the linear predictor, in `predict` too. For an exposure, give its logarithm.
+    criterion : {"reml", "gcv"}
+        How the penalties that the terms leave open are chosen.
+    safeguard : {"clip", "ridge"}, optional
+        Raise the eigenvalues of θ's unscaled Gramian to 1/n, or add 1/n to them. The intercept is spared.
+    prediction_range : (low, high), optional
+        Clip predictions to it.
+    fit_intercept : bool
+    epsilon : float
+        Where Huber's loss turns linear, in units of a robust scale that is estimated with the fit.
+    max_iter : int
+    n_threads : int, optional
+        None takes OpenMP's limit. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_, coef_names_ : θ, and names such as "education" and "region[south]"
+    intercept_ : float
+    aliased_ : list of str
+        Columns that depend on earlier ones. Their coefficient is 0 and their standard error NaN.
+    edf_, term_edf_ : the effective degrees of freedom of the model, and of each smooth by its label
+    penalties_ : dict
+        λ for each smooth.
+    deviance_, scale_ : float
+    min_eigenvalue_ : float
+        The smallest positive eigenvalue of ΦᵀΦ / n, where Φ includes the intercept's column.
+    n_samples_, n_iter_ : int
+    """
+
+    _classifies = False
+
+    def __init__(
+        self,
+        smooth: Any = (),
+        *,
+        linear: Any = None,
+        loss: str = "squared",
+        offset: Hashable | None = None,
+        criterion: str = "reml",
+        safeguard: str | None = None,
+        prediction_range: tuple[float, float] | None = None,
+        fit_intercept: bool = True,
+        epsilon: float = 1.345,
+        max_iter: int = 100,
+        n_threads: int | None = None,
+    ) -> None:
+        self.smooth = smooth
+        self.linear = linear
+        self.loss = loss
+        self.offset = offset
+        self.criterion = criterion
+        self.safeguard = safeguard
+        self.prediction_range = prediction_range
+        self.fit_intercept = fit_intercept
+        self.epsilon = epsilon
+        self.max_iter = max_iter
+        self.n_threads = n_threads
+
+    @available_if(_is_one_pass)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. The solution is computed when it is next read, and equals that of one `fit`.
+
+        For squared loss only. Splines need `bounds`, and kernels an array of `centers`. The first call
+        fixes the terms; levels may appear at any time. The arguments are those of `fit`.
+        """
+        settings, n_threads = check_settings(self.__dict__, classifies=False), resolve_threads(self.n_threads)
+
+        def add(fit: Fit | None) -> Fit | None:
+            if fit is None:
+                return continue_fit(None, self._new_rows(X, y, sample_weight), settings, n_threads)
+            levels = {column: Levels(**known.save()) for column, known in fit.levels.items()}
+            rows = ModelRows(
+                X, y, sample_weight, fit.formula, estimator=type(self).__name__, loss=self.loss, levels=levels
+            )
+            return continue_fit(fit, rows, settings, n_threads)
+
+        self._advance(add)
+        return self
+
+    def predict(self, X: Any) -> FloatArray:
+        """The expected response of each row."""
+        fit = self._fitted()
+        values = self._linear_predictor(fit, X)
+        if LOSSES[fit.settings.loss].link == "log":
+            with np.errstate(over="ignore"):
+                np.exp(values, out=values)
+        return _clipped(values, fit)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
+        return tags
+
+
+@public("instfast.gplm")
+class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[misc]
+    """A partially linear model of two classes, with decision function φ(x)ᵀθ + h(x) + offset.
+
+    Parameters
+    ----------
+    loss : {"logistic", "exponential", "hinge"}
+        "hinge" is the support vector machine with θ as its unpenalised offset; a `penalty` of λ is
+        scikit-learn's C = 1/λ. It has no covariances, probabilities or degrees of freedom.
+        "exponential" has the sandwich and clustered covariances only.
+    prediction_range : (low, high), optional
+        Clip the decision function to it.
+    smooth, linear, offset, criterion, safeguard, fit_intercept, max_iter, n_threads
+        As for `GPLMRegressor`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (2,)
+        In sort order. A positive decision function favours the second. The other attributes are
+        those of `GPLMRegressor`.
+    """
+
+    _classifies = True
+
+    def __init__(
+        self,
+        smooth: Any = (),
+        *,
+        linear: Any = None,
+        loss: str = "logistic",
+        offset: Hashable | None = None,
+        criterion: str = "reml",
+        safeguard: str | None = None,
+        prediction_range: tuple[float, float] | None = None,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        n_threads: int | None = None,
+    ) -> None:
+        self.smooth = smooth
+        self.linear = linear
+        self.loss = loss
+        self.offset = offset
+        self.criterion = criterion
+        self.safeguard = safeguard
+        self.prediction_range = prediction_range
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.n_threads = n_threads
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return np.array(self._fitted().classes)
+
+    def decision_function(self, X: Any) -> FloatArray:
+        """The linear predictor of each row: for the logistic loss, the log-odds of the second class."""
+        fit = self._fitted()
+        return _clipped(self._linear_predictor(fit, X), fit)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likelier class of each row."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.view(np.uint8)]
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> FloatArray:
+        """The probability of each class, shape (n, 2)."""
+        multiple = 2 if self._fitted().settings.loss == "exponential" else 1  # it estimates half the log-odds
+        odds = np.outer(self.decision_function(X), [-multiple, multiple])
+        result: FloatArray = expit(odds, out=odds)
+        return result
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,175 @@
+"""What the regressor and the classifier share."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._core import FloatArray, resolve_threads
+from .._core._estimator import Estimator
+from . import _reporting
+from ._design import Design
+from ._fitting import Fit, new_fit
+from ._formula import resolve
+from ._levels import Labels, Levels
+from ._reporting import Effect
+from ._rows import ModelRows
+from ._settings import check_settings
+from ._solution import Solution
+
+
+class PartiallyLinearModel(Estimator[Fit]):
+    _classifies: ClassVar[bool]
+    smooth: Any
+    linear: Any
+    offset: Hashable | None
+    loss: str
+    n_threads: int | None
+
+    def _new_rows(self, X: Any, y: Any, sample_weight: Any) -> ModelRows:
+        formula = partial(resolve, smooth=self.smooth, linear=self.linear, offset=self.offset)
+        labels = Labels("y") if self._classifies else None
+        return ModelRows(
+            X, y, sample_weight, formula, estimator=type(self).__name__, loss=self.loss, labels=labels
+        )
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model, forgetting any earlier fit.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, d), or chunks
+            Chunks are dicts that carry their own "y" and "sample_weight".
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            Precision weights: a row's variance is the scale over its weight. n counts the rows of
+            positive weight.
+        groups : array of shape (n,), optional
+            Cluster labels, for the "clustered" covariance. With chunks, one array for all their rows.
+        """
+        settings = check_settings(self.__dict__, classifies=self._classifies)
+        n_threads = resolve_threads(self.n_threads)
+        fit = new_fit(self._new_rows(X, y, sample_weight), groups, settings, n_threads)
+        self._advance(lambda _: fit)
+        return self
+
+    def _linear_predictor(self, fit: Fit, X: Any) -> FloatArray:
+        solution, n_threads = fit.solution(), resolve_threads(self.n_threads)
+        levels = {
+            column: Levels(fit.levels[column].label, codes, closed=True)
+            for column, codes in solution.levels.items()
+        }
+        rows = ModelRows(X, None, None, fit.formula, estimator=type(self).__name__, loss=None, levels=levels)
+        design, raw = Design(fit.formula, solution.n_levels, solution.shift), solution.raw[None]
+        if rows.source.n_rows is None:
+            return np.concatenate(
+                [np.empty(0), *(design.multiply(batch, raw, n_threads)[:, 0] for batch in rows)]
+            )
+        result = np.empty(rows.source.n_rows)
+        for batch in rows:
+            design.multiply(batch, raw, n_threads, out=result[batch.first_row :][: len(batch.X), None])
+        return result
+
+    def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
+        """The covariance of `coef_`, NaN for aliased columns.
+
+        Parameters
+        ----------
+        kind : {"bayesian", "frequentist", "sandwich", "clustered"}
+            "bayesian" allows for the bias of smoothing, and "frequentist" does not. "sandwich" also
+            survives a wrong variance function, and "clustered" dependence within `groups`.
+        with_intercept : bool
+            Put the intercept first.
+        """
+        first = int(not with_intercept)
+        return _reporting.covariance(self._fitted(), kind)[first:, first:].copy()
+
+    def stderr(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
+        """The standard errors of `coef_`; the arguments are those of `covariance`."""
+        return _reporting.standard_errors(self._fitted(), kind)[int(not with_intercept) :]
+
+    def interval(
+        self, level: float = 0.95, *, kind: str = "bayesian", with_intercept: bool = False
+    ) -> FloatArray:
+        """Confidence intervals for `coef_`, one row (low, high) each; see also `covariance`."""
+        fit = self._fitted()
+        widths = _reporting.standard_errors(fit, kind) * _reporting.half_width(fit, kind, level)
+        return (fit.solution().coefficients[:, None] + np.outer(widths, [-1, 1]))[int(not with_intercept) :]
+
+    def effect(self, term: Any, grid: Any = None, *, level: float = 0.95) -> Effect:
+        """One smooth term with its pointwise band, on the scale of the linear predictor.
+
+        Parameters
+        ----------
+        term : Spline, Kernel, its column or columns, or its label such as "s(age)"
+        grid : array of shape (m,) or (m, columns), optional
+            For a term of one column, the default is 100 points across its range.
+        level : float
+        """
+        return _reporting.effect(self._fitted(), term, grid, level)
+
+    def summary(self, kind: str | None = None, *, level: float = 0.95) -> str:
+        """A table of the coefficients and smooths.
+
+        Parameters
+        ----------
+        kind : str, optional
+            As for `covariance`. By default "clustered" if the fit had groups, else the first that the loss has.
+        level : float
+        """
+        return _reporting.summary(self._fitted(), type(self).__name__, kind, level)
+
+    def _solution(self) -> Solution:
+        return self._fitted().solution()
+
+    @property
+    def coef_(self) -> FloatArray:
+        return self._solution().coefficients[1:].copy()
+
+    @property
+    def coef_names_(self) -> list[str]:
+        return list(self._solution().names)
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._solution().coefficients[0])
+
+    @property
+    def aliased_(self) -> list[str]:
+        return list(self._solution().aliased)
+
+    @property
+    def edf_(self) -> float:
+        return self._solution().edf
+
+    @property
+    def term_edf_(self) -> dict[str, float]:
+        return dict(self._solution().term_edf)
+
+    @property
+    def penalties_(self) -> dict[str, float]:
+        return dict(self._solution().penalties)
+
+    @property
+    def deviance_(self) -> float:
+        return self._solution().deviance
+
+    @property
+    def scale_(self) -> float:
+        return self._solution().scale
+
+    @property
+    def min_eigenvalue_(self) -> float:
+        return self._solution().min_eigenvalue
+
+    @property
+    def n_samples_(self) -> int:
+        return self._fitted().moments.factor.n_samples
+
+    @property
+    def n_iter_(self) -> int:
+        return self._solution().n_iter
+
+    def _load_state(self, saved: dict[str, Any]) -> Fit:
+        return Fit.load(saved)

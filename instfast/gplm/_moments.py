@@ -1,0 +1,177 @@
+"""The least-squares pass: a triangular factor of (raw design, response), which is all squared loss needs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Batch, FloatArray
+from .._native import products
+from ..stream._factor import Factored, factor_rows, qr_block_values, root_of_gramian, triangular
+from ..stream._shift import Trial, judge, sum_near_mean, translate_triangles
+from ._design import Design, explain_nonfinite, require_finite
+from ._formula import Formula
+
+# Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
+_ALWAYS_PRECISE = 3e7
+# Below this eigenvalue of the linear columns' correlations, a Gramian would cost more than six digits.
+_ILL_CONDITIONED = 1e-6
+
+
+def _with_new_levels(
+    matrix: FloatArray, origin: FloatArray, counts: FloatArray, before: list[int], now: list[int]
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Insert zeros for the levels that have appeared since. The response is the last column."""
+    if before == now:
+        return matrix, origin, counts
+    from_end = np.repeat(sum(before) - np.cumsum(before), np.subtract(now, before))
+    places = len(origin) - from_end
+    matrix = np.insert(np.insert(matrix, places, 0, axis=0), places, 0, axis=1)
+    return matrix, np.insert(origin, places - 1, 0), np.insert(counts, len(counts) - from_end, 0)
+
+
+class Moments(NamedTuple):
+    factor: Factored
+    counts: FloatArray  # of the spline and factor columns, over rows of positive weight
+    n_levels: list[int]
+    precise: bool  # whether no Gramian went into the factor
+
+    def widened(self, n_levels: list[int]) -> "Moments":
+        R, origin, counts = _with_new_levels(
+            self.factor.R, self.factor.origin, self.counts, self.n_levels, n_levels
+        )
+        return Moments(self.factor._replace(origin=origin, R=R), counts, n_levels, self.precise)
+
+    def merged(self, later: "Moments") -> "Moments":
+        earlier = self.widened(later.n_levels)
+        return Moments(
+            earlier.factor.merged(later.factor),
+            earlier.counts + later.counts,
+            later.n_levels,
+            self.precise and later.precise,
+        )
+
+    def save(self) -> dict[str, Any]:
+        return {**self._asdict(), "factor": self.factor._asdict()}
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Moments":
+        return cls(**{**saved, "factor": Factored(**saved["factor"])})
+
+
+class _Unfactored(NamedTuple):
+    """The same as Σ w z̃ z̃ᵀ, which merges in O(p²). Only linear columns and the response have an origin."""
+
+    n_samples: int
+    origin: FloatArray
+    gramian: FloatArray
+    counts: FloatArray
+    n_levels: list[int]
+
+    def merged(self, later: "_Unfactored") -> "_Unfactored":
+        gramian, origin, counts = _with_new_levels(
+            self.gramian, self.origin, self.counts, self.n_levels, later.n_levels
+        )
+        with np.errstate(all="ignore"):
+            middle = origin + (later.origin - origin) * later.gramian[0, 0] / (
+                gramian[0, 0] + later.gramian[0, 0]
+            )
+            gramian = translate_triangles(gramian, origin - middle) + translate_triangles(
+                later.gramian, later.origin - middle
+            )
+        if not np.isfinite(gramian.trace()):
+            raise ValueError("the values are too large: their products overflow float64. Rescale the data.")
+        return _Unfactored(
+            self.n_samples + later.n_samples, middle, gramian, counts + later.counts, later.n_levels
+        )
+
+    def factored(self) -> Moments:
+        R = triangular(root_of_gramian(self.gramian))
+        factor = Factored(self.n_samples, float(self.gramian[0, 0]), self.origin, R)
+        return Moments(factor, self.counts, self.n_levels, precise=False)
+
+
+def design_blocks(batch: Batch, design: Design) -> Iterator[Batch]:
+    """The batch in pieces whose raw design is small enough to build."""
+    return batch.blocks(qr_block_values(design.size) * batch.columns.size // design.size)
+
+
+def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | None:
+    total = None
+    for block in design_blocks(batch, design):
+        rows = design.rows(block.X, n_threads)
+        kept = slice(None) if block.weight is None else block.weight > 0
+        with np.errstate(all="ignore"):
+            factor = factor_rows(
+                np.column_stack([rows[:, 1:], block.y - design.offset(block.X)]), block.weight
+            )
+        if factor is None:
+            require_finite(block, design.formula)
+            continue
+        if not factor.is_finite():
+            explain_nonfinite(block, design.formula)
+        part = Moments(factor, rows[kept, design.n_dense :].sum(axis=0), design.n_levels, precise=True)
+        total = _joined(total, part)
+    return total
+
+
+def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored | None:
+    """None if the columns are too close to dependent for a Gramian, or if every weight is zero."""
+    formula, size = unshifted.formula, unshifted.size
+    shifted = [*range(unshifted.linear.start, unshifted.linear.stop), size]
+    counts = np.empty(0)
+
+    def sum_about(shift: FloatArray) -> Trial:
+        nonlocal counts
+        intercept = np.zeros(size)
+        intercept[0] = shift[-1]
+        sums = Design(formula, unshifted.n_levels, shift[:-1]).sums(batch, intercept, "squared", n_threads)
+        if not sums.is_finite():
+            explain_nonfinite(batch, formula)
+        counts = sums.counts
+        gramian = np.block([[sums.gramian, sums.score[:, None]], [sums.score, sums.totals[0]]])
+        return judge(gramian, gramian[0, 0], gramian[0, shifted], gramian.diagonal()[shifted])
+
+    assert batch.y is not None
+    with np.errstate(all="ignore"):
+        means = products.guess_mean(batch.X)
+        response = products.guess_mean(batch.y) - (0 if formula.offset is None else means[formula.offset])
+        shift, (gramian, _, _) = sum_near_mean(np.append(means[formula.linear], response), sum_about)
+    varying = [0, *(column for column in shifted if gramian[column, column] > 0)]
+    scale = np.sqrt(gramian.diagonal()[varying])
+    if (
+        gramian[0, 0] == 0
+        or np.linalg.eigvalsh(gramian[np.ix_(varying, varying)] / scale / scale[:, None])[0]
+        < _ILL_CONDITIONED
+    ):
+        return None
+    origin = np.zeros(size + 1)
+    origin[shifted] = shift
+    n_samples = len(batch.X) if batch.weight is None else int(np.count_nonzero(batch.weight))
+    return _Unfactored(n_samples, origin[1:], gramian, counts, unshifted.n_levels)
+
+
+def _joined(first: Moments | None, second: Moments | None) -> Moments | None:
+    if first is None or second is None:
+        return first or second
+    n_levels = [max(pair) for pair in zip(first.n_levels, second.n_levels, strict=True)]
+    return first.merged(second.widened(n_levels))
+
+
+def add_batches(
+    total: Moments | None,
+    batches: Iterable[Batch],
+    formula: Formula,
+    count_levels: Callable[[], list[int]],
+    n_threads: int,
+) -> Moments | None:
+    """The moments after one more pass. Reading a batch may add levels, so they are counted anew for each."""
+    unfactored = None
+    for batch in batches:
+        design = Design(formula, count_levels(), np.zeros(len(formula.linear)))
+        small = len(batch.X) * design.size**2 <= _ALWAYS_PRECISE or len(batch.X) <= 2 * design.size
+        if not small and (part := _by_gramian(batch, design, n_threads)) is not None:
+            unfactored = part if unfactored is None else unfactored.merged(part)
+        else:
+            total = _joined(total, _by_householder(batch, design, n_threads))
+    return _joined(total, None if unfactored is None else unfactored.factored())

@@ -1,0 +1,189 @@
+"""Intervals, the effect of one smooth, and the printed summary."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from .._core import FloatArray, check_number, finite_array, public
+from ._basis import INTERCEPT
+from ._design import Design, term_rows
+from ._fitting import Fit
+from ._formula import KernelTerm, SplineTerm, find_column, smooth_label
+from ._settings import COVARIANCES, LOSSES, check_choice
+from ._terms import Kernel, Spline, as_list
+
+
+@public("instfast.gplm")
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Effect:
+    """One smooth term on a grid, on the scale of the linear predictor.
+
+    Attributes
+    ----------
+    term : str
+    grid : array of shape (m,), or (m, columns) for a term of several columns
+    value : array of shape (m,)
+    stderr, lower, upper : arrays of shape (m,), or None
+        The Bayesian standard error and pointwise band; None for a loss that is not a likelihood.
+    """
+
+    term: str
+    grid: FloatArray
+    value: FloatArray
+    stderr: FloatArray | None
+    lower: FloatArray | None
+    upper: FloatArray | None
+
+
+class Summary(str):
+    """Text that a notebook or prompt shows as it prints."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def covariance(fit: Fit, kind: str) -> FloatArray:
+    """Of the intercept and θ."""
+    check_choice(kind, "kind", COVARIANCES)
+    loss, found = fit.settings.loss, fit.solution().covariances
+    if kind in found:
+        return found[kind]
+    if kind not in (offered := LOSSES[loss].covariances):
+        raise ValueError(
+            f'the "{loss}" loss has no {kind} covariance; it has {" and ".join(offered) or "none"}'
+        )
+    if "sandwich" not in found:
+        raise ValueError(
+            f"the {kind} covariance needs a second pass, which a one-pass stream does not allow; "
+            "call fit with an array or Chunks"
+        )
+    raise ValueError("the clustered covariance needs fit(X, y, groups=...)")
+
+
+def standard_errors(fit: Fit, kind: str) -> FloatArray:
+    result: FloatArray = np.sqrt(np.maximum(covariance(fit, kind).diagonal(), 0))
+    return result
+
+
+def _freedom(fit: Fit, kind: str) -> float:
+    """Of Student's t, which is the normal distribution where the scale is known."""
+    solution = fit.solution()
+    if kind == "clustered":
+        return solution.n_groups - 1
+    return np.inf if LOSSES[fit.settings.loss].known_scale else solution.n_samples - solution.edf
+
+
+def half_width(fit: Fit, kind: str, level: float) -> float:
+    """In standard errors."""
+    if check_number(level, "level", above=0) >= 1:
+        raise ValueError(f"level must be below 1, got {level}")
+    return float(stdtrit(_freedom(fit, kind), 0.5 + level / 2))
+
+
+def _find_term(fit: Fit, key: Any) -> KernelTerm | SplineTerm:
+    terms = {term.label: term for term in fit.formula.smooths}
+    label = smooth_label(fit.columns, key) if isinstance(key, Spline | Kernel) else key
+    if isinstance(label, str) and label in terms:
+        return terms[label]
+    try:
+        columns = tuple(find_column(fit.columns, part) for part in as_list(label))
+    except ValueError:
+        columns = ()
+    matches = [term for term in terms.values() if term.columns == columns]
+    if len(matches) != 1:
+        raise ValueError(f"{label!r} does not name one smooth term; the model has {list(terms)}")
+    return matches[0]
+
+
+def effect(fit: Fit, key: Any, grid: Any, level: float) -> Effect:
+    term, solution = _find_term(fit, key), fit.solution()
+    if grid is None:
+        if len(term.columns) > 1:
+            raise ValueError(
+                f"{term.label} has several columns, so effect needs a grid of shape (m, {len(term.columns)})"
+            )
+        ends = np.asarray(term.bounds if isinstance(term, SplineTerm) else term.centres)
+        grid = np.linspace(ends.min(), ends.max(), 100)
+    if fit.columns.names is not None and hasattr(grid, "columns"):
+        grid = grid[[fit.columns.names[column] for column in term.columns]]
+    points = np.atleast_1d(finite_array(grid, "grid"))
+    if points.shape[1:] != (len(term.columns),) and not points.ndim == len(term.columns) == 1:
+        raise ValueError(
+            f"the grid for {term.label} must have shape (m, {len(term.columns)}), got {points.shape}"
+        )
+
+    spans = Design(fit.formula, solution.n_levels, solution.shift).smooths
+    span = spans[[smooth.label for smooth in fit.formula.smooths].index(term.label)]
+    rows = term_rows(term, points.reshape(-1, len(term.columns)))
+    value = rows @ solution.raw[span]
+    width = half_width(fit, "bayesian", level)
+    if term.label not in solution.bands:
+        return Effect(term=term.label, grid=points, value=value, stderr=None, lower=None, upper=None)
+    stderr = np.linalg.norm(rows @ solution.bands[term.label].T, axis=1)
+    return Effect(
+        term=term.label,
+        grid=points,
+        value=value,
+        stderr=stderr,
+        lower=value - width * stderr,
+        upper=value + width * stderr,
+    )
+
+
+def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    widths = [
+        max(len(row[index]) for row in [header, *rows] if index < len(row)) for index in range(len(header))
+    ]
+    return [
+        "  ".join(
+            [
+                row[0].ljust(widths[0]),
+                *(cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=False)),
+            ]
+        )
+        for row in [header, *rows]
+    ]
+
+
+def _coefficient_lines(fit: Fit, kind: str | None, level: float) -> list[str]:
+    solution = fit.solution()
+    rows = [
+        [name, f"{value:.6g}"]
+        for name, value in zip([INTERCEPT, *solution.names], solution.coefficients, strict=True)
+    ]
+    header = ["", "estimate"]
+    if kind is not None:
+        errors, width, freedom = standard_errors(fit, kind), half_width(fit, kind, level), _freedom(fit, kind)
+        header += ["std. error", "z" if np.isinf(freedom) else "t", "p", f"{100 * level:g}% low", "high"]
+        with np.errstate(all="ignore"):
+            ratios = solution.coefficients / errors
+        for row, value, error, ratio in zip(rows, solution.coefficients, errors, ratios, strict=True):
+            p = 2 * stdtr(freedom, -abs(ratio))
+            row += [f"{error:.4g}", f"{ratio:.2f}", "<1e-16" if p < 1e-16 else f"{p:.2g}"]
+            row += [f"{value - width * error:.4g}", f"{value + width * error:.4g}"]
+    rows = [[row[0], "aliased"] if row[0] in solution.aliased else row for row in rows]
+    return _table(header, rows[int(not fit.settings.fit_intercept) :])
+
+
+def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
+    solution = fit.solution()
+    if kind is None:
+        kind = "clustered" if "clustered" in solution.covariances else next(iter(solution.covariances), None)
+    lines = [f"{title}: {fit.settings.loss} loss, {solution.n_samples:,} rows"]
+    if fit.classes is not None:
+        lines[0] += f", {fit.classes[1]!r} against {fit.classes[0]!r}"
+    if kind is not None:
+        lines[0] += f", {kind} standard errors" + f" ({solution.n_groups:,} clusters)" * (kind == "clustered")
+    lines += ["", *_coefficient_lines(fit, kind, level), ""]
+    if smooths := [
+        [label, f"{edf:.2f}", f"{solution.penalties[label]:.4g}"] for label, edf in solution.term_edf.items()
+    ]:
+        lines += [*_table(["smooth", "edf", "penalty"], smooths), ""]
+    figures = {"deviance": solution.deviance, "total edf": solution.edf, "scale": solution.scale}
+    lines.append(", ".join(f"{name} {value:.6g}" for name, value in figures.items() if not np.isnan(value)))
+    lines.append(f"smallest positive eigenvalue of the parametric Gramian {solution.min_eigenvalue:.4g}")
+    if solution.aliased:
+        lines.append(f"aliased: {', '.join(solution.aliased)}")
+    return Summary("\n".join(lines))

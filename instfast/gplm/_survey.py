@@ -1,0 +1,104 @@
+"""What the bases need from the data before the first sum: ranges, length scales and centres."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from .._core import Batch, FloatArray
+from ._design import kernel_matrix, require_finite
+from ._formula import Formula, KernelTerm
+
+EXACT_ROWS = 1000
+DEFAULT_CENTRES = 256
+_CANDIDATES = 1024
+
+
+def _has_centres(term: KernelTerm) -> bool:
+    return isinstance(term.centres, np.ndarray)
+
+
+def unknown_in_advance(formula: Formula) -> list[str]:
+    """What the user would have to give for the model to be fitted in one pass."""
+    return [f"bounds for {term.label}" for term in formula.splines if term.bounds is None] + [
+        f"an array of centers for {term.label}" for term in formula.kernels if not _has_centres(term)
+    ]
+
+
+class _EvenSample:
+    """Every stride-th row of a stream of unknown length: between `size` and twice that many, or all."""
+
+    def __init__(self, size: int, n_columns: int) -> None:
+        self.size, self.stride, self.n_seen = size, 1, 0
+        self.rows = np.empty((0, n_columns))
+
+    def add(self, rows: FloatArray) -> None:
+        self.rows = np.concatenate([self.rows, rows[-self.n_seen % self.stride :: self.stride]])
+        self.n_seen += len(rows)
+        while len(self.rows) > 2 * self.size:
+            self.rows, self.stride = self.rows[::2], 2 * self.stride
+
+
+def _settled(term: KernelTerm, rows: FloatArray) -> KernelTerm:
+    """Fill in the length scale and the centres from a sample of the term's columns."""
+    if term.length_scale is None:
+        deviation = np.std(rows - rows[0], axis=0)
+        term = term._replace(length_scale=np.where(deviation > 0, deviation, 1) * np.sqrt(rows.shape[1] / 2))
+    if _has_centres(term):
+        return term
+    count = term.centres or (EXACT_ROWS if len(rows) <= EXACT_ROWS else DEFAULT_CENTRES)
+    candidates = np.unique(rows, axis=0)
+    if len(candidates) > count:
+        # Pivoted Cholesky takes next the row that the centres so far represent worst. Its choice among
+        # equals must not hang on rounding, so earlier rows are favoured by a hair.
+        matrix = kernel_matrix(term._replace(centres=candidates))
+        matrix[np.diag_indices_from(matrix)] += np.linspace(2e-10, 1e-10, len(matrix))
+        candidates = candidates[dpstrf(matrix, tol=0)[1][:count] - 1]
+    return term._replace(centres=candidates)
+
+
+def survey(formula: Formula, batches: Iterable[Batch]) -> Formula:
+    """The formula with every term complete. The batches are read only if some term needs them."""
+    unbounded = [term.columns[0] for term in formula.splines if term.bounds is None]
+    low, high = dict.fromkeys(unbounded, np.inf), dict.fromkeys(unbounded, -np.inf)
+    samples = {
+        term.label: _EvenSample(max(_CANDIDATES, 2 * int(term.centres or 0)), len(term.columns))
+        for term in formula.kernels
+        if not _has_centres(term)
+    }
+    n_rows = 0
+    for batch in batches if unbounded or samples else ():
+        for block in batch.blocks(1 << 16):
+            kept = slice(None) if block.weight is None else block.weight > 0
+            for column in unbounded:
+                if len(values := np.ascontiguousarray(block.X[kept, column])):
+                    ends = float(values.min()), float(values.max())
+                    if not np.isfinite(ends).all():
+                        require_finite(block, formula)
+                    low[column], high[column] = min(low[column], ends[0]), max(high[column], ends[1])
+            for term in formula.kernels:
+                if term.label in samples:
+                    if not np.isfinite(values := block.X[:, term.columns]).all():
+                        require_finite(block, formula)
+                    samples[term.label].add(values[kept])
+            n_rows += len(block.X[kept, 0])
+    if (unbounded or samples) and n_rows == 0:
+        raise no_rows()
+
+    splines = []
+    for spline in formula.splines:
+        bounds = spline.bounds or (low[spline.columns[0]], high[spline.columns[0]])
+        if bounds[0] == bounds[1]:
+            raise ValueError(
+                f"{spline.label} cannot be fitted: its column is constant in all {n_rows} sample(s)"
+            )
+        splines.append(spline._replace(bounds=bounds))
+    kernels = [
+        _settled(term, samples[term.label].rows if term.label in samples else np.asarray(term.centres))
+        for term in formula.kernels
+    ]
+    return formula._replace(kernels=tuple(kernels), splines=tuple(splines))
+
+
+def no_rows() -> ValueError:
+    return ValueError("X has 0 sample(s) whose weight is not zero, so there is nothing to fit")
