@@ -28,3 +28,12 @@ def isa(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["householder", "gramian"])
+def engine(request, monkeypatch):
+    """Make a partially linear model of small data take each engine."""
+    monkeypatch.setattr(
+        "instfast.gplm._moments._ALWAYS_PRECISE", np.inf if request.param == "householder" else 0
+    )
+    return request.param

@@ -34,14 +34,6 @@ def reference():
     return json.loads(data_path("regression/reference.json").read_text())
 
 
-@pytest.fixture(params=["householder", "gramian"])
-def engine(request, monkeypatch):
-    """These data are small enough for either engine; make each take them."""
-    monkeypatch.setattr(
-        "instfast.gplm._moments._ALWAYS_PRECISE", np.inf if request.param == "householder" else 0
-    )
-
-
 def load(name):
     return pd.read_csv(data_path(f"regression/{name}"))
 
