@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from instfast.stream import Chunks, Cumulants, Gramian, accumulate
+from instfast.stream import Chunks, Cumulants, Gramian, accumulate, monitor
 from tests.reference import gramian as reference
 from tests.support import EDGE_LENGTHS, LAYOUTS, assert_close, skewed_rows
 
@@ -241,3 +241,43 @@ def test_a_large_mean_makes_no_constant_of_a_rounded_dependence(rng):
     X = rng.normal(size=(1000, 2))
     X = np.c_[X, X.sum(axis=1)].astype(np.float32)
     assert Gramian().update(np.c_[X, 1.7e9 + np.arange(1000)]).rank == 3
+
+
+@pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
+def test_the_precise_form_matches_numpy(rng, dtype, order):
+    for n, d in [(1, 3), (2, 5), (300, 1), (300, 33), (70_000, 4)]:
+        X = skewed_rows(rng, n, d).astype(dtype, order=order)
+        y, weights = rng.normal(size=n), rng.uniform(size=n).astype(dtype)
+        state = Gramian(precise=True).update(X, y, weights)
+        X, weights = X.astype(np.float64), weights.astype(np.float64)
+        assert (state.n_samples, state.rank) == (n, min(n, d))
+        assert_close(state.matrix, reference.gramian(X, weights))
+        assert_close(state.eigenvalues, np.linalg.eigvalsh(reference.gramian(X, weights)))
+        assert_close(state.solve(), reference.least_squares(X, y, weights), 1e-10)
+
+
+@pytest.mark.parametrize(("X", "rank"), awkward_designs().values(), ids=awkward_designs())
+def test_the_precise_form_in_awkward_designs(X, rank):
+    y = X @ (1 / np.maximum(np.abs(X).max(axis=0), 1e-300))
+    state = Gramian(precise=True).update(X[::2], y[::2]).update(X[1::2], y[1::2])
+    assert state.rank == rank
+    assert state.min_eigenvalue == pytest.approx(Gramian().update(X).min_eigenvalue, rel=1e-9, abs=0)
+    assert_close(X @ state.solve(), y, 1e-10)
+
+
+def test_the_precise_form_resolves_what_a_gramian_cannot(rng):
+    x, z = rng.normal(size=(2, 500))
+    X = np.column_stack([x, x + 1e-9 * z])
+    precise = Gramian(precise=True).update(X, X @ [1, 2])
+    assert (Gramian().update(X).rank, precise.rank) == (1, 2)
+    assert_close(precise.solve(), [1, 2], 1e-5)
+    assert reference.count_eigenvalues_below(X, precise.min_eigenvalue * (1 - 1e-5)) == 0
+    assert reference.count_eigenvalues_below(X, precise.min_eigenvalue * (1 + 1e-5)) == 1
+
+
+def test_the_precise_form_mixes_with_no_other():
+    precise = Gramian(precise=True).update(np.eye(2))
+    with pytest.raises(ValueError, match="cannot merge a precise"):
+        precise.merge(Gramian().update(np.eye(2)))
+    with pytest.raises(ValueError, match="precise=True"):
+        monitor(np.eye(2), state=precise)
