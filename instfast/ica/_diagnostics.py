@@ -43,6 +43,11 @@ class Diagnostics:
     kurtosis: FloatArray
     unidentifiable: tuple[int, ...]
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Diagnostics):
+            return NotImplemented
+        return all(np.array_equal(value, getattr(other, name)) for name, value in vars(self).items())
+
 
 def near_gaussian(scores: FloatArray, tolerated: int) -> tuple[int, ...]:
     """The largest group of components, if more than `tolerated`, that could all be Gaussian.

@@ -1,38 +1,39 @@
 """The ICA estimator."""
 
 import copy
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.metaestimators import available_if
+from sklearn.exceptions import NotFittedError
 
 from .._core import Columns, FloatArray, RowSource, public, resolve_threads
+from .._core._conditional import offered_unless
 from .._core._estimator import Estimator
 from ._affine import map_rows
 from ._diagnostics import Diagnostics
 from ._fitting import Fit, continue_fit, new_fit
 from ._settings import check_settings
 from ._solution import Solution
+from ._whitening import NoVariationError
 
 
-def _can_continue(ica: "ICA") -> bool:
+def _why_no_partial_fit(ica: "ICA") -> str | None:
     fit = ica._state
     if ica.method == "likelihood":
-        raise AttributeError(
-            '"likelihood" reads the data many times, so it has no partial_fit; pass Chunks to fit'
-        )
+        return '"likelihood" reads the data many times. Pass Chunks to fit, or use method="jade".'
     if fit is not None and fit.moments is None:
-        raise AttributeError(
-            f'this "{fit.settings.method}" fit kept no moments for partial_fit to continue, and is not '
-            "replaced silently. Fit again on all the data, or call partial_fit on a new ICA."
+        return (
+            f'this "{fit.settings.method}" fit kept no moments to continue from. '
+            "Fit again on all the data, or call partial_fit on a new ICA."
         )
-    return True
+    return None
 
 
 def _component_indices(components: Any, size: int) -> list[int]:
-    indices = np.ravel(components if np.isscalar(components) else list(components))
+    indices = np.ravel(list(components) if np.iterable(components) else components)
     if indices.size and indices.dtype.kind not in "iu":
         raise TypeError(f"components must be integer indices, got {components!r}")
     if np.any((indices < -size) | (indices >= size)):
@@ -114,7 +115,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         self._advance(lambda _: fit)
         return self
 
-    @available_if(_can_continue)  # type: ignore[untyped-decorator]
+    @offered_unless(_why_no_partial_fit)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows. The solution is computed when it is next read, and equals that of one `fit`.
 
@@ -126,8 +127,11 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
 
         def add(fit: Fit | None) -> Fit | None:
-            source = RowSource(X) if fit is None else self._rows_like_fitted(X)
-            return continue_fit(fit, source, settings, n_threads)
+            if fit is None:
+                return continue_fit(None, RowSource(X), settings, n_threads)
+            # A generator's first draw stands, so that the chunking does not matter.
+            seed = settings.seed if isinstance(self.random_state, Integral) else fit.settings.seed
+            return continue_fit(fit, self._rows_like_fitted(X), settings._replace(seed=seed), n_threads)
 
         self._advance(add)
         return self
@@ -177,7 +181,10 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         return source.labelled(map_rows(source, keep, before=solution.mean, after=solution.mean))
 
     def _solution(self) -> Solution:
-        return self._fitted().solution()
+        try:
+            return self._fitted().solution()
+        except NoVariationError as error:  # as an AttributeError, it lets hasattr, dir and notebooks work
+            raise NotFittedError(f"This ICA has no components yet, since {error}. Add more rows.") from None
 
     @property
     def mixing_(self) -> FloatArray:

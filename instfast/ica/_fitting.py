@@ -144,10 +144,8 @@ def continue_fit(before: Fit | None, source: RowSource, settings: Settings, n_th
     if moments is earlier:
         return before
     assert source.columns is not None
-    settings = settings._replace(
-        method="jade" if settings.method == "auto" else settings.method,
-        seed=(settings if before is None else before.settings).seed,
-    )
+    if settings.method == "auto":
+        settings = settings._replace(method="jade")
     return Fit(source.columns, settings, moments)
 
 

@@ -14,6 +14,10 @@ LOST_RANK = 1e-11
 _FLOAT32_VARIANCE = float(np.finfo(np.float32).eps) ** 2 / 12
 
 
+class NoVariationError(ValueError):
+    """The rows have rank zero."""
+
+
 class Whitening(NamedTuple):
     """z = forward @ (x − mean) has identity covariance, and backward @ z is the part of x it explains."""
 
@@ -72,7 +76,10 @@ def whiten(moments: CoMoments) -> Whitening:
     was_single = (values > single / 30) & (values < np.minimum(30 * single, 1e-4))
     kept = (values > LOST_RANK + VALUE_NOISE**2 * offsets) & ~was_single
     if not kept.any():
-        raise ValueError(f"the data do not vary: all {moments.n_samples} sample(s) are equal")
+        raise NoVariationError(
+            f"the data do not vary: all {moments.n_samples} sample(s) are equal, "
+            "or too small to square in float64"
+        )
     vectors, root = vectors[:, kept], np.sqrt(values[kept])
     # The symmetric root is continuous in the data; single eigenvectors need a rule for their sign.
     turn = vectors if len(root) == len(scale) else np.diag(leading_signs(vectors))

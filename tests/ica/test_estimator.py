@@ -93,6 +93,28 @@ def test_partial_fit_never_replaces_a_likelihood_fit(recording):
     assert ica.method_ == "likelihood"
 
 
+def test_an_estimator_with_one_row_can_be_inspected_and_continued(recording):
+    ica = ICA().partial_fit(recording[0][:1])
+    assert not hasattr(ica, "mixing_")
+    assert "partial_fit" in dir(ica)
+    assert "ICA" in ica._repr_html_()
+    with pytest.raises(NotFittedError, match="no components yet, since the data do not vary"):
+        ica.transform(recording[0])
+    assert ica.partial_fit(recording[0][1:]).n_components_ == 4
+
+
+def test_the_parameters_of_the_last_partial_fit_hold(recording):
+    X, parameters = recording[0], {"method": "dica", "n_components": 3, "random_state": 1}
+    ica = ICA(random_state=0).partial_fit(X[:9000]).set_params(**parameters).partial_fit(X[9000:])
+    assert_close(ica.mixing_, ICA(**parameters).fit(X).mixing_, 1e-6)
+
+
+def test_diagnostics_can_be_compared(recording):
+    ica = ICA().fit(recording[0])
+    assert ica.diagnostics_ == pickle.loads(pickle.dumps(ica)).diagnostics_
+    assert ica.diagnostics_ != ICA().fit(recording[0] ** 3).diagnostics_
+
+
 def test_a_channel_may_wake_up_late(recording):
     X = 1e-13 * recording[0]
     X[:5000, 2] = 0
@@ -109,9 +131,11 @@ def test_partial_fit_continues_a_one_pass_fit_and_no_other(recording):
         1e-7,
     )
     reduced = ICA(2, method="jade").fit(X)
-    with pytest.raises(AttributeError) as caught:
+    assert not hasattr(reduced, "partial_fit")
+    with pytest.raises(AttributeError, match='partial_fit is not available: this "jade" fit kept no moments'):
         reduced.partial_fit(X)
-    assert "kept no moments" in str(caught.value.__cause__)
+    with pytest.raises(AttributeError, match="kept no moments"):
+        ICA.partial_fit(reduced, X)
 
 
 @pytest.mark.parametrize("cuts", [[], [3, 10, 5000]])
@@ -203,8 +227,10 @@ def test_remove_takes_out_the_chosen_components_and_nothing_else(recording, n_co
     assert_close(ica.remove(X, [-1, ica.n_components_ - 1]), ica.remove(X, np.int64(-1)))
     with pytest.raises(ValueError, match="indices of the"):
         ica.remove(X, [4])
-    with pytest.raises(TypeError, match="integer indices"):
-        ica.remove(X, [True, False, False])
+    assert_close(ica.remove(X, np.array(1)), ica.remove(X, 1))
+    for wrong in ([True, False, False], None, "ica0"):
+        with pytest.raises(TypeError, match="integer indices"):
+            ica.remove(X, wrong)
 
 
 def test_remove_returns_a_frame_like_its_input(recording):
