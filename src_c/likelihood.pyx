@@ -97,7 +97,7 @@ def score_sums(X, const double[::1] mean not None, const double[:, ::1] unmixing
     if not 1 <= k <= d or unmixing.shape[1] != d or mean.shape[0] != d:
         raise ValueError("the mean or the unmixing matrix does not fit the rows")
     if coefficients.shape[0] != k or coefficients.shape[1] != SCORE_COEFFICIENTS:
-        raise ValueError("expected three coefficients for each source")
+        raise ValueError("expected four coefficients for each source")
     job.panel, job.scores = panel_kernels_for(isa), score_kernels_for(isa)
     job.mean, job.unmixing, job.coefficients = &mean[0], &unmixing[0, 0], &coefficients[0, 0]
     job.n_sources, job.n_products, job.curvature = k, n_groups * PANEL_HELD * k, curvature

@@ -16,11 +16,13 @@ from ._likelihood_densities import (
     SCALES,
     Densities,
     independent_curvature,
+    is_skewed,
     mean_losses,
     non_gaussianity,
     revised_densities,
 )
 from ._likelihood_pass import Marginals, average
+from ._likelihood_skew import find_skewed_mixture
 from ._likelihood_start import rough_separation, subsample
 from ._settings import Settings
 from ._white_data import Separation, WhiteRows
@@ -33,6 +35,7 @@ _MAX_HALVINGS = 12
 _LOSS_ROUNDING = 1e-10  # per source
 _MAX_REVISIONS = 8  # of one source's density, after which it stays, so that the descent must end
 _MAX_SUBSAMPLE_ITERATIONS = 50
+_MAX_RESTARTS = 3
 # Measuring the curvature adds half to a pass. It pays once the descent has shown itself to be slow,
 # which means that the sources are not quite independent.
 _QUICK_ITERATIONS = 6
@@ -55,7 +58,7 @@ class Secant(NamedTuple):
 
 def _evaluate(rows: WhiteRows, unmixing: FloatArray, densities: Densities, measure_curvature: bool) -> Point:
     marginals, products, curvature = average(
-        rows, unmixing, COEFFICIENTS[densities], curvature=measure_curvature
+        rows, unmixing, COEFFICIENTS[densities], curvature=measure_curvature or any(is_skewed(densities))
     )
     if curvature is None:
         curvature = independent_curvature(densities, marginals)
@@ -148,11 +151,24 @@ def _start(rows: WhiteRows) -> tuple[FloatArray, Densities]:
 
 
 def likelihood(rows: WhiteRows, settings: Settings) -> Separation:
-    point, converged, n_iter = _descend(rows, *_start(rows), settings.tol or _TOL, settings.max_iter)
+    (unmixing, densities), n_iter = _start(rows), 0
+    for _ in range(1 + _MAX_RESTARTS):
+        point, converged, spent = _descend(
+            rows, unmixing, densities, settings.tol or _TOL, settings.max_iter - n_iter
+        )
+        n_iter += spent
+        mixture = find_skewed_mixture(rows, point.unmixing, point.marginals.kurtosis) if converged else None
+        if mixture is None:
+            break
+        unmixing, densities = point.unmixing.copy(), point.densities
+        unmixing[mixture.members] = SCALES[densities[mixture.members], None] * mixture.unmixing
+    scores = non_gaussianity(point.densities, point.marginals, rows.n_samples)
+    if mixture is not None:  # the descent keeps mixing them again, so they are reported as not identified
+        scores[mixture.members] = 0
     return Separation(
         np.asarray(np.linalg.inv(point.unmixing), dtype=np.float64),
         converged,
         max(n_iter, 1),
         kurtosis=point.marginals.kurtosis,
-        non_gaussianity=non_gaussianity(point.densities, point.marginals, rows.n_samples),
+        non_gaussianity=scores,
     )

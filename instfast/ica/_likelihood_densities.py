@@ -1,8 +1,8 @@
 """The densities that a source may be given, and the choice among them.
 
-With r = 1 / √(1 + y²), each has −log p(y) = a / r + b r + c y⁴ / 4, up to a constant. A density need not
-be the source's own: the true sources are a minimum of the loss if E ψ′ E y² > E y ψ for each score
-ψ = −(log p)′.
+With r = 1 / √(1 + y²), each has −log p(y) = a / r + b r + c y⁴ / 4 + e y r, up to a constant. A density
+need not be the source's own: the true sources are a minimum of the loss if E ψ′ E y² > E y ψ for each
+score ψ = −(log p)′.
 """
 
 import numpy as np
@@ -12,16 +12,18 @@ from .._core import FloatArray
 from ._likelihood_pass import Marginals
 
 Densities = NDArray[np.intp]  # for each source, one of:
-PEAKED, FLAT, FLAT_WITH_OUTLIERS = range(3)
+PEAKED, FLAT, FLAT_WITH_OUTLIERS, RIGHT_SKEWED, LEFT_SKEWED = range(5)
 _SHAPES = np.array(
     [
-        [1.0, 0.0, 0.0],  # hyperbolic: like |y| with a rounded tip
-        [0.0, 0.0, 1.0],  # y⁴
-        [1.0, 1.0, 0.0],  # like y⁴ in the middle and |y| in the tails
+        [1.0, 0.0, 0.0, 0.0],  # hyperbolic: like |y| with a rounded tip
+        [0.0, 0.0, 1.0, 0.0],  # y⁴
+        [1.0, 1.0, 0.0, 0.0],  # like y⁴ in the middle and |y| in the tails
+        [1.0, 0.0, 0.0, 1.0],  # hyperbolic, with the mode left of the mean
+        [1.0, 0.0, 0.0, -1.0],
     ]
 )
 # The standard deviation at which each density fits a Gaussian source. It sets where the shape bends.
-SCALES = np.array([1.0, 1.0, 0.5])
+SCALES = np.array([1.0, 1.0, 0.5, 1.0, 1.0])
 
 # Midpoint rules for the mean of an even function of a Gaussian, or a uniform, variable of variance 1.
 _MIDPOINTS = (np.arange(400) + 0.5) / 400
@@ -32,7 +34,7 @@ _UNIFORM_WEIGHTS = np.full(len(_MIDPOINTS), 1 / len(_MIDPOINTS))
 
 def _coefficients() -> FloatArray:
     """Each shape, multiplied so that E y ψ = 1 for a Gaussian of its scale."""
-    a, b, c = _SHAPES.T
+    a, b, c, _ = _SHAPES.T
     squares = (SCALES * _GAUSSIAN_NODES) ** 2
     r = 1 / np.sqrt(1 + squares)
     result: FloatArray = _SHAPES / (_GAUSSIAN_WEIGHTS @ (squares * (a * r - b * r**3 + c * squares)))[:, None]
@@ -52,6 +54,29 @@ _UNIFORM_CURVE = _curve(_UNIFORM_NODES, _UNIFORM_WEIGHTS)
 _CLEAR_KURTOSIS = -0.25
 _CLEAR_FLATNESS = 0.2
 _CLEAR_SKEW = 0.1
+# A source gets a skewed density if its lean exceeds this, and its peak by this factor; see `lean_and_peak`.
+_MIN_LEAN, _LEAN_OVER_PEAK = 0.08, 1.5
+_LEAN_TO_STAY = 0.6  # the share of that lean with which it keeps the density
+
+
+def is_skewed(densities: Densities) -> NDArray[np.bool_]:
+    return densities >= RIGHT_SKEWED
+
+
+def lean_and_peak(marginals: Marginals) -> tuple[FloatArray, FloatArray]:
+    """Skew to the right, −E y r, and peakedness, each in standard errors of one Gaussian sample."""
+    variance = marginals.second
+    squares = variance * _GAUSSIAN_NODES**2
+    r = 1 / np.sqrt(1 + squares)
+    cube = r * r * r
+    slope = _GAUSSIAN_WEIGHTS @ cube
+    # The influence of one sample, given that it also moves the mean and the variance.
+    odd_squared = squares * (r - slope) ** 2
+    even = variance * cube - squares * r + (squares - variance) * slope
+    return (
+        -marginals.odd / np.sqrt(_GAUSSIAN_WEIGHTS @ odd_squared),
+        marginals.peakedness / np.sqrt(_GAUSSIAN_WEIGHTS @ even**2),
+    )
 
 
 def flatness(marginals: Marginals) -> FloatArray:
@@ -72,7 +97,7 @@ def _is_peaked(marginals: Marginals) -> NDArray[np.bool_]:
     return (marginals.peakedness > 0) & ~clearly_flat
 
 
-def best_densities(marginals: Marginals) -> Densities:
+def best_even_densities(marginals: Marginals) -> Densities:
     return np.where(_is_peaked(marginals), PEAKED, np.where(marginals.kurtosis < 0, FLAT, FLAT_WITH_OUTLIERS))
 
 
@@ -80,22 +105,27 @@ def revised_densities(densities: Densities, marginals: Marginals) -> Densities:
     """Keep each density for as long as it suits, so that sources on a border do not go back and forth."""
     kurtosis = marginals.kurtosis
     flat_bulk = (flatness(marginals) > 0) | (marginals.peakedness < 0)
-    suits = np.choose(
-        densities, [_is_peaked(marginals), kurtosis < 0, flat_bulk & (kurtosis > _CLEAR_KURTOSIS)]
+    even_suits = [_is_peaked(marginals), kurtosis < 0, flat_bulk & (kurtosis > _CLEAR_KURTOSIS)]
+    even = np.where(
+        np.choose(densities, [*even_suits, False, False]), densities, best_even_densities(marginals)
     )
-    return np.where(suits, densities, best_densities(marginals))
+    lean, peak = lean_and_peak(marginals)
+    needed = np.maximum(_MIN_LEAN, _LEAN_OVER_PEAK * np.abs(peak))
+    leans = np.abs(lean) > np.where(is_skewed(densities), _LEAN_TO_STAY, 1) * needed
+    return np.where(leans, np.where(lean > 0, RIGHT_SKEWED, LEFT_SKEWED), even)
 
 
 def mean_losses(densities: Densities, marginals: Marginals) -> FloatArray:
     """E −log p(y)"""
-    a, b, c = COEFFICIENTS[densities].T
-    losses: FloatArray = a * marginals.root + b * marginals.reciprocal + c / 4 * marginals.fourth
+    a, b, c, e = COEFFICIENTS[densities].T
+    root, reciprocal, _, _, _, fourth, odd = marginals
+    losses: FloatArray = a * root + b * reciprocal + c / 4 * fourth + e * odd
     return losses
 
 
 def independent_curvature(densities: Densities, marginals: Marginals) -> FloatArray:
-    """E ψᵢ′(yᵢ) yⱼ² as it would be if the sources were independent. ψ′ = (a + 2b) r³ − 3b r⁵ + 3c y²."""
-    a, b, c = COEFFICIENTS[densities].T
+    """E ψᵢ′(yᵢ) yⱼ² for independent sources and even densities, where ψ′ = (a + 2b) r³ − 3b r⁵ + 3c y²."""
+    a, b, c, _ = COEFFICIENTS[densities].T
     _, reciprocal, cube, fifth, second, fourth, _ = marginals
     curvature = np.outer((a + 2 * b) * cube - 3 * b * fifth + 3 * c * second, second)
     # y² r² = 1 − r²
@@ -104,11 +134,9 @@ def independent_curvature(densities: Densities, marginals: Marginals) -> FloatAr
 
 
 def non_gaussianity(densities: Densities, marginals: Marginals, n_samples: int) -> FloatArray:
-    """Kurtosis for the flat sources and peakedness for the others, in standard errors of a Gaussian's."""
-    variance = marginals.second
-    squares = variance * _GAUSSIAN_NODES**2
-    r = 1 / np.sqrt(1 + squares)
-    influence = variance * r**3 - squares * r + (squares - variance) * (_GAUSSIAN_WEIGHTS @ r**3)
-    peakedness = marginals.peakedness / np.sqrt(_GAUSSIAN_WEIGHTS @ influence**2)
-    scores: FloatArray = np.where(densities == FLAT, marginals.kurtosis / np.sqrt(24), peakedness)
+    """Kurtosis, lean or peakedness, whichever the density relies on, in standard errors of a Gaussian's."""
+    lean, peak = lean_and_peak(marginals)
+    scores: FloatArray = np.select(
+        [densities == FLAT, is_skewed(densities)], [marginals.kurtosis / np.sqrt(24), lean], peak
+    )
     return scores * float(np.sqrt(n_samples))

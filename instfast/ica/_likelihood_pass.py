@@ -39,7 +39,7 @@ class Averages(NamedTuple):
 def average(
     rows: WhiteRows, unmixing: FloatArray, coefficients: FloatArray, *, curvature: bool = False
 ) -> Averages:
-    """For y = unmixing @ z with white rows z, and ψ = y (a r − b r³ + c y²) with each source's (a, b, c)."""
+    """For y = unmixing @ z with white rows z, and ψ = y (a r − b r³ + c y²) + e r³ for each (a, b, c, e)."""
     mean, matrix, k = rows.whitening.mean, unmixing @ rows.whitening.forward, len(unmixing)
     marginals, matrices = np.zeros((len(Marginals._fields), k)), np.zeros((1 + curvature, k, k))
     for batch in rows.source:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray, RowSource
 from ..stream._comoments import source_comoments
-from ._likelihood_densities import COEFFICIENTS, PEAKED, SCALES, Densities, best_densities
+from ._likelihood_densities import COEFFICIENTS, PEAKED, SCALES, Densities, best_even_densities
 from ._likelihood_pass import average
 from ._white_data import WhiteRows
 from ._whitening import Whitening
@@ -13,14 +13,14 @@ from ._whitening import Whitening
 Sample = NDArray[np.float32]  # half the memory, and exact enough for a start
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
-_MIN_ROWS, _MAX_VALUES = 16384, 1 << 26
+MIN_ROWS, _MAX_VALUES = 16384, 1 << 26
 _GATHERED_VALUES = 1 << 16
 _OUTLYING = 5.0  # how much longer than the median row, in standard deviations of one source
 _MIN_VARIANCE = 1e-2  # along any direction of a subsample, where all the rows have 1
 _MAX_ROTATIONS, _SETTLED = 50, 1e-3  # 1 − cosine of the largest turn
 
 
-def _spread_rows(rows: WhiteRows, size: int) -> Sample:
+def spread_rows(rows: WhiteRows, size: int) -> Sample:
     """A white row from each of `size` equal spans, at a place that no period of the data aliases with."""
     spans = np.arange(size)
     edges = np.arange(size + 1) * rows.n_samples // size
@@ -50,10 +50,10 @@ def _without_outliers(sample: Sample) -> Sample:
 def subsample(rows: WhiteRows) -> WhiteRows | None:
     """Some of the white rows, whitened anew. None if too large, or if a source lives in the others."""
     # With fewer than about k² rows, sampling noise drowns the pull of the sources on a random rotation.
-    size = min(max(_MIN_ROWS, 2 * rows.size**2), rows.n_samples)
+    size = min(max(MIN_ROWS, 2 * rows.size**2), rows.n_samples)
     if size * rows.size > _MAX_VALUES:
         return None
-    source = RowSource(_without_outliers(_spread_rows(rows, size)))
+    source = RowSource(_without_outliers(spread_rows(rows, size)))
     moments = source_comoments(source, rows.n_threads)
     assert moments is not None
     variances, axes = np.linalg.eigh(moments.covariance)
@@ -64,8 +64,8 @@ def subsample(rows: WhiteRows) -> WhiteRows | None:
     return WhiteRows(source, whitening, rows.n_threads)
 
 
-def _nearest_rotation(matrix: FloatArray) -> FloatArray:
-    left, _, right = np.linalg.svd(matrix)
+def nearest_rotation(matrix: FloatArray) -> FloatArray:
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
     rotation: FloatArray = left @ right
     return rotation
 
@@ -73,7 +73,7 @@ def _nearest_rotation(matrix: FloatArray) -> FloatArray:
 def _generic_rotation(size: int) -> FloatArray:
     """Fixed, but aligned with nothing: the identity is a saddle point for symmetric mixtures."""
     phases = np.arange(1, size * size + 1) ** 2 * _GOLDEN % 1
-    return _nearest_rotation(phases.reshape(size, size) - 0.5)
+    return nearest_rotation(phases.reshape(size, size) - 0.5)
 
 
 def rough_separation(rows: WhiteRows) -> tuple[FloatArray, Densities]:
@@ -84,9 +84,9 @@ def rough_separation(rows: WhiteRows) -> tuple[FloatArray, Densities]:
     rotation, coefficients = _generic_rotation(rows.size), COEFFICIENTS[np.full(rows.size, PEAKED)]
     for _ in range(_MAX_ROTATIONS):
         marginals, products, _ = average(rows, SCALES[PEAKED] * rotation, coefficients)
-        turn = _nearest_rotation(products - np.diag(coefficients[:, 0] * marginals.cube * marginals.second))
+        turn = nearest_rotation(products - np.diag(coefficients[:, 0] * marginals.cube * marginals.second))
         rotation = turn @ rotation
         if np.abs(turn.diagonal()).min() > 1 - _SETTLED:
             break
-    densities = best_densities(marginals)
+    densities = best_even_densities(marginals)
     return SCALES[densities, None] * rotation, densities

@@ -20,10 +20,11 @@ INLINE vec reciprocal_root(vec q)
 }
 
 INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t count, double *scores,
-                         double *slopes, double *sums)
+                         double *slopes, double *sums, const int skewed)
 {
     const ptrdiff_t length = (count + PANEL_STEP - 1) / PANEL_STEP * PANEL_STEP;
     const vec a = vec_splat(coefficients[0]), b = vec_splat(coefficients[1]), c = vec_splat(coefficients[2]);
+    const vec e = vec_splat(coefficients[3]);
     vec root = vec_splat(0), reciprocal = root, cube = root, fifth = root, second = root, fourth = root;
     vec odd = root;
 
@@ -42,9 +43,12 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
         second += square;
         fourth += square * square;
         odd += value * r;
-        vec_store(scores + t, value * (a * r + (c * square - b * r_cubed)));
-        if (slopes)
-            vec_store(slopes + t, r_cubed * (a + 2 * b - 3 * b * r_squared) + 3 * c * square);
+        const vec even_score = value * (a * r + (c * square - b * r_cubed));
+        vec_store(scores + t, skewed ? even_score + e * r_cubed : even_score);
+        if (slopes) {
+            const vec bend = skewed ? 3 * (b + e * value) : 3 * b;
+            vec_store(slopes + t, r_cubed * (a + 2 * b - bend * r_squared) + 3 * c * square);
+        }
     }
     const double n_zeros = (double)(length - count);
     sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
@@ -59,10 +63,12 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
 static void score(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,
                   double *sums)
 {
-    if (slopes)
-        score_column(coefficients, y, count, scores, slopes, sums);
+    if (coefficients[3] != 0)
+        score_column(coefficients, y, count, scores, slopes, sums, 1);
+    else if (slopes)
+        score_column(coefficients, y, count, scores, slopes, sums, 0);
     else
-        score_column(coefficients, y, count, scores, NULL, sums);
+        score_column(coefficients, y, count, scores, NULL, sums, 0);
 }
 
 ISA_TABLE(score_kernels) = {score};

@@ -6,7 +6,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from instfast._core import RowSource
-from instfast.ica import ICA, IdentifiabilityWarning, md_index
+from instfast.ica import ICA, IdentifiabilityWarning, _likelihood, md_index
 from instfast.ica import _likelihood_densities as densities
 from instfast.ica._likelihood import _evaluate
 from instfast.ica._likelihood_pass import average
@@ -16,7 +16,8 @@ from instfast.stream import Chunks
 from tests.ica.support import mixture
 from tests.support import assert_close
 
-EVERY_DENSITY = np.array([densities.PEAKED, densities.FLAT, densities.FLAT_WITH_OUTLIERS])
+EVERY_DENSITY = np.arange(len(densities.SCALES))
+EVEN_DENSITIES = EVERY_DENSITY[~densities.is_skewed(EVERY_DENSITY)]
 
 
 def fit(X, **parameters):
@@ -29,10 +30,10 @@ def as_white(Z):
 
 
 def test_gradient_and_curvature_are_the_derivatives_of_the_loss(rng):
-    rows, W, h = as_white(rng.laplace(size=(500, 3))), rng.normal(size=(3, 3)) / 2, 1e-4
+    rows, W, h = as_white(rng.laplace(size=(500, 5))), rng.normal(size=(5, 5)) / 2, 1e-4
     point = _evaluate(rows, W, EVERY_DENSITY, True)
-    for i, j in np.ndindex(3, 3):
-        step = h * np.outer(np.eye(3)[i], W[j])
+    for i, j in np.ndindex(5, 5):
+        step = h * np.outer(np.eye(5)[i], W[j])
         up, down = (_evaluate(rows, W + sign * step, EVERY_DENSITY, False).loss for sign in (1, -1))
         assert (up - down) / (2 * h) == pytest.approx(point.gradient[i, j], rel=1e-5)
         assert (up + down - 2 * point.loss) / h**2 == pytest.approx(
@@ -42,7 +43,7 @@ def test_gradient_and_curvature_are_the_derivatives_of_the_loss(rng):
 
 def test_the_cheap_curvature_is_exact_for_independent_sources(rng):
     grid = np.stack(np.meshgrid(*rng.laplace(size=(3, 12))), axis=-1).reshape(-1, 3)
-    cheap, measured = (_evaluate(as_white(grid), np.eye(3), EVERY_DENSITY, flag) for flag in (False, True))
+    cheap, measured = (_evaluate(as_white(grid), np.eye(3), EVEN_DENSITIES, flag) for flag in (False, True))
     assert_close(cheap.curvature, measured.curvature)
 
 
@@ -79,6 +80,8 @@ SOURCES = {
     "cauchy": lambda rng, size: rng.standard_cauchy(size),
     "binary": lambda rng, size: rng.choice([-1.0, 1.0], size),
     "biased binary": lambda rng, size: 1.0 * (rng.random(size) < 0.3),
+    "binary without kurtosis": lambda rng, size: rng.choice([-1, 1], size[1]) * (rng.random(size) < 0.21),
+    "smooth without kurtosis": lambda rng, size: (rng.random(size) < 0.21) + 0.2 * rng.normal(size=size),
     "sparse": lambda rng, size: 1.0 * (rng.random(size) < 0.01),
     "bpsk": bpsk,
     "flat with outliers": flat_with_outliers,
@@ -93,6 +96,17 @@ def test_sources_of_many_kinds_are_separated(rng, draw, size):
         sources, mixing = draw(rng, size), rng.normal(size=(size[1], size[1]))
         ica = fit(sources @ mixing.T)
         assert md_index(ica.components_, mixing * sources.std(axis=0)) < 8 / np.sqrt(size[0])
+
+
+def test_skewed_sources_leave_a_false_minimum_or_are_reported(rng, monkeypatch):
+    sources, mixings = 1.0 * (rng.random((5000, 2)) < 0.21), rng.normal(size=(30, 2, 2))
+    assert max(md_index(fit(sources @ A.T).components_, A) for A in mixings) < 0.05
+
+    monkeypatch.setattr(_likelihood, "_MAX_RESTARTS", 0)
+    with pytest.warns(IdentifiabilityWarning, match=r"components \[0, 1\]"):
+        fits = [fit(sources @ A.T) for A in mixings]
+    for ica, A in zip(fits, mixings, strict=True):
+        assert (md_index(ica.components_, A) > 0.05) == bool(ica.diagnostics_.unidentifiable)
 
 
 def test_spikes_on_the_sensors_do_not_hide_flat_sources(rng):

@@ -8,7 +8,9 @@ from tests.support import EDGE_LENGTHS, LAYOUTS, assert_close, skewed_rows
 
 
 def parameters(rng, d, k):
-    return rng.normal(size=d), rng.normal(size=(k, d)) / np.sqrt(d), rng.normal(size=(k, 3))
+    coefficients = rng.normal(size=(k, 4))
+    coefficients[1::2, 3] = 0  # even densities have a loop of their own
+    return rng.normal(size=d), rng.normal(size=(k, d)) / np.sqrt(d), coefficients
 
 
 def check_pass(rng, X, k):
@@ -42,7 +44,7 @@ def test_strided_and_wide_rows(rng, isa):
 
 def test_the_root_is_exact_to_rounding_at_any_size(isa):
     y = np.geomspace(1e-9, 1e15, 500)
-    sums, _ = score_sums(np.tile(y, (8, 1)), 0 * y, np.eye(500), np.ones((500, 3)), False, isa_code(), 1)
+    sums, _ = score_sums(np.tile(y, (8, 1)), 0 * y, np.eye(500), np.ones((500, 4)), False, isa_code(), 1)
     np.testing.assert_allclose(sums[1] / 8, 1 / np.hypot(1, y), rtol=1e-15)
 
 
@@ -55,8 +57,8 @@ def test_the_bits_do_not_depend_on_the_threads(rng, isa):
 
 @pytest.mark.parametrize(
     "shapes",
-    [[2, (3, 3), (3, 3)], [3, (3, 2), (3, 3)], [3, (4, 3), (4, 3)], [3, (3, 3), (2, 3)], [3, (3, 3), (3, 2)]],
+    [[2, (3, 3), (3, 4)], [3, (3, 2), (3, 4)], [3, (4, 3), (4, 4)], [3, (3, 3), (2, 4)], [3, (3, 3), (3, 3)]],
 )
 def test_shapes_that_do_not_fit_are_refused(shapes):
-    with pytest.raises(ValueError, match=r"does not fit|three coefficients"):
+    with pytest.raises(ValueError, match=r"does not fit|four coefficients"):
         score_sums(np.ones((5, 3)), *map(np.ones, shapes), False, isa_code(), 1)
