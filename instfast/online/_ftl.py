@@ -1,28 +1,15 @@
 """Follow the leader."""
 
-from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from .._core import Columns, FloatArray, RowSource, Stateful, isa_code, public, resolve_threads
+from .._core import public
 from .._native.rounds import Ledger
-from ._paths import Path, RunResult, recorded_names
-from ._sets import ConvexSet, finite_vector
-
-_State = tuple[Columns, Ledger]
-
-
-def _as_one_row(f: Any, dim: int) -> Any:
-    """A pandas Series stays one, so that it is matched by name."""
-    if np.ndim(f) == 2:
-        raise ValueError(f"f must have shape ({dim},), got {np.shape(f)}; run plays many rounds")
-    vector = finite_vector(f, "f", dim)
-    return [f] if hasattr(f, "iloc") else vector[None]
+from ._learner import Learner
+from ._sets import ConvexSet
 
 
 @public("instfast.online")
-class FTL(Stateful[_State]):
+class FTL(Learner):
     """Follow the leader: play the point of `W` with the least total loss so far.
 
     A round with loss vector f costs ⟨w, f⟩. While the summed loss is zero FTL plays the centre of `W`;
@@ -43,114 +30,7 @@ class FTL(Stateful[_State]):
     def __init__(self, W: ConvexSet, *, n_threads: int | None = None) -> None:
         if not isinstance(W, ConvexSet):
             raise TypeError(f"W must be a decision set, such as Ball(4) or Simplex(4), got {W!r}")
-        resolve_threads(n_threads)
-        self._set = W
-        self._n_threads = None if n_threads is None else int(n_threads)
-        self._state = Columns(W.dim), Ledger(W._description)
-
-    def predict(self) -> FloatArray:
-        """The decision for the next round, shape (dim,). Changes nothing."""
-        return self._state[1].decision()
-
-    def update(self, f: Any) -> Self:
-        """Play one round, in place, and return self.
-
-        Parameters
-        ----------
-        f : array of shape (dim,)
-            The loss vector. The round costs ``predict() @ f``.
-        """
-        if type(f) is np.ndarray:  # the checks below cost more than the round, so they run only on failure
-            with self._lock:
-                columns, ledger = self._state
-                if (after := ledger.played_round(f, isa_code())) is not None:
-                    self._state = columns, after
-                    return self
-        self._run(_as_one_row(f, self._set.dim), "f", (), None)
-        return self
-
-    def run(self, F: Any, *, record: str | Iterable[str] = (), n_threads: int | None = None) -> RunResult:
-        """Play one round per row of `F`, in place, continuing from the rounds so far.
-
-        Parameters
-        ----------
-        F : array or data frame of shape (n, dim), or chunks of such rows
-        record : str or sequence of str
-            The paths to return, out of "weights" and "regret_path". Without them memory does not
-            grow with n.
-        n_threads : int, optional
-
-        Returns
-        -------
-        RunResult
-        """
-        return self._run(F, "F", recorded_names(record), n_threads)
-
-    def _run(self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None) -> RunResult:
-        threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
-        results = []
-
-        def step(state: _State) -> _State:
-            after, result = self._played(state, F, name, record, threads)
-            results.append(result)
-            return after
-
-        self._advance(step)
-        return results[0]
-
-    @staticmethod
-    def _played(
-        state: _State, F: Any, name: str, record: tuple[str, ...], threads: int
-    ) -> tuple[_State, RunResult]:
-        columns, ledger = state
-        source = RowSource(F, columns=columns, name=name)
-        weights = Path(source.n_rows, columns.size) if "weights" in record else None
-        regrets = Path(source.n_rows) if "regret_path" in record else None
-        for batch in source:
-            rooms = [path.room(batch) if path else None for path in (weights, regrets)]
-            after = ledger.played(batch.X, isa_code(), threads, *rooms)
-            if after is None:
-                batch.explain_nonfinite_sums("sums")
-            columns, ledger = batch.columns, after
-        return (columns, ledger), RunResult(
-            regret=ledger.loss - ledger.best_loss,
-            weights=weights.whole() if weights else None,
-            regret_path=regrets.whole() if regrets else None,
-        )
-
-    @property
-    def n_rounds(self) -> int:
-        """The number of rounds played."""
-        return self._state[1].n_rounds
-
-    @property
-    def loss(self) -> float:
-        """The learner's total loss, Σ ⟨w_t, f_t⟩."""
-        return self._state[1].loss
-
-    @property
-    def best_loss(self) -> float:
-        """The total loss of the best fixed point of the set, in hindsight."""
-        return self._state[1].best_loss
-
-    @property
-    def regret(self) -> float:
-        """`loss` − `best_loss`."""
-        ledger = self._state[1]
-        return ledger.loss - ledger.best_loss
-
-    def _save(self) -> dict[str, Any]:
-        columns, ledger = self._state
-        return {
-            "set": self._set,
-            "n_threads": self._n_threads,
-            "columns": tuple(columns),
-            "rounds": ledger.saved(),
-        }
+        super().__init__(W, Ledger(W._description), n_threads)
 
     def _load(self, saved: dict[str, Any]) -> None:
-        self._set, self._n_threads = saved["set"], saved["n_threads"]
-        self._state = Columns(*saved["columns"]), Ledger(self._set._description, saved["rounds"])
-
-    def __repr__(self) -> str:
-        return f"<FTL on {self._set!r}: {self.n_rounds} rounds, regret {self.regret:.6g}>"
+        self._resume(saved, Ledger(saved["set"]._description, saved["rounds"]))

@@ -1,0 +1,166 @@
+"""What every learner shares: playing rounds on an immutable ledger."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Columns, FloatArray, RowSource, Stateful, isa_code, resolve_threads
+from ._paths import Path, RunResult, recorded_names
+from ._sets import ConvexSet, finite_vector
+
+
+class Ledger(Protocol):
+    """A learner's rule and its rounds so far. Playing gives a new one, or None if a sum is not finite."""
+
+    @property
+    def n_rounds(self) -> int: ...
+    @property
+    def loss(self) -> float: ...
+    @property
+    def best_loss(self) -> float: ...
+
+    def decision(self) -> FloatArray: ...
+
+    def played(
+        self,
+        rows: NDArray[Any],
+        isa: int,
+        n_threads: int,
+        weights: FloatArray | None = None,
+        regrets: FloatArray | None = None,
+    ) -> "Ledger | None":
+        """Play the rows, filling `weights` and `regrets` with one entry per row where they are given."""
+
+    def played_round(self, loss: NDArray[Any], isa: int) -> "Ledger | None":
+        """Play one round quickly. None sends any unusual `loss` through the checks and `played`."""
+
+    def saved(self) -> dict[str, Any]: ...
+
+
+_State = tuple[Columns, Ledger]
+
+
+def _as_one_row(f: Any, dim: int) -> Any:
+    """A pandas Series stays one, so that it is matched by name."""
+    if np.ndim(f) == 2:
+        raise ValueError(f"f must have shape ({dim},), got {np.shape(f)}; run plays many rounds")
+    vector = finite_vector(f, "f", dim)
+    return [f] if hasattr(f, "iloc") else vector[None]
+
+
+class Learner(Stateful[_State]):
+    """A subclass checks its arguments, supplies the first ledger, and says how to pickle them."""
+
+    def __init__(self, W: ConvexSet, ledger: Ledger, n_threads: int | None) -> None:
+        resolve_threads(n_threads)
+        self._n_threads = None if n_threads is None else int(n_threads)
+        self._set, self._state = W, (Columns(W.dim), ledger)
+
+    def predict(self) -> FloatArray:
+        """The decision for the next round, shape (dim,). Changes nothing."""
+        return self._state[1].decision()
+
+    def update(self, f: Any) -> Self:
+        """Play one round, in place, and return self.
+
+        Parameters
+        ----------
+        f : array of shape (dim,)
+            The loss vector. The round costs ``predict() @ f``.
+        """
+        if type(f) is np.ndarray:  # the checks below cost more than the round, so they run only on failure
+            with self._lock:
+                columns, ledger = self._state
+                if (after := ledger.played_round(f, isa_code())) is not None:
+                    self._state = columns, after
+                    return self
+        self._run(_as_one_row(f, self._set.dim), "f", (), None)
+        return self
+
+    def run(self, F: Any, *, record: str | Iterable[str] = (), n_threads: int | None = None) -> RunResult:
+        """Play one round per row of `F`, in place, continuing from the rounds so far.
+
+        Parameters
+        ----------
+        F : array or data frame of shape (n, dim), or chunks of such rows
+        record : str or sequence of str
+            The paths to return, out of "weights" and "regret_path". Without them memory does not
+            grow with n.
+        n_threads : int, optional
+
+        Returns
+        -------
+        RunResult
+        """
+        return self._run(F, "F", recorded_names(record), n_threads)
+
+    def _run(self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None) -> RunResult:
+        threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
+        results = []
+
+        def step(state: _State) -> _State:
+            after, result = self._played(state, F, name, record, threads)
+            results.append(result)
+            return after
+
+        self._advance(step)
+        return results[0]
+
+    @staticmethod
+    def _played(
+        state: _State, F: Any, name: str, record: tuple[str, ...], threads: int
+    ) -> tuple[_State, RunResult]:
+        columns, ledger = state
+        source = RowSource(F, columns=columns, name=name)
+        weights = Path(source.n_rows, columns.size) if "weights" in record else None
+        regrets = Path(source.n_rows) if "regret_path" in record else None
+        for batch in source:
+            rooms = [path.room(batch) if path else None for path in (weights, regrets)]
+            after = ledger.played(batch.X, isa_code(), threads, *rooms)
+            if after is None:
+                batch.explain_nonfinite_sums("sums")
+            columns, ledger = batch.columns, after
+        return (columns, ledger), RunResult(
+            regret=ledger.loss - ledger.best_loss,
+            weights=weights.whole() if weights else None,
+            regret_path=regrets.whole() if regrets else None,
+        )
+
+    @property
+    def n_rounds(self) -> int:
+        """The number of rounds played."""
+        return self._state[1].n_rounds
+
+    @property
+    def loss(self) -> float:
+        """The learner's total loss, Σ ⟨w_t, f_t⟩."""
+        return self._state[1].loss
+
+    @property
+    def best_loss(self) -> float:
+        """The total loss of the best fixed point of the set, in hindsight."""
+        return self._state[1].best_loss
+
+    @property
+    def regret(self) -> float:
+        """`loss` − `best_loss`."""
+        ledger = self._state[1]
+        return ledger.loss - ledger.best_loss
+
+    def _save(self) -> dict[str, Any]:
+        columns, ledger = self._state
+        return {
+            "set": self._set,
+            "n_threads": self._n_threads,
+            "columns": tuple(columns),
+            "rounds": ledger.saved(),
+        }
+
+    def _resume(self, saved: dict[str, Any], ledger: Ledger) -> None:
+        self._set, self._n_threads = saved["set"], saved["n_threads"]
+        self._state = Columns(*saved["columns"]), ledger
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self._set!r}: {self.n_rounds} rounds, regret {self.regret:.6g}>"
