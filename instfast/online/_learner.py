@@ -6,7 +6,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Columns, FloatArray, RowSource, Stateful, isa_code, resolve_threads
+from .._core import Columns, FloatArray, RowSource, Stateful, isa_code, resolve_threads, warn
+from ._certificate import AssumptionWarning, Certificate
 from ._paths import Path, RunResult, recorded_names
 from ._sets import ConvexSet, finite_vector
 
@@ -34,7 +35,8 @@ class Ledger(Protocol):
         """Play the rows, filling `weights` and `regrets` with one entry per row where they are given."""
 
     def played_round(self, loss: NDArray[Any], isa: int) -> "Ledger | None":
-        """Play one round quickly. None sends any unusual `loss` through the checks and `played`."""
+        """Play one round quickly. None sends it through the checks and `played`: any unusual `loss`, and
+        the round that first breaks an assumption, so that it draws its warning."""
 
     def saved(self) -> dict[str, Any]: ...
 
@@ -108,9 +110,8 @@ class Learner(Stateful[_State]):
         self._advance(step)
         return results[0]
 
-    @staticmethod
     def _played(
-        state: _State, F: Any, name: str, record: tuple[str, ...], threads: int
+        self, state: _State, F: Any, name: str, record: tuple[str, ...], threads: int
     ) -> tuple[_State, RunResult]:
         columns, ledger = state
         source = RowSource(F, columns=columns, name=name)
@@ -122,7 +123,9 @@ class Learner(Stateful[_State]):
             if after is None:
                 batch.explain_nonfinite_sums("sums")
             columns, ledger = batch.columns, after
+        self._warn_if_newly_broken(state[1], ledger)
         return (columns, ledger), RunResult(
+            certificate=self._certify(ledger),
             regret=ledger.loss - ledger.best_loss,
             weights=weights.whole() if weights else None,
             regret_path=regrets.whole() if regrets else None,
@@ -148,6 +151,22 @@ class Learner(Stateful[_State]):
         """`loss` − `best_loss`."""
         ledger = self._state[1]
         return ledger.loss - ledger.best_loss
+
+    @property
+    def certificate(self) -> Certificate:
+        """The regret bounds whose assumptions the rounds so far meet."""
+        return self._certify(self._state[1])
+
+    def _certify(self, ledger: Any) -> Certificate:
+        return Certificate(reason=f"no bound is offered for {type(self).__name__}")
+
+    def _broken_assumption(self, ledger: Any) -> str | None:
+        """How the rounds have broken a scale or horizon that the learner was tuned for, if they have."""
+        return None
+
+    def _warn_if_newly_broken(self, before: Ledger, after: Ledger) -> None:
+        if (message := self._broken_assumption(after)) and not self._broken_assumption(before):
+            warn(message, AssumptionWarning)
 
     def _save(self) -> dict[str, Any]:
         columns, ledger = self._state

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core import Batch, FloatArray, public
+from ._certificate import Certificate
 
 _RECORDABLE = ("weights", "regret_path")
 
@@ -19,6 +20,8 @@ class RunResult:
     ----------
     regret : float
         The regret over all rounds so far, those of earlier calls included.
+    certificate : Certificate
+        The bounds on that regret whose assumptions these rounds meet.
     weights : array of shape (n, dim)
         The decision in each round of this call, taken before that round's loss was seen.
     regret_path : array of shape (n,)
@@ -26,6 +29,7 @@ class RunResult:
     """
 
     regret: float
+    certificate: Certificate
     weights: FloatArray | None = None
     regret_path: FloatArray | None = None
 
