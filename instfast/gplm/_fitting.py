@@ -11,7 +11,7 @@ from ._diagnostics import warn_about
 from ._formula import Formula
 from ._hinge import HingeSolver
 from ._levels import Levels
-from ._moments import Moments, add_batches
+from ._moments import Moments, add_batches, require_no_underflow
 from ._newton import Estimate, Newton, least_squares
 from ._passes import GramianPasses, HouseholderPasses
 from ._robust import encode_groups
@@ -108,6 +108,7 @@ def _estimate(basis: Basis, fit: Fit, passes: GramianPasses | None) -> Estimate:
 
 def _solve(fit: Fit, rows: ModelRows | None, groups: NDArray[Any] | None, n_threads: int) -> Solution:
     moments, settings = fit.moments, fit.settings
+    require_no_underflow(moments, fit.formula)
     with single_threaded_blas():
         basis = build_basis(fit.formula, moments, fit.levels, settings)
         kind = HouseholderPasses if moments.precise else GramianPasses
@@ -133,6 +134,9 @@ def _orient_classes(rows: ModelRows) -> list[Any]:
     seen = list(rows.labels.codes)
     if len(seen) < 2:
         raise ValueError(f"y has only one class, {seen[0]!r}; a classifier needs two")
+    if len(rows.weighted_classes) < 2:
+        only = seen[1.0 in rows.weighted_classes]
+        raise ValueError(f"y has only one class of positive weight, {only!r}; a classifier needs two")
     classes = Levels("y").ordered(seen)
     rows.sign = 1.0 if classes == seen else -1.0
     return classes

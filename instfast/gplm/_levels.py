@@ -15,6 +15,13 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def is_missing(level: Any) -> bool:
+    try:
+        return level is None or bool(level != level)
+    except TypeError:  # pandas' NA has no truth value
+        return True
+
+
 class Levels:
     """The levels of one column. Unless `closed`, a new level gets the next code."""
 
@@ -35,7 +42,7 @@ class Levels:
         return {"label": self.label, "codes": self.codes, "declared": self.declared}
 
     def _code(self, level: Any) -> float:
-        if level is None or level != level or level in (np.inf, -np.inf):
+        if is_missing(level) or level in (np.inf, -np.inf):
             return np.nan  # reported with its row, as in any other column
         if level not in self.codes:
             if self.closed:

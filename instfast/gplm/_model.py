@@ -115,7 +115,7 @@ class PartiallyLinearModel(Estimator[Fit]):
         Parameters
         ----------
         kind : str, optional
-            As for `covariance`. By default "clustered" if the fit had groups, else the first that the loss has.
+            As for `covariance`. By default "clustered" if the fit had groups, else the loss's first.
         level : float
         """
         return _reporting.summary(self._fitted(), type(self).__name__, kind, level)

@@ -16,6 +16,8 @@ from ._formula import Formula
 _ALWAYS_PRECISE = 3e7
 # Below this eigenvalue of the linear columns' correlations, a Gramian would cost more than six digits.
 _ILL_CONDITIONED = 1e-6
+# The square of a smaller spread, or its rounding error, underflows.
+_LEAST_SPREAD = 1e-135
 
 
 def _with_new_levels(
@@ -91,6 +93,22 @@ class _Unfactored(NamedTuple):
         return Moments(factor, self.counts, self.n_levels, precise=False)
 
 
+def require_no_underflow(moments: Moments, formula: Formula) -> None:
+    spreads = np.abs(moments.factor.R[1:, 1:]).max(axis=0)
+    names = [f"column {formula.columns.label(column)}" for column in formula.linear]
+    for name, spread in zip(["y", *names], [spreads[-1], *spreads[: len(names)]], strict=True):
+        if 0 < spread < _LEAST_SPREAD:
+            raise ValueError(
+                f"the values of {name}, or the weights, are too small: their products underflow float64. "
+                "Rescale the data."
+            )
+        if spread and spreads[-1] and abs(np.log(spread) - np.log(spreads[-1])) > -np.log(_LEAST_SPREAD):
+            raise ValueError(
+                f"{name} and y differ so much in size that the variance of its coefficient is beyond "
+                "float64. Rescale the data."
+            )
+
+
 def design_blocks(batch: Batch, design: Design) -> Iterator[Batch]:
     """The batch in pieces whose raw design is small enough to build."""
     return batch.blocks(qr_block_values(design.size) * batch.columns.size // design.size)
@@ -116,7 +134,7 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
 
 
 def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored | None:
-    """None if the columns are too close to dependent for a Gramian, or if every weight is zero."""
+    """None if the columns are too small or too nearly dependent for a Gramian, or if every weight is zero."""
     formula, size = unshifted.formula, unshifted.size
     shifted = [*range(unshifted.linear.start, unshifted.linear.stop), size]
     counts = np.empty(0)
@@ -137,6 +155,10 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         means = products.guess_mean(batch.X)
         response = products.guess_mean(batch.y) - (0 if formula.offset is None else means[formula.offset])
         shift, (gramian, _, _) = sum_near_mean(np.append(means[formula.linear], response), sum_about)
+    inputs = [*(batch.X[:, column] for column in formula.linear), batch.y]
+    for values, square, centre in zip(inputs, gramian.diagonal()[shifted], shift, strict=True):
+        if square < _LEAST_SPREAD**2 and abs(centre) < 1e-100 and values.any():
+            return None  # Householder's method can tell a tiny column from a constant one
     varying = [0, *(column for column in shifted if gramian[column, column] > 0)]
     scale = np.sqrt(gramian.diagonal()[varying])
     if (

@@ -14,6 +14,10 @@ from ._survey import no_rows
 from ._tables import Schema, open_features, open_labels, read_schema
 
 
+def _passes_differ(how: str) -> ValueError:
+    return ValueError(f"the chunks changed between passes: {how}. Each pass must give the same rows.")
+
+
 class ModelRows:
     """`levels` and `labels` grow as the rows are read, so a call that may fail must own them."""
 
@@ -32,6 +36,10 @@ class ModelRows:
         self._formula, self._estimator, self._loss = formula, estimator, loss
         self.levels, self.labels = dict(levels or {}), labels
         self.sign = 1.0  # −1 once the class that came first turns out to be the positive one
+        self.weighted_classes: set[float] = set()  # those of ±1 that have a row of positive weight
+        self._first_pass: tuple[list[int], float] | None = None  # its numbers of levels, and its Σ y
+        if hasattr(X, "nnz"):
+            open_table(X, "X")  # refuses it; a sparse matrix that is also a dict would pass for a chunk
         self.source = RowSource(
             X,
             y,
@@ -42,6 +50,7 @@ class ModelRows:
             open_rows=self._open_rows,
             open_response=self._open_response,
         )
+        self._may_change = self.source.rereadable and self.source.n_rows is None
 
     @property
     def has_chunks(self) -> bool:
@@ -74,17 +83,35 @@ class ModelRows:
 
     def __iter__(self) -> Iterator[Batch]:
         """With labels, y is ±1."""
+        total = magnitude = 0.0
         for batch in self.source:
+            if self._first_pass is not None:
+                if self.count_levels() != self._first_pass[0]:
+                    raise _passes_differ("a level appeared that the first pass did not have")
+                if batch.first_row + len(batch.X) > (self.source.n_rows or 0):
+                    raise _passes_differ(f"there are more than the {self.source.n_rows} rows of the first")
             if self._loss is None:
                 yield batch._replace(y=None, weight=None)
             elif batch.y is None:
                 raise ValueError(f"{self._estimator} requires y to be passed, but the target y is None")
             else:
+                if self._may_change:
+                    with np.errstate(all="ignore"):
+                        total += float(batch.y.sum(dtype=np.float64))
+                        magnitude += len(batch.y) * float(max(batch.y.max(), -batch.y.min()))
                 yield batch if self.labels is None else batch._replace(y=self.sign * (2 * batch.y - 1))
+        if self._first_pass is None:
+            self._first_pass = (self.count_levels(), total) if self.has_chunks else None
+        elif abs(total - self._first_pass[1]) > 1e-12 * magnitude:  # more than another order would explain
+            raise _passes_differ("y has other values than on the first pass")
 
     def on_link_scale(self) -> Iterator[Batch]:
         """One pass with y carried roughly to the scale of the linear predictor, for a least-squares start."""
         for batch in self:
+            if self.labels is not None and len(self.weighted_classes) < 2:
+                assert batch.y is not None
+                signs = batch.y if batch.weight is None else batch.y[batch.weight > 0]
+                self.weighted_classes.update(sign for sign in (-1.0, 1.0) if (signs == sign).any())
             if self._loss not in ("poisson", "gamma"):
                 yield batch
                 continue

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._core import check_count, check_number
 from ._terms import check_interval
 
@@ -46,12 +48,14 @@ def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
 def check_settings(parameters: dict[str, Any], *, classifies: bool) -> Settings:
     losses = tuple(name for name, loss in LOSSES.items() if (loss.link == "sign") == classifies)
     limits = parameters["prediction_range"]
+    if not isinstance(intercept := parameters["fit_intercept"], bool | np.bool_):
+        raise ValueError(f"fit_intercept must be True or False, got {intercept!r}")
     return Settings(
         check_choice(parameters["loss"], "loss", losses),
         check_choice(parameters["criterion"], "criterion", ("reml", "gcv")),
         check_choice(parameters["safeguard"], "safeguard", (None, "clip", "ridge")),
         None if limits is None else check_interval(limits, "prediction_range"),
-        bool(parameters["fit_intercept"]),
+        bool(intercept),
         check_number(parameters.get("epsilon", 1.0), "epsilon", above=0),
         check_count(parameters["max_iter"], "max_iter"),
     )

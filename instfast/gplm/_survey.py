@@ -42,7 +42,8 @@ class _EvenSample:
 def _settled(term: KernelTerm, rows: FloatArray) -> KernelTerm:
     """Fill in the length scale and the centres from a sample of the term's columns."""
     if term.length_scale is None:
-        deviation = np.std(rows - rows[0], axis=0)
+        spans = np.ptp(rows, axis=0)  # dividing by them keeps the squares in range
+        deviation = spans * np.std((rows - rows[0]) / np.where(spans > 0, spans, 1), axis=0)
         term = term._replace(length_scale=np.where(deviation > 0, deviation, 1) * np.sqrt(rows.shape[1] / 2))
     if _has_centres(term):
         return term
@@ -69,7 +70,7 @@ def survey(formula: Formula, batches: Iterable[Batch]) -> Formula:
     n_rows = 0
     for batch in batches if unbounded or samples else ():
         for block in batch.blocks(1 << 16):
-            kept = slice(None) if block.weight is None else block.weight > 0
+            kept = slice(None) if block.weight is None else block.weight != 0  # a NaN is named later
             for column in unbounded:
                 if len(values := np.ascontiguousarray(block.X[kept, column])):
                     ends = float(values.min()), float(values.max())

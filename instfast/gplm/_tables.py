@@ -1,6 +1,7 @@
 """Tables whose categorical columns read as codes, and whose unused columns are never touched."""
 
 from collections.abc import Callable, Hashable, Mapping
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from .._core import Columns, FloatArray
 from .._core._labels import plain_labels
 from .._core._tables import Table, open_table
-from ._levels import Levels, factorise, factorise_series
+from ._levels import Levels, factorise, factorise_series, is_missing
 
 Reader = Callable[[int, int], NDArray[Any]]
 
@@ -50,16 +51,24 @@ def _frame(values: Any) -> Any:
     return wrapped if hasattr(wrapped, "columns") else None
 
 
+def _is_factor(series: Any) -> bool:
+    """Numbers stored as objects are not levels: they would silently get a coefficient each."""
+    import narwhals.stable.v2 as nw
+
+    if series.dtype != nw.Object:
+        return series.dtype in (nw.String, nw.Categorical, nw.Enum)
+    values = (value for value in series.to_numpy() if not is_missing(value))
+    return any(isinstance(value, bool) or not isinstance(value, Number) for value in values)
+
+
 def read_schema(X: Any) -> Schema | None:
     """The columns of a frame or matrix, or None if X is neither."""
     if (frame := _frame(X)) is None:
-        shape = open_table(X, "X").shape
-        return Schema(Columns(shape[1]), frozenset()) if len(shape) == 2 and shape[1] else None
-    import narwhals.stable.v2 as nw
-
+        table = open_table(X, "X")
+        is_matrix = len(table.shape) == 2 and table.shape[1] > 0
+        return Schema(Columns(table.shape[1], table.names), frozenset()) if is_matrix else None
     names = plain_labels(frame.columns)
-    kinds = (nw.String, nw.Categorical, nw.Enum, nw.Object)
-    categorical = frozenset(index for index, dtype in enumerate(frame.schema.values()) if dtype in kinds)
+    categorical = frozenset(index for index, series in enumerate(frame.iter_columns()) if _is_factor(series))
     return Schema(Columns(len(names), names), categorical) if names else None
 
 
@@ -84,7 +93,7 @@ def open_features(X: Any, columns: Columns, used: list[int], factors: Mapping[in
         table = open_table(X, "X")
         if not factors or table.shape[1:] != (columns.size,):
             return table
-        return _EncodedArray(table, factors)
+        return _EncodedArray(table if columns.names is None else table.ordered(columns.names), factors)
 
     names = list(frame.columns)
     if columns.names is None:
@@ -115,6 +124,8 @@ class _EncodedArray(Table):
         block = self._table.read(first, stop).astype(np.float64)
         for index, levels in self._factors.items():
             block[:, index] = levels.encode(block[:, index])
+            if max(map(abs, levels.codes), default=0) >= 2**53:
+                raise ValueError(f"{levels.label} has codes too large to tell apart as floats; use a frame")
         return block
 
 
@@ -128,6 +139,10 @@ def open_labels(y: Any, levels: Levels) -> Table:
             {0: _series_reader(wrapped[:, 0] if wrapped.shape[1:] else wrapped, levels)},
         )
     array = np.asarray(y)
+    if np.ma.is_masked(y):
+        array = np.where(y.mask, np.array(None), array)
+    elif array.dtype.kind == "U" and isinstance(y, list | tuple):
+        array = np.array(y, dtype=object)  # or a NaN among strings would become the class "nan"
     if array.dtype.kind in "fiubc":
         table = open_table(y, "y")
         return ReaderTable(
