@@ -9,6 +9,7 @@ import pytest
 
 import instfast
 from tests.stateful.save import suites
+from tests.stateful.suite import StatefulSuite
 from tests.support import ROOT, run_python
 
 SNAPSHOT = ROOT / "tests" / "public_api.txt"
@@ -73,12 +74,15 @@ def test_imports_point_one_way():
 
 
 def test_every_public_class_with_state_joins_the_shared_suite():
-    covered = {type(suite.make()) for suite in suites()}
+    """Only a class that cannot be fed in parts may get by with a saved pickle and tests of its own."""
+    saved = {type(suite.make()) for suite in suites()}
+    fed = {type(suite.make()) for suite in suites() if isinstance(suite, StatefulSuite)}
     for package in PACKAGES:
         module = importlib.import_module(f"instfast.{package}")
         for value in (getattr(module, name) for name in module.__all__):
             if inspect.isclass(value) and issubclass(value, instfast._core.Stateful):
-                assert value in covered
+                takes_parts = hasattr(value, "update") or hasattr(value, "partial_fit")
+                assert value in (fed if takes_parts else saved)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

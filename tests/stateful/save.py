@@ -3,15 +3,15 @@
 import importlib
 import pickle
 
-from tests.stateful.suite import SAVED, StatefulSuite
+from tests.stateful.suite import SAVED, SavedSuite
 from tests.support import ROOT
 
 
 def suites():
-    """Every subclass of StatefulSuite that names its pickles."""
+    """Every subclass of SavedSuite that names its pickles."""
     for path in (ROOT / "tests").rglob("test_*.py"):
         importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    pending = [StatefulSuite]
+    pending = [SavedSuite]
     while pending:
         suite = pending.pop()
         pending += suite.__subclasses__()

@@ -133,8 +133,13 @@ FORMS = {
 }
 
 
-class StatefulSuite:
+class SavedSuite:
+    """A class that cannot be fed in parts joins here, with its own `make`, `state_to_save` and tests."""
+
     name = None  # of the saved pickles
+
+
+class StatefulSuite(SavedSuite):
     tolerance = 1e-11  # between two orders of summation, relative to the largest entry
 
     def make(self, n_threads=None):

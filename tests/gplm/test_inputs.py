@@ -1,0 +1,142 @@
+"""Chunks, streams, units and bad values."""
+
+import itertools
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from instfast.gplm import Factor, GPLMClassifier, GPLMRegressor, Kernel, Spline
+from instfast.stream import Chunks
+from tests.support import assert_close
+
+
+@pytest.fixture
+def data(rng):
+    X = np.round(1024 * rng.normal(size=(900, 4))) / 1024  # so that a shift of 1e9 is exact
+    return X, rng.gamma(8, np.exp(0.3 * X[:, 0] + 0.5 * np.sin(2 * X[:, 2]) + 0.3 * np.cos(X[:, 3])))
+
+
+def chunks_of(X, y):
+    return [{"X": X[rows], "y": y[rows]} for rows in np.array_split(np.arange(len(y)), 3)]
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "gamma", "huber", "logistic", "exponential"])
+def test_chunks_in_any_order_equal_one_array(engine, data, loss):
+    X, y = data
+    kind, y = (GPLMClassifier, y > 9) if loss in ("logistic", "exponential") else (GPLMRegressor, y)
+    steps = itertools.cycle([1, -1])
+    model = kind(2, loss=loss).fit(Chunks(lambda: chunks_of(X, y)[:: next(steps)]))
+    whole = kind(2, loss=loss).fit(X, y)
+    assert_close(model.coef_, whole.coef_, 1e-5)
+    assert_close(model.stderr("sandwich"), whole.stderr("sandwich"), 1e-5)
+    assert_close(model.predict(iter(np.array_split(X, 4))), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (GPLMRegressor(2), r"needs bounds for s\(x2\)"),
+        (GPLMRegressor(Kernel([2, 3], centers=9)), r"array of centers for k\(x2, x3\)"),
+        (GPLMRegressor(loss="gamma"), r"pass an array or Chunks"),
+    ],
+)
+def test_one_pass_says_what_it_needs(data, model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(iter(chunks_of(*data)))
+
+
+def test_one_pass_has_no_sandwich(data):
+    for model in (GPLMRegressor().fit(iter(chunks_of(*data))), GPLMRegressor().partial_fit(*data)):
+        with pytest.raises(ValueError, match="second pass"):
+            model.stderr("sandwich")
+
+
+@pytest.mark.parametrize("loss", ["squared", "gamma"])
+@pytest.mark.parametrize("change", ["spent", "shorter", "longer", "level", "values"])
+def test_a_factory_whose_later_passes_differ_is_refused(engine, data, loss, change):
+    X, y = data
+    X[:, 1] = X[:, 1] > 0
+    first = chunks_of(X, y)
+    later = {
+        "spent": [],
+        "shorter": first[:2],
+        "longer": first * 2,
+        "level": chunks_of(X * [1, 2, 1, 1], y),
+        "values": chunks_of(X, y + 0.01),
+    }[change]
+    passes = itertools.chain([first], itertools.repeat(later))
+    with pytest.raises(ValueError, match=r"changed between passes|on one pass and"):
+        GPLMRegressor(linear=[0, Factor(1)], loss=loss).fit(
+            Chunks(lambda: next(passes)), groups=np.arange(900) % 30
+        )
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("column", range(4))
+def test_a_bad_value_in_any_term_is_named(engine, data, loss, column):
+    X, y = data
+    X[700, column] = np.inf
+    model = GPLMRegressor([2, Kernel(3, centers=5)], offset=1, loss=loss)
+    with pytest.raises(ValueError, match=f"infinity at row 700, column {column}"):
+        model.fit(Chunks(lambda: chunks_of(X, y)))
+
+
+@pytest.mark.parametrize("loss", ["squared", "gamma"])
+def test_memory_does_not_grow_with_the_rows(rng, loss):
+    chunk = {"X": rng.normal(size=(20_000, 4)), "y": rng.gamma(2, size=20_000)}
+
+    def peak(n_chunks):
+        tracemalloc.start()
+        try:
+            GPLMRegressor(Spline(2, penalty=1.0), loss=loss).fit(Chunks(lambda: [chunk] * n_chunks))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(30) < peak(3) + 200_000  # one byte a row would add 540,000
+
+
+@pytest.mark.parametrize("loss", ["squared", "gamma"])
+@pytest.mark.parametrize(
+    ("shift", "unit"), [(1e9, 1), (0, [1e6, 1e-6, 1e6, 1e-6]), (0, [1e-6, 1e6, 1e-6, 1e6]), (0, 1e-100)]
+)
+def test_shifts_and_units_change_nothing(engine, data, loss, shift, unit):
+    X, y = data
+    moved, unit = X * unit + shift, np.broadcast_to(unit, 4)
+    plain, model = (GPLMRegressor([2, Kernel(3, centers=6)], loss=loss).fit(rows, y) for rows in (X, moved))
+    assert_close(model.coef_ * unit[:2], plain.coef_, 1e-6)
+    assert_close(model.stderr() * unit[:2], plain.stderr(), 1e-6)
+    assert_close(model.predict(moved), plain.predict(X), 1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e-170, 1e-155, 1e170])
+def test_extreme_units_are_refused_by_name(engine, data, unit):
+    X, y = data
+    with pytest.raises(ValueError, match="overflow" if unit > 1 else r"column 1.* underflow"):
+        GPLMRegressor().fit(X * [1, unit, 1, 1], y)
+    with pytest.raises(ValueError, match="overflow" if unit > 1 else r"of y.* underflow"):
+        GPLMRegressor().fit(X, y * unit)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_smooths_take_extreme_units(data, unit):
+    X, y = data
+    plain, model = (GPLMRegressor([2, Kernel(3, centers=6)], linear=()).fit(X * u, y) for u in (1, unit))
+    assert_close(model.predict(X * unit), plain.predict(X), 1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_a_variance_beyond_float64_is_refused(engine, data, unit):
+    with pytest.raises(ValueError, match="column 0 and y differ"):
+        GPLMRegressor().fit(data[0] * unit, data[1] / unit)
+
+
+def test_bad_arguments_name_their_cause(data):
+    X, y = data
+    with pytest.raises(ValueError, match=r"sample_weight has NaN.* row 0"):
+        GPLMRegressor(2).fit(X, y, np.full(900, np.nan))
+    with pytest.raises(ValueError, match="fit_intercept must be True or False"):
+        GPLMRegressor(fit_intercept="no").fit(X, y)
+    with pytest.raises(ValueError, match="column 0 has codes too large"):
+        GPLMRegressor(linear=Factor(0)).fit(2**60 + np.arange(900)[:, None] % 3, y)
