@@ -18,6 +18,7 @@ from .._core import (
     resolve_threads,
 )
 from .._native import sets
+from .._native.rounds import Ledger as NativeLedger
 from ._paths import Path
 
 
@@ -36,6 +37,8 @@ def _is_one_vector(values: Any) -> bool:
 
 class ConvexSet(Versioned):
     """An immutable compact convex set. Learners see only `_description`, which the kernels read."""
+
+    _has_vertices = False  # whether FTL counts the switches of its leader
 
     def __init__(self, kind: int, dim: int, diameter: float, curvature: float, *parameters: float) -> None:
         packed = struct.pack(f"{len(parameters)}d", *parameters)
@@ -112,6 +115,10 @@ class ConvexSet(Versioned):
                 batch.explain_nonfinite_sums("support values")
         return results.whole().reshape(-1) if single else results.whole()
 
+    def _leader_ledger(self, saved: dict[str, Any] | None = None) -> Any:
+        """FTL's ledger on this set, fresh or resumed."""
+        return NativeLedger(self._description, saved)
+
     def __eq__(self, other: object) -> bool:
         return self._description == other._description if isinstance(other, ConvexSet) else NotImplemented
 
@@ -158,6 +165,8 @@ class Simplex(ConvexSet):
     ----------
     dim : int
     """
+
+    _has_vertices = True
 
     def __init__(self, dim: int) -> None:
         super().__init__(sets.SIMPLEX, dim, math.sqrt(2) if check_count(dim, "dim") > 1 else 0.0, 0.0)
