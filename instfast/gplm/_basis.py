@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import FloatArray
 from ..stream._factor import triangular
-from ..stream._spectrum import VALUE_NOISE
+from ..stream._spectrum import VALUE_NOISE, rank_threshold
 from ._design import Design, kernel_matrix
 from ._formula import Formula, KernelTerm
 from ._levels import Levels
@@ -130,12 +130,23 @@ def _embedded(size: int, span: slice, block: FloatArray) -> FloatArray:
     return result
 
 
-def _kernel_columns(term: KernelTerm) -> FloatArray:
-    """Coefficients of functions that are orthonormal in the RKHS."""
+def _kernel_columns(term: KernelTerm, precise: bool) -> FloatArray:
+    """Coefficients of functions that are orthonormal in the RKHS. A Gramian of kernel features holds the
+    squares of these eigenvalues, so it resolves only half of their range."""
     values, vectors = np.linalg.eigh(kernel_matrix(term))
-    kept = values > 1e-13 * values[-1]
+    kept = values > (1e-13 if precise else 1e-6) * values[-1]
     result: FloatArray = vectors[:, kept] / np.sqrt(values[kept])
     return result
+
+
+def _with_rounding_rows(factored: FloatArray, design: Design) -> FloatArray:
+    """The root of a Gramian omits directions that hold only rounding. Large kernel coefficients would fit
+    the residuals along them for free, so add rows that charge what those directions may have held."""
+    kernels = np.arange(design.linear.stop, design.n_dense)
+    rows = np.zeros((len(kernels), factored.shape[1]))
+    lengths = np.linalg.norm(factored[:, kernels], axis=0)
+    rows[range(len(kernels)), kernels] = math.sqrt(rank_threshold(design.size)) * lengths
+    return np.concatenate([factored, rows])
 
 
 def _spline_columns(counts: FloatArray) -> FloatArray:
@@ -156,6 +167,8 @@ def build_basis(
     shift = np.zeros(design.size + 1)
     shift[design.linear], shift[-1] = design.shift, mean[-1] * has_intercept
     factored = factor.about(shift[1:])
+    if not moments.precise:
+        factored = _with_rounding_rows(factored, design)
     raw, response = factored[:, :-1], factored[:, -1]
 
     named = _parametric_columns(design, moments, levels, has_intercept)
@@ -173,7 +186,7 @@ def build_basis(
     smooths, lines = [], []
     for term, span in zip(formula.smooths, design.smooths, strict=True):
         if isinstance(term, KernelTerm):
-            smooths.append(_embedded(design.size, span, _kernel_columns(term)))
+            smooths.append(_embedded(design.size, span, _kernel_columns(term, moments.precise)))
         else:
             counts = moments.counts[span.start - design.n_dense : span.stop - design.n_dense]
             columns = _embedded(design.size, span, _spline_columns(counts))

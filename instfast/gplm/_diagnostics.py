@@ -64,10 +64,12 @@ def _separating(basis: Basis, estimate: Estimate, loss: str, weight: float) -> F
         return None
     if loss == "hinge":
         objective = estimate.deviance + np.sum((basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
-        return estimate.beta[:u] if objective < 1e-9 * weight else None
+        if objective < 1e-9 * weight:
+            return estimate.beta[:u]
     prior = triangular(basis.R[:, :u], basis.safeguard[:, :u])
     _, singular, directions = np.linalg.svd(solve_triangular(prior, estimate.root[:u, :u].T, trans="T").T)
-    flat = directions[singular**2 < 1e-9 * max(1.0, 1e-2 * singular[0] ** 2)]
+    floor = 1e-8 * singular[0] ** 2 if loss == "hinge" else 1e-9 * max(1.0, 1e-2 * singular[0] ** 2)
+    flat = directions[singular**2 < floor]
     return solve_triangular(prior, flat.T @ (flat @ prior @ estimate.beta[:u])) if len(flat) else None
 
 
@@ -90,4 +92,7 @@ def warn_about(basis: Basis, estimate: Estimate, settings: Settings, n_samples: 
             SeparationWarning,
         )
     elif not estimate.converged:
-        warn(f"the fit did not converge in {estimate.n_iter} iterations; raise max_iter", ConvergenceWarning)
+        advice = (
+            "raise max_iter" if estimate.n_iter >= settings.max_iter else "no step lowers the loss further"
+        )
+        warn(f"the fit did not converge in {estimate.n_iter} iterations; {advice}", ConvergenceWarning)

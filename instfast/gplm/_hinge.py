@@ -94,4 +94,6 @@ class HingeSolver:
             step = 0.995 * _longest_step(state, d_state)
             beta, margins, state = beta + step * d_beta, margins + step * d_margins, state + step * d_state
             infeasible *= 1 - step
-        return Estimate(beta, lambdas, np.empty((0, 0)), 2 * loss, np.nan, n_iter, bool(converged))
+        # In place of a Hessian, Σ α x xᵀ: it is singular where no support vector holds the coefficients.
+        support = triangular(self.passes.weighted_root(self._on_all_rows(state[2])), penalty)
+        return Estimate(beta, lambdas, support, 2 * loss, np.nan, n_iter, bool(converged))

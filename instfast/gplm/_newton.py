@@ -15,6 +15,7 @@ from ._settings import LOSSES, Settings
 from ._smoothing import Criterion, Quadratic, estimated_terms
 
 _TOL = 1e-11  # the Newton decrement over the scale: a squared distance in standard errors
+_ROUNDING_TOL = 1e-4  # enough once the decrement has stopped falling
 _UNDAMPED_STEPS = 15
 _MAX_TILTS = 5
 
@@ -53,7 +54,8 @@ class Newton:
     def __init__(self, passes: GramianPasses, settings: Settings, n_samples: int, weight: float) -> None:
         self.passes, self.basis, self.settings = passes, passes.basis, settings
         self.n_samples, self.weight = n_samples, weight
-        self.corner = 0.0
+        self.n_choices = 0
+        self.corner, self.dof = 0.0, max(n_samples - self.basis.n_unpenalised, 1.0)
 
     def _expand(self, beta: FloatArray) -> Local | None:
         return self.passes.expand(beta, self.settings.loss, self.corner)
@@ -63,12 +65,17 @@ class Newton:
         prior = self.basis.R
         mean_curvature = np.sum(local.R[:, 0] ** 2) / max(np.sum(prior[:, 0] ** 2), 1e-300)
         R = np.concatenate([local.R, 1e-6 * np.sqrt(max(mean_curvature, 1e-100)) * prior])
-        return Quadratic(
-            self.basis,
-            R,
-            R @ beta + np.pad(local.u, (0, len(prior))),
-            local.deviance - float(local.u @ local.u),
-        )
+        f = R @ beta + np.pad(local.u, (0, len(prior)))
+        return Quadratic(self.basis, R, f, local.deviance - float(local.u @ local.u))
+
+    def _huber_quadratic(self, beta: FloatArray, local: Local) -> Quadratic:
+        """For choosing λ. Where every row is clipped there is no curvature, and a smooth would chase the
+        outliers, so half of it is replaced by its expectation. The deviance grows with the outliers, and
+        would make GCV smooth everything away, so Σ ψ² stands for it."""
+        inside, misfit = max(1 - local.n_clipped / self.n_samples, 0.1), self._pearson(local)
+        R = np.concatenate([local.R, np.sqrt(inside) * self.basis.R]) / np.sqrt(2)
+        u = np.pad(np.sqrt(2) * local.u, (0, len(self.basis.R)))
+        return Quadratic(self.basis, R, R @ beta + u, misfit - float(u @ u), least_rest=misfit / 2)
 
     def _gamma_scale(self, penalised_deviance: float) -> float:
         """REML's φ solves D = 2 Σ w (log(w/φ) − ψ(w/φ)) − φ · (unpenalised coefficients)."""
@@ -104,13 +111,13 @@ class Newton:
         """For Huber's loss, over the share of rows that have curvature, as his variance formula has it."""
         return local.pearson / max(1 - local.n_clipped / self.n_samples, 1 / self.n_samples)
 
-    def _scale(self, local: Local, penalty: float, dof: float) -> float:
+    def _scale(self, local: Local, penalty: float) -> float:
         if LOSSES[self.settings.loss].known_scale:
             return 1.0
         scale = (
             self._gamma_scale(local.deviance + penalty)
             if self.settings.loss == "gamma"
-            else self._pearson(local) / dof
+            else self._pearson(local) / self.dof
         )
         return max(scale, 1e-250)
 
@@ -143,64 +150,76 @@ class Newton:
                 return trial, new
         return None
 
-    def run(self, start: Estimate) -> Estimate:
-        settings, basis, n = self.settings, self.basis, self.n_samples
-        beta, lambdas, dof = start.beta, None, max(n - basis.n_unpenalised, 1.0)
-        # Residuals below this are the rounding of the response.
-        least_corner = (
-            1e-13 * np.sqrt((np.sum(basis.response**2) + self.weight * basis.origin**2) / n) + 1e-140
-        )
-        self.corner = max(settings.epsilon * np.sqrt(start.deviance / dof), least_corner)
-        local = self._expand(beta) or self._expand(beta := np.zeros_like(beta))
-        if local is None:
-            raise ValueError(
-                f'the "{settings.loss}" loss overflows; is the offset on the scale of the linear predictor?'
-            )
-        follows = (
-            LOSSES[settings.loss].laplace and settings.criterion == "reml" and bool(estimated_terms(basis))
-        )
-        tilt, slopes, n_tilts, converged, n_iter = None, np.zeros(1), 0, False, 0
+    def _least_corner(self, beta: FloatArray) -> float:
+        """Residuals below this are rounding. It follows the fitted values, which outliers do not inflate."""
+        fitted, response = np.linalg.norm(self.basis.R @ beta), np.linalg.norm(self.basis.response)
+        return float((1e-13 * fitted + 1e-26 * response) / np.sqrt(self.n_samples) + 1e-140)
 
+    def _begin(self, start: Estimate) -> tuple[FloatArray, Local]:
+        spread = np.sqrt(start.deviance / self.dof)
+        self.corner = max(self.settings.epsilon * spread, self._least_corner(start.beta))
+        for beta in (start.beta, np.zeros_like(start.beta)):
+            if (local := self._expand(beta)) is not None:
+                return beta, local
+        raise ValueError(
+            f'the "{self.settings.loss}" loss overflows; is the offset on the scale of the linear predictor?'
+        )
+
+    def _choose(self, quadratic: Quadratic, criterion: Criterion, previous: FloatArray | None) -> FloatArray:
+        """Alternating between β and λ can cycle, so late changes of λ are damped."""
+        chosen = quadratic.choose(criterion, previous)
+        self.n_choices += 1
+        if previous is not None and self.n_choices > _UNDAMPED_STEPS:
+            free, share = estimated_terms(self.basis), 0.7 ** (self.n_choices - _UNDAMPED_STEPS)
+            chosen[free] = previous[free] * (chosen[free] / previous[free]) ** share
+        return chosen
+
+    def _move_corner(self, beta: FloatArray, local: Local, edf: float) -> bool:
+        """Estimate Huber's scale anew, and say whether it changed."""
+        self.dof, least = max(self.n_samples - edf, 1.0), self._least_corner(beta)
+        corner = max(_huber_corner(self.corner, local, self.settings.epsilon, self.dof), least)
+        if corner < 0.8 * self.corner:  # outliers still inflate the scale, so λ must stay free to follow
+            self.n_choices = 0
+        if moved := abs(corner - self.corner) > 1e-6 * self.corner + least:
+            self.corner = corner
+        return moved
+
+    def run(self, start: Estimate) -> Estimate:
+        settings, basis = self.settings, self.basis
+        beta, local = self._begin(start)
+        follows = LOSSES[settings.loss].laplace and settings.criterion == "reml" and estimated_terms(basis)
+        tilts_left, tilt, slopes = _MAX_TILTS if follows else 0, None, np.zeros(1)
+        lambdas, penalty, decrement, converged = None, basis.safeguard, np.inf, False
+
+        n_iter = 0
         while n_iter < settings.max_iter:
             n_iter += 1
             quadratic = self._quadratic(beta, local)
-            scale = self._scale(
-                local,
-                0.0 if lambdas is None else float(np.sum((basis.penalty_rows(lambdas) @ beta) ** 2)),
-                dof,
-            )
-            chosen = quadratic.choose(Criterion(settings.criterion, n, scale, tilt), lambdas)
-            if lambdas is not None and n_iter > _UNDAMPED_STEPS:  # the alternation can cycle
-                free = estimated_terms(basis)
-                chosen[free] = lambdas[free] * (chosen[free] / lambdas[free]) ** (
-                    0.7 ** (n_iter - _UNDAMPED_STEPS)
-                )
-            lambdas, penalty = chosen, basis.penalty_rows(chosen)
-            target, root = quadratic.solve(lambdas)
+            scale = self._scale(local, float(np.sum((penalty @ beta) ** 2)))
+            criterion = Criterion(settings.criterion, self.n_samples, scale, tilt)
+            chooser = self._huber_quadratic(beta, local) if settings.loss == "huber" else quadratic
+            lambdas = self._choose(chooser, criterion, lambdas)
+            (target, root), penalty = quadratic.solve(lambdas), basis.penalty_rows(lambdas)
             distance = float(np.linalg.norm(root @ (target - beta)))
-            decrement = distance**2 / scale
-            settled = decrement < _TOL or distance < 1e-13 * float(np.linalg.norm(root @ beta))
+            last, decrement = decrement, distance**2 / scale
+            stalled = self.n_choices > _UNDAMPED_STEPS and last <= decrement < _ROUNDING_TOL
+            settled = stalled or decrement < _TOL or distance < 1e-13 * float(np.linalg.norm(root @ beta))
 
-            if follows and decrement < 1e-4:
-                changes, new_slopes = self._slopes(beta, lambdas, root)
-                tilt, n_tilts = quadratic.tilt(root, changes, new_slopes), n_tilts + 1
-                follows, slopes = (
-                    n_tilts < _MAX_TILTS and np.abs(new_slopes - slopes).max() > 0.01,
-                    new_slopes,
-                )
+            if tilts_left and decrement < 1e-4:
+                before, (changes, slopes) = slopes, self._slopes(beta, lambdas, root)
+                tilt = quadratic.tilt(root, changes, slopes)
+                tilts_left = tilts_left - 1 if np.abs(slopes - before).max() > 0.01 else 0
                 continue
             if not settled:
-                if (
-                    moved := self._descend(beta, target - beta, local, penalty, sure=decrement < 1e-6)
-                ) is None:
+                moved = self._descend(beta, target - beta, local, penalty, sure=decrement < 1e-6)
+                if moved is None:
+                    converged = decrement < _ROUNDING_TOL
                     break
                 beta, local = moved
-            if settings.loss == "huber":
-                dof = max(n - effective_freedom(root, penalty).sum(), 1.0)
-                corner = max(_huber_corner(self.corner, local, settings.epsilon, dof), least_corner)
-                if abs(corner - self.corner) > 1e-8 * self.corner + least_corner:
-                    self.corner, settled = corner, False
-                    local = self._expand(beta) or local
+            if settings.loss == "huber" and self._move_corner(
+                beta, local, effective_freedom(root, penalty).sum()
+            ):
+                settled, local = False, self._expand(beta) or local
             if converged := settled:
                 break
 
@@ -208,7 +227,7 @@ class Newton:
         if settings.loss == "gamma":  # the covariance uses Fisher's weights, which here are the prior ones
             root = Quadratic(basis, basis.R, basis.response).solve(lambdas)[1]
         return Estimate(
-            beta, lambdas, root, local.deviance, self._pearson(local), n_iter, bool(converged), self.corner
+            beta, lambdas, root, local.deviance, self._pearson(local), n_iter, converged, self.corner
         )
 
 

@@ -128,7 +128,8 @@ class HouseholderPasses(GramianPasses):
             )
             if not (np.isfinite(part).all() and curvature.max() < 1e280):
                 return None
-            root = np.sqrt(np.maximum(curvature, 1e-10 * np.abs(score)))  # bounds score / root
+            floor = (score / corner) ** 2 if loss == "huber" else np.abs(score)  # in the units of a weight
+            root = np.sqrt(np.maximum(curvature, 1e-10 * floor))  # bounds score / root
             factor = triangular(
                 factor, np.column_stack([root[:, None] * rows, score / np.where(root > 0, root, 1)])
             )

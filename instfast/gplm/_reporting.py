@@ -156,7 +156,13 @@ def _coefficient_lines(fit: Fit, kind: str | None, level: float) -> list[str]:
     header = ["", "estimate"]
     if kind is not None:
         errors, width, freedom = standard_errors(fit, kind), half_width(fit, kind, level), _freedom(fit, kind)
-        header += ["std. error", "z" if np.isinf(freedom) else "t", "p", f"{100 * level:g}% low", "high"]
+        header += [
+            "std. error",
+            "z" if np.isinf(freedom) else "t",
+            "p",
+            f"{50 * (1 - level):g}%",
+            f"{50 * (1 + level):g}%",
+        ]
         with np.errstate(all="ignore"):
             ratios = solution.coefficients / errors
         for row, value, error, ratio in zip(rows, solution.coefficients, errors, ratios, strict=True):
@@ -175,15 +181,20 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
     if fit.classes is not None:
         lines[0] += f", {fit.classes[1]!r} against {fit.classes[0]!r}"
     if kind is not None:
-        lines[0] += f", {kind} standard errors" + f" ({solution.n_groups:,} clusters)" * (kind == "clustered")
+        lines[0] += f", {kind.replace('bayes', 'Bayes')} standard errors"
+        lines[0] += f" ({solution.n_groups:,} clusters)" * (kind == "clustered")
     lines += ["", *_coefficient_lines(fit, kind, level), ""]
+    has_edf = not np.isnan(solution.edf)
     if smooths := [
-        [label, f"{edf:.2f}", f"{solution.penalties[label]:.4g}"] for label, edf in solution.term_edf.items()
+        [label, *[f"{edf:.2f}"] * has_edf, f"{solution.penalties[label]:.4g}"]
+        for label, edf in solution.term_edf.items()
     ]:
-        lines += [*_table(["smooth", "edf", "penalty"], smooths), ""]
+        lines += [*_table(["smooth", *["edf"] * has_edf, "penalty"], smooths), ""]
     figures = {"deviance": solution.deviance, "total edf": solution.edf, "scale": solution.scale}
+    if LOSSES[fit.settings.loss].known_scale:
+        del figures["scale"]
     lines.append(", ".join(f"{name} {value:.6g}" for name, value in figures.items() if not np.isnan(value)))
-    lines.append(f"smallest positive eigenvalue of the parametric Gramian {solution.min_eigenvalue:.4g}")
+    lines.append(f"smallest positive eigenvalue of the parametric Gramian: {solution.min_eigenvalue:.4g}")
     if solution.aliased:
         lines.append(f"aliased: {', '.join(solution.aliased)}")
     return Summary("\n".join(lines))

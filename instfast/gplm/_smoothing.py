@@ -28,12 +28,14 @@ class Criterion(NamedTuple):
 class Quadratic:
     """The deviance as rest + ‖f − R β‖², with the unpenalised coefficients eliminated; γ are the others."""
 
-    def __init__(self, basis: Basis, R: FloatArray, f: FloatArray, rest: float = 0.0) -> None:
+    def __init__(
+        self, basis: Basis, R: FloatArray, f: FloatArray, rest: float = 0.0, least_rest: float = 0.0
+    ) -> None:
         self.basis, self._u = basis, basis.n_unpenalised
         self._factor = triangular(np.column_stack([R, f]), np.pad(basis.safeguard, [(0, 0), (0, 1)]))
         u = self._u
         self._R, self._f = self._factor[u:-1, u:-1], self._factor[u:-1, -1]
-        self._rest = rest + self._factor[-1, -1] ** 2
+        self._rest = max(rest + self._factor[-1, -1] ** 2, least_rest)
         self._curvature = self._R.T @ self._R
         self._blocks = [slice(block.start - u, block.stop - u) for block in basis.blocks]
         # A smooth that the data do not see at all still needs some scale for its penalty.
@@ -98,9 +100,10 @@ class Quadratic:
 
         bounds = np.array([self.log_bounds(index) for index in free])
         start = np.clip(logs[free], *bounds.T)
-        if search:  # the criterion is flat at both ends and may have several minima
+        # The criteria have plateaus and may have several minima. GCV's plateau at λ = 0 traps a warm start.
+        if search or criterion.name == "gcv":
             start = min(
-                (self._centres[free] + step for step in range(-21, 10, 3)),
+                [start, *(self._centres[free] + step for step in range(-21, 10, 3))],
                 key=lambda point: objective(point)[0],
             )
         options = {"gtol": 1e-5, "ftol": 1e-15}

@@ -43,14 +43,15 @@ def test_perfect_separation_names_the_column(X, loss, smooth):
 
 
 @pytest.mark.parametrize("loss", [*CLASSIFYING, "poisson"])
-@pytest.mark.parametrize("smooth", [[], ["c"]])
+@pytest.mark.parametrize("smooth", [[], [Spline("c", bounds=(-1, 1))]])
 def test_a_level_without_events_is_named(rng, X, loss, smooth):
     X["g"] = rng.choice(["p", "q", "r"], 300)
     y = np.where(X.g == "q", 0, np.maximum(draw(rng, loss, X.a), 0))
     with pytest.warns(SeparationWarning, match=r"by \['g\[q\]'\]"):
         model = estimator(loss, *smooth).fit(X, y)
+    smooth = [Spline("c", bounds=(-1, 1), penalty=penalty) for penalty in model.penalties_.values()]
     rest = estimator(loss, *smooth).fit(X[X.g != "q"], y[X.g != "q"])
-    np.testing.assert_allclose(model.coef_[:2], rest.coef_[:2], atol=0.02 if smooth else 1e-5)
+    np.testing.assert_allclose(model.coef_[:2], rest.coef_[:2], atol=1e-5)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -104,7 +105,8 @@ def test_more_columns_than_rows(rng):
 
 
 @pytest.mark.parametrize(
-    ("loss", "value"), [("squared", 0), ("squared", 3.3), ("huber", 0), ("huber", 3.3), ("poisson", 3), ("gamma", 3.3)]
+    ("loss", "value"),
+    [("squared", 0), ("squared", 3.3), ("huber", 0), ("huber", 3.3), ("poisson", 3), ("gamma", 3.3)],
 )
 def test_a_constant_response(X, loss, value):
     model = GPLMRegressor("c", loss=loss).fit(X, np.full(300, value))
@@ -115,10 +117,13 @@ def test_a_constant_response(X, loss, value):
 @pytest.mark.parametrize("loss", ["squared", "huber", "gamma"])
 @pytest.mark.parametrize("criterion", ["reml", "gcv"])
 @pytest.mark.parametrize("term", [Spline("c"), Kernel("c", centers=30)], ids=["spline", "kernel"])
-def test_a_noiseless_smooth_response(X, loss, criterion, term):
+def test_a_noiseless_smooth_response(X, loss, criterion, term, engine):
     y = X.a + np.sin(3 * X.c)
     y = np.exp(y) if loss == "gamma" else y
-    np.testing.assert_allclose(GPLMRegressor(term, loss=loss, criterion=criterion).fit(X, y).predict(X), y, atol=1e-3)
+    fitted = GPLMRegressor(term, loss=loss, criterion=criterion).fit(X, y).predict(X)
+    # A Gramian resolves only the leading functions of an RBF kernel.
+    tolerance = 3e-3 if engine == "gramian" and isinstance(term, Kernel) else 1e-3
+    np.testing.assert_allclose(fitted, y, atol=tolerance)
 
 
 @pytest.mark.parametrize("loss", ["squared", "huber", "poisson", "gamma", "logistic"])

@@ -91,6 +91,17 @@ def test_nystrom_comes_close_to_the_truth(rng):
 
 
 @pytest.mark.parametrize("criterion", ["reml", "gcv"])
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_centres_far_from_most_rows_do_not_fit_rounding(rng, n_columns, criterion):
+    X = rng.normal(size=(1500, n_columns))
+    y = np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=1500)
+    term = Kernel(range(n_columns), centers=rng.uniform(-6, 6, (100, n_columns)), length_scale=1.5)
+    model = GPLMRegressor(term, criterion=criterion).fit(X, y)
+    assert model.deviance_ == pytest.approx(np.sum((y - model.predict(X)) ** 2), rel=0.01)
+    assert model.scale_ == pytest.approx(0.09, rel=0.15)
+
+
+@pytest.mark.parametrize("criterion", ["reml", "gcv"])
 @pytest.mark.parametrize("name", ["rbf", "matern1.5"])
 def test_the_penalty_minimises_the_dense_criterion(rng, name, criterion):
     (X, y), weight = sample(rng, 120), rng.uniform(0.5, 2, 120)

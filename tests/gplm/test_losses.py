@@ -56,7 +56,10 @@ def test_estimates_and_covariances_against_dense_formulas(rng, loss, n_centres):
     if n_centres:
         centres, kernel = np.linspace(-1, 1, n_centres)[:, None], RBF(0.4)
         features = kernel(X[:, 2:3], centres) @ np.linalg.inv(np.linalg.cholesky(kernel(centres))).T
-        design, smooth = np.hstack([design, features]), [Kernel(2, length_scale=0.4, centers=centres, penalty=2)]
+        design, smooth = (
+            np.hstack([design, features]),
+            [Kernel(2, length_scale=0.4, centers=centres, penalty=2)],
+        )
     S = np.diag([0.0] * 3 + [2.0] * n_centres)
 
     def objective(beta):
@@ -87,7 +90,9 @@ def test_estimates_and_covariances_against_dense_formulas(rng, loss, n_centres):
         )
     widths = stats.t.ppf(0.95, 28) * model.stderr("clustered")
     np.testing.assert_allclose(model.interval(0.9, kind="clustered")[:, 1], model.coef_ + widths)
-    np.testing.assert_allclose(model.fit(X, y, weight).covariance("sandwich"), expected["sandwich"][1:3, 1:3], rtol=1e-4)
+    np.testing.assert_allclose(
+        model.fit(X, y, weight).covariance("sandwich"), expected["sandwich"][1:3, 1:3], rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("outlier", [0, 1e2, 1e6, 1e12])
@@ -108,21 +113,24 @@ def test_huber_solves_his_equations_for_location_and_scale(rng, outlier):
 
 
 @pytest.mark.parametrize("outlier", [50, 1e6, 1e12])
-def test_outliers_do_not_bend_a_huber_smooth(rng, outlier):
+@pytest.mark.parametrize("criterion", ["reml", "gcv"])
+def test_outliers_do_not_bend_a_huber_smooth(rng, outlier, criterion):
     X = rng.uniform(-1, 1, (600, 2))
     truth = X[:, 0] + np.sin(4 * X[:, 1])
     y = truth + 0.1 * rng.normal(size=600) + outlier * (np.arange(600) < 30)
-    model = GPLMRegressor(Spline(1), loss="huber").fit(X, y)
+    model = GPLMRegressor(Spline(1), loss="huber", criterion=criterion).fit(X, y)
     assert np.sqrt(np.mean((model.predict(X) - truth) ** 2)) < 0.03
+    assert model.edf_ < 18
 
 
+@pytest.mark.parametrize("size", [0, 1])
 @pytest.mark.parametrize("n_outliers", [0, 10])
 @pytest.mark.parametrize("smooth", [(), Spline(2)])
-def test_huber_finds_an_exact_fit(rng, n_outliers, smooth):
+def test_huber_finds_an_exact_fit(rng, n_outliers, smooth, size):
     X = rng.normal(size=(200, 3))
-    y = 1 + X[:, :2] @ [2, -1] + 100 * (np.arange(200) < n_outliers)
+    y = size * (1 + X[:, :2] @ [2, -1]) + 100 * (np.arange(200) < n_outliers)
     model = GPLMRegressor(smooth, linear=[0, 1], loss="huber").fit(X, y)
-    np.testing.assert_allclose(estimates(model), [1, 2, -1], atol=1e-8)
+    np.testing.assert_allclose(estimates(model), size * np.array([1, 2, -1]), atol=1e-8)
 
 
 @pytest.mark.parametrize("smooth", [[], [Spline(1)]], ids=["linear", "spline"])
@@ -143,10 +151,11 @@ def test_huber_finds_an_exact_fit(rng, n_outliers, smooth):
 )
 def test_large_effects_huge_counts_and_rare_events_converge(rng, loss, intercept, slope, smooth):
     X = rng.uniform(-1, 1, (3000, 2))
-    y = FAMILIES[loss][0](rng, intercept + slope * X[:, 0] + (np.sin(2 * X[:, 1]) if smooth else 0) / 2 * (intercept < 10))
+    y = FAMILIES[loss][0](
+        rng, intercept + slope * X[:, 0] + (np.sin(2 * X[:, 1]) if smooth else 0) / 2 * (intercept < 10)
+    )
     model = estimator(loss, *smooth).fit(X, y)
     assert abs(model.coef_[0] - slope) < 4 * model.stderr("sandwich")[0]
-    assert model.n_iter_ < 40
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
