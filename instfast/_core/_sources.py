@@ -83,6 +83,11 @@ class _Chunk(NamedTuple):
     weight: Table | None
 
 
+def _is_dict(chunk: Any) -> bool:
+    """One of SciPy's sparse formats is a dict too, but has a shape."""
+    return isinstance(chunk, Mapping) and not hasattr(chunk, "shape")
+
+
 def _starts_with_matrix(values: Any) -> bool:
     return isinstance(values, list | tuple) and bool(values) and len(getattr(values[0], "shape", ())) == 2
 
@@ -94,7 +99,7 @@ def _holds_chunks(source: Any) -> bool:
         return False
     if isinstance(source, Sized) and hasattr(source, "__getitem__"):  # a sequence, of rows or of chunks
         first = next(iter(cast(Any, source)), None)
-        return isinstance(first, Mapping) or _starts_with_matrix([first]) or _starts_with_matrix(first)
+        return _is_dict(first) or _starts_with_matrix([first]) or _starts_with_matrix(first)
     return isinstance(source, Iterable)
 
 
@@ -148,13 +153,13 @@ class RowSource:
         self._single: _Chunk | None = None
         self._started: Iterator[_Chunk] | None = None
         self._chunks = X
-        if not isinstance(X, Mapping) and not _holds_chunks(X):
+        if not _is_dict(X) and not _holds_chunks(X):
             self._single = self._open(X, y, sample_weight)
             self.n_rows = self._single.X.shape[0]
             return
         if y is not None or sample_weight is not None:
             raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
-        if isinstance(X, Mapping):
+        if _is_dict(X):
             self._single = self._open_chunk(X)
             self._chunks, self.n_rows = X["X"], self._single.X.shape[0]
             return
@@ -186,7 +191,7 @@ class RowSource:
         return table.like(self._chunks, rows)
 
     def _open_chunk(self, chunk: Any) -> _Chunk:
-        if not isinstance(chunk, Mapping):
+        if not _is_dict(chunk):
             if _starts_with_matrix(chunk):
                 raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple or list")
             return self._open(chunk, None, None)

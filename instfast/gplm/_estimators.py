@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.metaestimators import available_if
 
 from .._core import FloatArray, public, resolve_threads
+from .._core._conditional import offered_unless
 from ._fitting import Fit, continue_fit
 from ._levels import Levels
 from ._model import PartiallyLinearModel
@@ -22,18 +22,17 @@ def _clipped(values: FloatArray, fit: Fit) -> FloatArray:
     return values if limits is None else np.clip(values, *limits, out=values)
 
 
-def _is_one_pass(model: "GPLMRegressor") -> bool:
-    if model.loss != "squared":
-        raise AttributeError(
-            f'the "{model.loss}" loss takes several passes, so it has no partial_fit; pass Chunks to fit'
-        )
-    return True
+def _takes_several_passes(model: "GPLMRegressor") -> str | None:
+    return (
+        None
+        if model.loss == "squared"
+        else f'the "{model.loss}" loss takes several passes; pass Chunks to fit'
+    )
 
 
-def _has_probabilities(model: "GPLMClassifier") -> bool:
-    if (model.loss if model._state is None else model._state.settings.loss) == "hinge":
-        raise AttributeError('the "hinge" loss does not estimate probabilities; use "logistic"')
-    return True
+def _has_no_probabilities(model: "GPLMClassifier") -> str | None:
+    loss = model.loss if model._state is None else model._state.settings.loss
+    return 'the "hinge" loss does not estimate probabilities; use "logistic"' if loss == "hinge" else None
 
 
 @public("instfast.gplm")
@@ -107,7 +106,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         self.max_iter = max_iter
         self.n_threads = n_threads
 
-    @available_if(_is_one_pass)  # type: ignore[untyped-decorator]
+    @offered_unless(_takes_several_passes)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The solution is computed when it is next read, and equals that of one `fit`.
 
@@ -206,7 +205,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         second = self.decision_function(X) > 0
         return self.classes_[second.view(np.uint8)]
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @offered_unless(_has_no_probabilities)
     def predict_proba(self, X: Any) -> FloatArray:
         """The probability of each class, shape (n, 2)."""
         multiple = 2 if self._fitted().settings.loss == "exponential" else 1  # it estimates half the log-odds

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from .._core import FloatArray
-from ._levels import factorise, factorise_series
+from ._levels import factorise, factorise_series, is_missing
 from ._newton import Estimate
 from ._passes import GramianPasses, HouseholderPasses, evaluate_loss
 from ._tables import as_narwhals
@@ -19,7 +19,7 @@ def encode_groups(groups: Any) -> NDArray[Any]:
     if len(shape := np.shape(groups if series is None else series.to_numpy())) != 1:
         raise ValueError(f"groups must have one label per row, got shape {shape}")
     levels, codes = factorise(np.asarray(groups)) if series is None else factorise_series(series)[:2]
-    missing = np.array([*(level is None or level != level for level in levels), True])[codes]
+    missing = np.array([*map(is_missing, levels), True])[codes]
     if missing.any():
         raise ValueError(f"groups has a missing value at row {np.argmax(missing)}")
     return codes

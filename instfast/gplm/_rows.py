@@ -38,8 +38,6 @@ class ModelRows:
         self.sign = 1.0  # −1 once the class that came first turns out to be the positive one
         self.weighted_classes: set[float] = set()  # those of ±1 that have a row of positive weight
         self._first_pass: tuple[list[int], float] | None = None  # its numbers of levels, and its Σ y
-        if hasattr(X, "nnz"):
-            open_table(X, "X")  # refuses it; a sparse matrix that is also a dict would pass for a chunk
         self.source = RowSource(
             X,
             y,

@@ -65,7 +65,8 @@ class Kernel:
     nu : {0.5, 1.5, 2.5}
         The smoothness of "matern".
     length_scale : float or one per column, optional
-        By default each column's standard deviation times √(columns / 2), as in scikit-learn's SVC.
+        By default each column's standard deviation times √(columns / 2), as in scikit-learn's SVC. With
+        an array of `centers`, it is their standard deviation.
     centers : int or array of shape (m, columns), optional
         By default every row up to 1000 rows, which is exact, and beyond that 256 chosen rows
         (Nyström's method). A one-pass stream must give an array.

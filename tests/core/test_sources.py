@@ -74,6 +74,8 @@ def test_a_factory_that_does_not_start_again_is_caught():
         (X.astype("datetime64[s]"), ValueError, "real numbers"),
         (pd.DataFrame(X + 1j), ValueError, "Complex"),
         (scipy.sparse.csr_array(X), TypeError, "sparse"),
+        (scipy.sparse.dok_array(X), TypeError, "sparse"),
+        ([scipy.sparse.dok_array(X)], TypeError, "sparse"),
         (pl.from_numpy(X).lazy(), TypeError, "lazy"),
     ],
 )

@@ -5,6 +5,7 @@ The engines agree on covariances (test_losses.py), so one serves here.
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.gplm.test_losses import FAMILIES, estimator
@@ -64,3 +65,10 @@ def test_clustered_intervals_survive_dependence(rng):
     naive, robust = np.mean(hits, axis=(0, 2))
     assert naive < 0.9
     assert 0.93 < robust < 0.97
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_group_is_named(rng, missing):
+    groups = np.array([0, 1, 1, missing, 0, 1], dtype=object)
+    with pytest.raises(ValueError, match="groups has a missing value at row 3"):
+        GPLMRegressor().fit(rng.normal(size=(6, 1)), rng.normal(size=6), groups=groups)
