@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from instfast.gplm import GPLMRegressor
 from tests.gplm.test_losses import FAMILIES, estimator
 
 THETA = np.linspace(-0.3, 0.3, 16)
