@@ -1,4 +1,4 @@
-"""Follow the leader as a parallel prefix scan; simd/scan.h fixes the order of the additions.
+"""The learners of simd/rules.h as a parallel prefix scan; simd/scan.h fixes the order of the additions.
 
 Whole blocks are taken in waves that fit the cache. A thread plays its span of one wave while it
 prefetches and totals its span of the next, so main memory is read once, beside the arithmetic.
@@ -13,11 +13,27 @@ from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from convex cimport convex_set, set_argmax, set_support, view_set
+from convex cimport SET_BALL, convex_set, set_argmax, set_support, view_set
 from rows cimport rows_view, view_rows
 from threads cimport allocate, release, whole_lines
 
 from numpy import array, empty
+
+
+cdef extern from "simd/rules.h" nogil:
+    enum:
+        RULE_LEADER
+        RULE_REGULARISED
+        RULE_SHRUNKEN
+        RULE_KINDS
+
+    ctypedef struct decision_rule:
+        int kind
+        double max_norm, horizon
+
+    double regularised_step(const decision_rule *rule, double t)
+    void rule_decide(const decision_rule *rule, const convex_set *shape, const double *theta, double t,
+                     double *w)
 
 
 cdef extern from "simd/scan.h" nogil:
@@ -33,13 +49,14 @@ cdef extern from "simd/scan.h" nogil:
         tally *tallies
         double *thetas
         double *paid
+        double *losses
 
     ctypedef struct scan_kernels:
         Py_ssize_t lanes
         void (*total)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_blocks,
                       Py_ssize_t upcoming, double *totals, double *scratch) noexcept nogil
-        void (*follow_leader)(const convex_set *shape, const block_group *group,
-                              double *scratch) noexcept nogil
+        void (*play)(const convex_set *shape, const decision_rule *rule, const block_group *group,
+                     double *scratch) noexcept nogil
 
     Py_ssize_t scan_scratch(Py_ssize_t lanes, Py_ssize_t d, Py_ssize_t count)
     const scan_kernels *scan_kernels_for(int isa)
@@ -49,6 +66,11 @@ cdef enum:
     SPAN_VALUES = 1 << 18  # of one thread in one wave
     THREAD_VALUES = 1 << 16  # the least that is worth a thread
     WAVES_PER_SIGNAL_CHECK = 32
+
+
+REGULARISED, SHRUNKEN = RULE_REGULARISED, RULE_SHRUNKEN
+
+cdef double NORM_SLACK = 1 + 1e-6  # losses that were normalised in float32 are within their scale
 
 
 cpdef Py_ssize_t block_rounds(Py_ssize_t d) noexcept nogil:
@@ -66,12 +88,14 @@ ctypedef struct account:
 ctypedef struct game:
     const scan_kernels *kernels
     const convex_set *shape
+    const decision_rule *rule
     account *books
     rows_view rows
     int64_t rounds_before  # row 0
     Py_ssize_t block, span_blocks, scratch_stride, thetas_offset
     double *weights  # the recorded paths, or NULL
     double *regrets
+    double *losses
     double *scratch
     # The wave in play starts at row `first`, and the next one follows it.
     Py_ssize_t first, n_playing, n_next
@@ -99,14 +123,15 @@ cdef void play_group(const game *job, block_group *group, double *scratch) noexc
     group.rows, group.rounds_before = &job.rows, job.rounds_before + group.first
     group.thetas = scratch + job.thetas_offset if job.weights or job.regrets else NULL
     group.paid = job.regrets + group.first if job.regrets else NULL
-    job.kernels.follow_leader(job.shape, group, scratch)
+    group.losses = job.losses + group.first if job.losses else NULL
+    job.kernels.play(job.shape, job.rule, group, scratch)
     if group.thetas == NULL:
         return
     for b in range(group.n_blocks):
         for t in range(group.count):
             row, theta = group.first + b * group.count + t, group.thetas + (b * (group.count + 1) + t) * d
             if job.weights:
-                set_argmax(job.shape, theta, job.weights + row * d)
+                rule_decide(job.rule, job.shape, theta, job.rounds_before + row, job.weights + row * d)
             if job.regrets:
                 job.best[row - job.first] = 0 - set_support(job.shape, theta + d)
 
@@ -245,16 +270,25 @@ cdef double *output(object target, Py_ssize_t size) except? NULL:
 @cython.final
 @cython.auto_pickle(False)
 cdef class Ledger:
-    """Everything that FTL keeps of the rounds so far. It never changes; playing makes a new one."""
+    """Everything that a learner keeps of the rounds so far. It never changes; playing makes a new one.
+
+    `rule` is (kind, max_norm, horizon), or None to follow the leader.
+    """
 
     cdef tuple description
     cdef convex_set shape
+    cdef decision_rule rule
     cdef account books
     cdef readonly double best_loss
 
-    def __cinit__(self, tuple description not None, dict saved=None):
+    def __cinit__(self, tuple description not None, dict saved=None, tuple rule=None):
         cdef const double[::1] base, partial
         self.description, self.shape = description, view_set(description)
+        self.rule = decision_rule(kind=RULE_LEADER, max_norm=INFINITY, horizon=INFINITY)
+        if rule is not None:
+            self.rule.kind, self.rule.max_norm, self.rule.horizon = rule
+            if not 0 <= self.rule.kind < (RULE_KINDS if self.shape.kind == SET_BALL else RULE_SHRUNKEN):
+                raise ValueError("the rule does not fit the set")
         cdef Py_ssize_t d = self.shape.dim
         self.books.base = allocate(3, d)  # base, partial and θ = −(base + partial)
         self.books.partial = self.books.base + d
@@ -278,9 +312,11 @@ cdef class Ledger:
         cdef Py_ssize_t c
         cdef double *theta = self.books.partial + self.shape.dim
         cdef bint finite = True
+        cdef bint projects = self.rule.kind == RULE_REGULARISED and self.shape.kind != SET_BALL
+        cdef double step = regularised_step(&self.rule, self.books.n_rounds) if projects else 1
         for c in range(self.shape.dim):
             theta[c] = 0 - (self.books.base[c] + self.books.partial[c])
-            finite &= isfinite(theta[c]) != 0
+            finite &= isfinite(theta[c] * step) != 0
         self.best_loss = 0 - set_support(&self.shape, theta)
         return finite and isfinite(self.books.closed.loss + self.books.current.loss - self.best_loss)
 
@@ -307,12 +343,29 @@ cdef class Ledger:
         add_tally(&total, &self.books.current)
         return total
 
+    cdef bint over_scale(self) noexcept:
+        return max(self.books.closed.max_norm, self.books.current.max_norm) > self.rule.max_norm * NORM_SLACK
+
+    cdef bint breaks_assumption(self) noexcept:
+        return self.over_scale() or self.books.n_rounds > self.rule.horizon
+
+    @property
+    def exceeds_max_norm(self):
+        return self.over_scale()
+
     def decision(self):
+        w = empty(self.shape.dim)
+        rule_decide(&self.rule, &self.shape, self.books.partial + self.shape.dim, self.books.n_rounds,
+                    output(w, self.shape.dim))
+        return w
+
+    def leader(self):
+        """The best fixed point so far."""
         w = empty(self.shape.dim)
         set_argmax(&self.shape, self.books.partial + self.shape.dim, output(w, self.shape.dim))
         return w
 
-    def played(self, rows, int isa, int n_threads, weights=None, regrets=None):
+    def played(self, rows, int isa, int n_threads, weights=None, regrets=None, losses=None):
         """The ledger after `rows`, or None if a sum is not finite. Fills the paths that are given."""
         cdef game job
         job.rows = view_rows(rows)
@@ -320,10 +373,12 @@ cdef class Ledger:
             raise ValueError("the rows do not fit the set")
         job.weights = output(weights, job.rows.n_rows * self.shape.dim)
         job.regrets = output(regrets, job.rows.n_rows)
+        job.losses = output(losses, job.rows.n_rows)
         return self.after(&job, isa, n_threads)
 
     def played_round(self, loss, int isa):
-        """The ledger after one loss vector, or None unless that is d finite, aligned floats."""
+        """The ledger after one loss vector, or None unless that is d finite, aligned floats. None too
+        for the round that first breaks an assumption."""
         cdef game job
         cdef rows_view column
         try:
@@ -332,10 +387,11 @@ cdef class Ledger:
             return None
         if column.n_rows != self.shape.dim or loss.ndim != 1:
             return None
-        job.rows, job.weights, job.regrets = column, NULL, NULL
+        job.rows, job.weights, job.regrets, job.losses = column, NULL, NULL, NULL
         job.rows.n_rows, job.rows.row_stride = 1, 0
         job.rows.n_columns, job.rows.column_stride = column.n_rows, column.row_stride
-        return self.after(&job, isa, 1)
+        cdef Ledger new = self.after(&job, isa, 1)
+        return None if new is None or new.breaks_assumption() > self.breaks_assumption() else new
 
     cdef Ledger after(self, game *job, int isa, int n_threads):
         cdef Ledger new = Ledger.__new__(Ledger, self.description)
@@ -343,6 +399,7 @@ cdef class Ledger:
         new.books.closed, new.books.current = self.books.closed, self.books.current
         new.books.n_rounds = self.books.n_rounds + job.rows.n_rows
         job.kernels, job.shape, job.books = scan_kernels_for(isa), &self.shape, &new.books
-        job.rounds_before = self.books.n_rounds
+        new.rule = self.rule
+        job.rule, job.rounds_before = &self.rule, self.books.n_rounds
         play_rows(job, n_threads)
         return new if new.settle() else None

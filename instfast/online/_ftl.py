@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._core import public
-from .._native.rounds import Ledger
+from ._certificate import Certificate
+from ._leader_bounds import leader_certificate
 from ._learner import Learner
 from ._sets import ConvexSet
 
@@ -16,9 +17,12 @@ class FTL(Learner):
     other ties go to the lowest index. Decisions have the same bits however the rounds are split between
     calls, threads and pickles.
 
+    Its `certificate` holds the bounds "curvature" and "curvature, refined" on a curved set, and
+    "polytope" and "polytope, refined" on a set with vertices.
+
     Parameters
     ----------
-    W : Ball or Simplex
+    W : decision set
     n_threads : int, optional
         The default for `run`. None takes OpenMP's limit.
 
@@ -30,7 +34,10 @@ class FTL(Learner):
     def __init__(self, W: ConvexSet, *, n_threads: int | None = None) -> None:
         if not isinstance(W, ConvexSet):
             raise TypeError(f"W must be a decision set, such as Ball(4) or Simplex(4), got {W!r}")
-        super().__init__(W, Ledger(W._description), n_threads)
+        super().__init__(W, W._leader_ledger(), n_threads)
+
+    def _certify(self, ledger: Any) -> Certificate:
+        return leader_certificate(self._set, ledger.n_rounds, ledger.statistics)
 
     def _load(self, saved: dict[str, Any]) -> None:
-        self._resume(saved, Ledger(saved["set"]._description, saved["rounds"]))
+        self._resume(saved, saved["set"]._leader_ledger(saved["rounds"]))

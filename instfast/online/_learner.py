@@ -31,8 +31,10 @@ class Ledger(Protocol):
         n_threads: int,
         weights: FloatArray | None = None,
         regrets: FloatArray | None = None,
+        losses: FloatArray | None = None,
     ) -> "Ledger | None":
-        """Play the rows, filling `weights` and `regrets` with one entry per row where they are given."""
+        """Play the rows, filling each output that is given with one entry per row: the decision, the regret
+        after the round, and the round's own loss ⟨w, f⟩."""
 
     def played_round(self, loss: NDArray[Any], isa: int) -> "Ledger | None":
         """Play one round quickly. None sends it through the checks and `played`: any unusual `loss`, and

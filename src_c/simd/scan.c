@@ -1,20 +1,4 @@
-#include "leaders.h"
-
-/* a b + c, fused or not alike wherever it is inlined, which the compiler's own contraction does not promise. */
-INLINE vec multiply_add(vec a, vec b, vec c)
-{
-#if LANES == 8 && defined(__AVX512F__)
-    return _mm512_fmadd_pd(a, b, c);
-#elif LANES == 4 && defined(__AVX2__)
-    return _mm256_fmadd_pd(a, b, c);
-#elif defined(FP_FAST_FMA) || defined(__aarch64__)
-    for (int i = 0; i < LANES; i++)
-        LANE(c, i) = fma(LANE(a, i), LANE(b, i), LANE(c, i));
-    return c;
-#else
-    return a * b + c;
-#endif
-}
+#include "regularised.h"
 
 /* ---- pack: one block per lane ---- */
 
@@ -426,7 +410,7 @@ static void next_step(scan *s, const block_group *group, ptrdiff_t done)
         measure(s, 0);
 }
 
-static void start_scan(scan *s, const convex_set *set, const block_group *group, double *scratch)
+static void start_scan(scan *s, const convex_set *set, const block_group *group, int reads_columns, double *scratch)
 {
     const rows_view *rows = group->rows;
     const ptrdiff_t d = set->dim;
@@ -466,8 +450,8 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
         }
     }
     s->max_square = s->max_inverse_mean = s->spoiled = vec_splat(0);
-    s->in_place = !set_kernels[set->kind].reads_columns && !group->thetas &&
-                  rows->column_stride == rows->item_size && rows->row_stride == d * rows->item_size;
+    s->in_place = !reads_columns && !group->thetas && rows->column_stride == rows->item_size &&
+                  rows->row_stride == d * rows->item_size;
     s->diameter = set->diameter;
     s->bend = set->curvature > 0 ? 2 / set->curvature : INFINITY;
 
@@ -506,26 +490,41 @@ static void record_thetas(const step *rounds, const block_group *group, ptrdiff_
     }
 }
 
+/* One value per round and block, if the path is wanted. */
+static void record_path(const vec *values, ptrdiff_t count, const block_group *group, ptrdiff_t done, double *path)
+{
+    if (path)
+        for (ptrdiff_t b = 0; b < group->n_blocks; b++)
+            for (ptrdiff_t t = 0; t < count; t++)
+                path[b * group->count + done + t] = LANE(values[t], b);
+}
+
 /* ---- learners ---- */
 
-static void follow_leader(const convex_set *set, const block_group *group, double *scratch)
+static void play(const convex_set *set, const decision_rule *rule, const block_group *group, double *scratch)
 {
     scan s;
     vec paid[SCAN_MAX_STEP], loss = vec_splat(0), switches = vec_splat(0);
-    start_scan(&s, set, group, scratch);
+    const int leads = rule->kind == RULE_LEADER;
+    rule_kernel *const price = leads ? NULL : rule_kernel_for(rule, set);
+    pricing job = {.set = set, .rule = rule, .rounds = &s.rounds, .n_lanes = group->n_blocks, .room = (vec *)scratch};
+    start_scan(&s, set, group, leads ? set_kernels[set->kind].reads_columns : set->kind != SET_BALL,
+               scratch + LANES * pricing_room(set->dim));
     for (ptrdiff_t b = 0; b < group->n_blocks; b++)
         LANE(loss, b) = group->tallies[b].loss;
     for (ptrdiff_t done = 0; done < group->count; done += s.rounds.count) {
+        job.before = s.round;
         next_step(&s, group, done);
-        switches += set_kernels[set->kind].leaders(set, &s.rounds, paid);
+        if (leads)
+            switches += set_kernels[set->kind].leaders(set, &s.rounds, paid);
+        else
+            price(&job, paid);
+        record_path(paid, s.rounds.count, group, done, group->losses);
         for (ptrdiff_t t = 0; t < s.rounds.count; t++)
             paid[t] = loss += paid[t];
         if (group->thetas)
             record_thetas(&s.rounds, group, done);
-        if (group->paid)
-            for (ptrdiff_t b = 0; b < group->n_blocks; b++)
-                for (ptrdiff_t t = 0; t < s.rounds.count; t++)
-                    group->paid[b * group->count + done + t] = LANE(paid[t], b);
+        record_path(paid, s.rounds.count, group, done, group->paid);
     }
     for (ptrdiff_t b = 0; b < group->n_blocks; b++) {
         group->tallies[b].loss = LANE(loss, b);
@@ -534,4 +533,4 @@ static void follow_leader(const convex_set *set, const block_group *group, doubl
     finish_scan(&s, group);
 }
 
-ISA_TABLE(scan_kernels) = {LANES, total, follow_leader};
+ISA_TABLE(scan_kernels) = {LANES, total, play};

@@ -11,13 +11,13 @@
 
 #include "isa.h"
 #include "rows.h"
-#include "sets.h"
+#include "rules.h"
 
 /* What a stretch of rounds adds up to. F_t includes round t; W is the diameter and λ the curvature. */
 typedef struct {
     double loss;     /* Σ <w_t, f_t>; NaN if a norm overflowed */
     double bound;    /* Σ min(W ‖F_t‖, 2 ‖f_t‖² / (λ ‖F_t‖)) */
-    double switches; /* rounds with w_{t+1} ≠ w_t; counted only on sets with vertices */
+    double switches; /* rounds with w_{t+1} ≠ w_t; counted only for the leader, on sets with vertices */
     double max_norm; /* M = max ‖f_t‖ */
     double min_mean; /* L = min ‖F_t‖ / t */
 } tally;
@@ -33,6 +33,7 @@ typedef struct {
     tally *tallies;      /* n_blocks, read and updated */
     double *thetas;      /* NULL, or n_blocks × (count + 1) × d: −F before each round and after the last */
     double *paid;        /* NULL, or n_blocks × count: the block's tally of loss after each round */
+    double *losses;      /* NULL, or n_blocks × count: each round's own loss */
 } block_group;
 
 enum { SCAN_MAX_STEP = 32 };
@@ -40,10 +41,13 @@ enum { SCAN_MAX_STEP = 32 };
 /* Rounds that are packed at a time, few enough to stay in L1. */
 static inline ptrdiff_t scan_step(ptrdiff_t d) { return d <= 4 ? SCAN_MAX_STEP : d <= 12 ? 16 : 8; }
 
+/* Vectors that a learner's kernel may work in. */
+static inline ptrdiff_t pricing_room(ptrdiff_t d) { return 2 * d; }
+
 /* Doubles of aligned scratch memory that the kernels need for blocks of `count` rows. */
 static inline ptrdiff_t scan_scratch(ptrdiff_t lanes, ptrdiff_t d, ptrdiff_t count)
 {
-    return lanes * d * (2 * (count < scan_step(d) ? count : scan_step(d)) + 3);
+    return lanes * (pricing_room(d) + d * (2 * (count < scan_step(d) ? count : scan_step(d)) + 3));
 }
 
 typedef struct {
@@ -54,7 +58,7 @@ typedef struct {
     void (*total)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
                   ptrdiff_t upcoming, double *totals, double *scratch);
 
-    void (*follow_leader)(const convex_set *set, const block_group *group, double *scratch);
+    void (*play)(const convex_set *set, const decision_rule *rule, const block_group *group, double *scratch);
 } scan_kernels;
 
 DECLARE_ISA_TABLES(scan_kernels)

@@ -1,6 +1,6 @@
 import pickle
 
-from instfast.online import FTL, Ball, Simplex
+from instfast.online import FTL, FTRL, FTSL, Ball, Simplex
 from tests.stateful.suite import SAVED, D, StatefulSuite
 
 
@@ -45,3 +45,18 @@ class TestBall(StatefulSuite):
 class TestSimplex(TestBall):
     name = "ftl-simplex"
     W = Simplex(D)
+
+
+class TestRegularised(TestBall):
+    name = "ftrl"
+    W = Simplex(D)
+
+    def make(self, n_threads=None):
+        return FTRL(self.W, max_norm=1e4, n_threads=n_threads)
+
+
+class TestShrunken(TestBall):
+    name = "ftsl"
+
+    def make(self, n_threads=None):
+        return FTSL(self.W, horizon=10**7, max_norm=1e4, n_threads=n_threads)

@@ -44,3 +44,24 @@ def follow_the_leader(F, argmax, diameter, curvature):
         "switches": (leaders[1:] != leaders[:-1]).any(axis=1).sum(),
         "bound": np.fmin(diameter * norm, curved).sum(),
     }
+
+
+def ball_project(w, radius=1.0):
+    return w * (radius / np.maximum(norms(w), radius))[:, None]
+
+
+def earlier_sums(F):
+    """The summed loss before each round, and after the last."""
+    return np.vstack([np.zeros(F.shape[1]), np.cumsum(F, axis=0, dtype=float)])
+
+
+def regularised_leaders(F, project, max_norm=1.0):
+    """FTRL's decision in each round, and in the next."""
+    t = np.arange(len(F) + 1)[:, None]
+    return project(-earlier_sums(F) / (max_norm * np.sqrt(np.maximum(t, 1))))
+
+
+def shrunken_leaders(F, radius=1.0, max_norm=1.0, horizon=None):
+    """FTSL's decision in each round, and in the next."""
+    sums, t = earlier_sums(F) / max_norm, np.arange(1, len(F) + 2)
+    return -radius * sums / np.hypot(norms(sums), np.sqrt(np.where(t == horizon, t, t + 2)))[:, None]
