@@ -10,7 +10,10 @@ def block_rounds(d: int) -> int: ...
 
 class Ledger:
     def __init__(
-        self, description: tuple[int, int, float, float, bytes], saved: dict[str, Any] | None = None, rule: tuple[int, float, float] | None = None
+        self,
+        description: tuple[int, int, float, float, bytes],
+        saved: dict[str, Any] | None = None,
+        rule: tuple[int, float, float] | None = None,
     ) -> None: ...
     def saved(self) -> dict[str, Any]: ...
     @property

@@ -70,7 +70,9 @@ class TestRegretIsWithinEveryBound:
         check_every_round(learner, adversary, seed, n, 3)
 
 
-@given(seed=SEEDS, d=DIMS, n=LENGTHS, name=st.sampled_from(list(SETS)), foe=st.sampled_from(list(ADVERSARIES)))
+@given(
+    seed=SEEDS, d=DIMS, n=LENGTHS, name=st.sampled_from(list(SETS)), foe=st.sampled_from(list(ADVERSARIES))
+)
 def test_the_two_identities_for_the_regret_of_the_leader(seed, d, n, name, foe):
     W = SETS[name](d)
     F = np.array(list(rounds_against(FTL(W), foe, seed, n)))

@@ -128,13 +128,16 @@ def test_any_chunks_threads_and_pickles_give_the_same_bits(seed, name, cuts, n_t
 @pytest.mark.parametrize("t", [0, 31, 511, 512, 2100])
 def test_no_decision_sees_its_own_loss(rng, name, t):
     F = unit_losses(rng, 2200, 3)
-    changed = np.vstack([F[:t], -F[t:]])
-    first, second = (make(name, 3).run(rows, record="weights").weights for rows in (F, changed))
+    changed = F.copy()
+    changed[t] -= 2 * F[: t + 1].sum(axis=0)  # reverses the sum
+    first, second = (make(name, 3, max_norm=500).run(rows, record="weights").weights for rows in (F, changed))
     assert_array_equal(first[: t + 1], second[: t + 1])
-    assert (first != second).any()
+    assert (first[t + 1] != second[t + 1]).any()
 
 
-@pytest.mark.parametrize(("Learner", "set_name"), [(FTSL, "ball"), *((L, s) for L in (FTL, FTRL) for s in SETS)])
+@pytest.mark.parametrize(
+    ("Learner", "set_name"), [(FTSL, "ball"), *((L, s) for L in (FTL, FTRL) for s in SETS)]
+)
 def test_the_loss_of_each_round_has_the_same_bits_in_any_chunks(isa, rng, Learner, set_name):
     F = unit_losses(rng, 40_000, 4, 0.01)
     learner = Learner(SETS[set_name](4))
