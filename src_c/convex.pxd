@@ -3,11 +3,15 @@
 from cpython.bytes cimport PyBytes_AsString
 
 
-cdef extern from "simd/sets.h" nogil:
+cdef extern from "simd/convex.h" nogil:
     enum:
         SET_BALL
         SET_SIMPLEX
-        SET_KINDS
+        SET_ELLIPSOID
+        SET_BOX
+        SET_L1_BALL
+        SET_LP_BALL
+        SET_POLYTOPE
 
     ctypedef struct convex_set:
         int kind
@@ -15,7 +19,17 @@ cdef extern from "simd/sets.h" nogil:
         double diameter, curvature
         const double *parameters
 
-    Py_ssize_t set_parameter_count(const convex_set *shape)
+cdef extern from "simd/ellipsoid.h":
+    enum: ELLIPSOID_DIM_LIMIT
+
+cdef extern from "simd/polytope.h":
+    enum: POLYTOPE_DIM_LIMIT
+
+cdef extern from "simd/lp_ball.h":
+    pass  # named so that a change to it rebuilds the drivers
+
+cdef extern from "simd/sets.h" nogil:
+    bint set_is_complete(const convex_set *shape, Py_ssize_t count)
     double set_support(const convex_set *shape, const double *theta)
     void set_argmax(const convex_set *shape, const double *theta, double *w)
     void set_project(const convex_set *shape, const double *point, double *w)
@@ -26,8 +40,7 @@ cdef inline convex_set view_set(tuple description) except *:
     cdef convex_set shape
     cdef bytes parameters
     shape.kind, shape.dim, shape.diameter, shape.curvature, parameters = description
-    if not (0 <= shape.kind < SET_KINDS and 0 < shape.dim < 1 << 40
-            and len(parameters) == 8 * set_parameter_count(&shape)):
-        raise ValueError("not the description of a set")
     shape.parameters = <const double *> PyBytes_AsString(parameters)
+    if not (0 < shape.dim < 1 << 40 and set_is_complete(&shape, len(parameters) // 8)):
+        raise ValueError("not the description of a set")
     return shape

@@ -3,7 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
 
-from convex cimport SET_BALL, SET_SIMPLEX, convex_set, set_argmax, set_project, set_support, view_set
+cimport convex
+from convex cimport convex_set, set_argmax, set_project, set_support, view_set
 from rows cimport rows_value, rows_view, view_rows
 from threads cimport allocate, release, run_tasks, whole_lines
 
@@ -14,7 +15,9 @@ cdef enum:
     TASK_VALUES = 1 << 15
     WAVE_TASKS = 64  # per thread, between two signal checks
 
-BALL, SIMPLEX = SET_BALL, SET_SIMPLEX
+BALL, SIMPLEX, ELLIPSOID, BOX = convex.SET_BALL, convex.SET_SIMPLEX, convex.SET_ELLIPSOID, convex.SET_BOX
+L1_BALL, LP_BALL, POLYTOPE = convex.SET_L1_BALL, convex.SET_LP_BALL, convex.SET_POLYTOPE
+ELLIPSOID_MAX_DIM, POLYTOPE_MAX_DIM = convex.ELLIPSOID_DIM_LIMIT, convex.POLYTOPE_DIM_LIMIT
 SUPPORT, ARGMAX, PROJECT = OPERATION_SUPPORT, OPERATION_ARGMAX, OPERATION_PROJECT
 
 

@@ -5,6 +5,13 @@ from numpy.typing import NDArray
 
 BALL: int
 SIMPLEX: int
+ELLIPSOID: int
+BOX: int
+L1_BALL: int
+LP_BALL: int
+POLYTOPE: int
+ELLIPSOID_MAX_DIM: int
+POLYTOPE_MAX_DIM: int
 SUPPORT: int
 ARGMAX: int
 PROJECT: int

@@ -1,1 +1,4 @@
-__all__: list[str] = []
+from ._curved_sets import Ellipsoid, LpBall
+from ._flat_sets import Box, L1Ball, Polytope
+
+__all__ = ["Box", "Ellipsoid", "L1Ball", "LpBall", "Polytope"]

@@ -1,10 +1,10 @@
 """The sets that decisions are taken from."""
 
 import math
-import struct
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import (
     Columns,
@@ -29,6 +29,13 @@ def finite_vector(values: Any, name: str, dim: int) -> FloatArray:
     return vector
 
 
+def check_radius(value: object) -> float:
+    radius = check_number(value, "radius", above=0)
+    if not 1e-300 <= radius <= 1e300:
+        raise ValueError(f"radius must lie between 1e-300 and 1e300, got {radius}")
+    return radius
+
+
 def _is_one_vector(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return bool(values) and (np.isscalar(values[0]) or values[0] is np.ma.masked)
@@ -40,8 +47,10 @@ class ConvexSet(Versioned):
 
     _has_vertices = False  # whether FTL counts the switches of its leader
 
-    def __init__(self, kind: int, dim: int, diameter: float, curvature: float, *parameters: float) -> None:
-        packed = struct.pack(f"{len(parameters)}d", *parameters)
+    def __init__(
+        self, kind: int, dim: int, diameter: float, curvature: float, *parameters: float | FloatArray
+    ) -> None:
+        packed = b"".join(np.asarray(part, dtype=np.float64).tobytes() for part in parameters)
         self._description = (kind, check_count(dim, "dim"), diameter, curvature, packed)
 
     @property
@@ -111,19 +120,27 @@ class ConvexSet(Versioned):
         source = RowSource(rows, columns=Columns(self.dim), name=name)
         results = Path(source.n_rows, 1 if operation == sets.SUPPORT else self.dim)
         for batch in source:
-            if not sets.map_rows(self._description, operation, batch.X, results.room(batch), threads):
+            if not self._map_rows(operation, batch.X, results.room(batch), threads):
                 batch.explain_nonfinite_sums("support values")
         return results.whole().reshape(-1) if single else results.whole()
+
+    def _map_rows(self, operation: int, rows: NDArray[Any], out: FloatArray, n_threads: int) -> bool:
+        """Fill `out` with the operation on each row. False if a row or a result is not finite."""
+        return sets.map_rows(self._description, operation, rows, out, n_threads)
 
     def _leader_ledger(self, saved: dict[str, Any] | None = None) -> Any:
         """FTL's ledger on this set, fresh or resumed."""
         return NativeLedger(self._description, saved)
 
+    def _identity(self) -> tuple[Any, ...]:
+        """What equal sets share."""
+        return self._description
+
     def __eq__(self, other: object) -> bool:
-        return self._description == other._description if isinstance(other, ConvexSet) else NotImplemented
+        return self._identity() == other._identity() if isinstance(other, ConvexSet) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash(self._description)
+        return hash(self._identity())
 
 
 @public("instfast.online")
@@ -137,9 +154,7 @@ class Ball(ConvexSet):
     """
 
     def __init__(self, dim: int, *, radius: float = 1.0) -> None:
-        self._radius = radius = check_number(radius, "radius", above=0)
-        if not 1e-300 <= radius <= 1e300:
-            raise ValueError(f"radius must lie between 1e-300 and 1e300, got {radius}")
+        self._radius = radius = check_radius(radius)
         super().__init__(sets.BALL, dim, 2 * radius, 1 / radius, radius)
 
     @property

@@ -1,60 +1,17 @@
 /* The decision sets, one point at a time. Only drivers call these, and drivers never fuse a multiply
- * with an add, so a decision has the same bits on every instruction set.
+ * with an add, so a decision has the same bits on every instruction set. None of them allocates.
  *
- * A new set adds a kind, its cases here and its kernel in leaders.h.
+ * A new set adds a kind in convex.h, its cases here and its kernel in leaders.h.
  */
 #ifndef INSTFAST_SETS_H
 #define INSTFAST_SETS_H
 
-#include <math.h>
-#include <stddef.h>
+#include "convex.h"
+#include "ellipsoid.h"
+#include "lp_ball.h"
+#include "polytope.h"
 
-enum set_kind { SET_BALL, SET_SIMPLEX, SET_KINDS };
-
-typedef struct {
-    int kind;
-    ptrdiff_t dim;
-    double diameter, curvature;
-    const double *parameters; /* ball: the radius */
-} convex_set;
-
-static inline ptrdiff_t set_parameter_count(const convex_set *set) { return set->kind == SET_BALL; }
-
-/* A sum of squares in this range has lost nothing to underflow, and its products cannot overflow. */
-#define SQUARE_LOW 0x1p-600
-#define SQUARE_HIGH 0x1p600
-
-static inline int square_is_safe(double square) { return square >= SQUARE_LOW && square <= SQUARE_HIGH; }
-
-/* ‖x‖ = length / scale, where scale is a power of two that keeps the squares of x × scale in range. */
-typedef struct {
-    double length, scale;
-} scaled_norm;
-
-/* Four running sums, so that the additions overlap. */
-static inline double sum_of_squares(const double *x, ptrdiff_t d, ptrdiff_t stride, double scale)
-{
-    double sums[4] = {0};
-    ptrdiff_t c = 0;
-    for (; c + 4 <= d; c += 4)
-        for (int i = 0; i < 4; i++)
-            sums[i] += (x[(c + i) * stride] * scale) * (x[(c + i) * stride] * scale);
-    for (; c < d; c++)
-        sums[0] += (x[c * stride] * scale) * (x[c * stride] * scale);
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
-}
-
-static inline scaled_norm norm_of(const double *x, ptrdiff_t d, ptrdiff_t stride)
-{
-    double square = sum_of_squares(x, d, stride, 1), scale = 1;
-    if (!square_is_safe(square)) {
-        scale = square < 1 ? 0x1p700 : 0x1p-700;
-        square = sum_of_squares(x, d, stride, scale);
-    }
-    return (scaled_norm){sqrt(square), scale};
-}
-
-/* ---- ball ---- */
+/* ---- ball: the radius ---- */
 
 static inline void ball_argmax(const convex_set *set, const double *theta, double *w)
 {
@@ -76,8 +33,7 @@ static inline void ball_project(const convex_set *set, const double *point, doub
     if (norm.length / norm.scale > set->parameters[0])
         ball_argmax(set, point, w);
     else
-        for (ptrdiff_t c = 0; c < set->dim; c++)
-            w[c] = point[c];
+        copy_point(point, set->dim, w);
 }
 
 /* ---- simplex ---- */
@@ -105,50 +61,198 @@ static inline void simplex_argmax(const convex_set *set, const double *theta, do
         w[leader] = 1;
 }
 
-/* w = (point − level)₊, with the level raised until it drops no more entries (Michelot). Entries are
- * measured from the largest, so a large common offset cancels exactly and the level is at least −1. */
-static inline void simplex_project(const convex_set *set, const double *point, double *w)
+/* The level at which the parts of x (or |x|) above it add up to `total`, raised until it drops no more
+ * entries (Michelot). Entries are measured from the largest, so a large common offset cancels exactly
+ * and the level is at least −total. */
+SPECIALISED double level_below(double largest, const double *x, ptrdiff_t d, int magnitudes, double total)
 {
-    const double largest = simplex_support(set, point);
-    double level = -1;
-    for (ptrdiff_t before = set->dim + 1;;) {
+    double level = -total;
+    for (ptrdiff_t before = d + 1;;) {
         double sum = 0;
         ptrdiff_t above = 0;
-        for (ptrdiff_t c = 0; c < set->dim; c++)
-            if (point[c] - largest > level) {
-                sum += point[c] - largest;
+        for (ptrdiff_t c = 0; c < d; c++) {
+            const double height = (magnitudes ? fabs(x[c]) : x[c]) - largest;
+            if (height > level) {
+                sum += height;
                 above++;
             }
+        }
         if (above >= before)
-            break;
-        level = (sum - 1) / (double)above;
+            return level;
+        level = (sum - total) / (double)above;
         before = above;
     }
+}
+
+static inline void simplex_project(const convex_set *set, const double *point, double *w)
+{
+    const double largest = simplex_support(set, point), level = level_below(largest, point, set->dim, 0, 1);
     for (ptrdiff_t c = 0; c < set->dim; c++)
         w[c] = point[c] - largest > level ? point[c] - largest - level : 0;
 }
 
+/* ---- box: the lower corner, the upper corner and the centre ---- */
+
+static inline double box_support(const convex_set *set, const double *theta)
+{
+    const double *lower = set->parameters, *upper = lower + set->dim;
+    double sum = 0;
+    for (ptrdiff_t c = 0; c < set->dim; c++)
+        sum += theta[c] * (theta[c] > 0 ? upper[c] : lower[c]);
+    return sum;
+}
+
+static inline void box_argmax(const convex_set *set, const double *theta, double *w)
+{
+    const double *lower = set->parameters, *upper = lower + set->dim, *centre = upper + set->dim;
+    if (is_origin(theta, set->dim))
+        copy_point(centre, set->dim, w);
+    else
+        for (ptrdiff_t c = 0; c < set->dim; c++)
+            w[c] = theta[c] > 0 ? upper[c] : lower[c];
+}
+
+static inline void box_project(const convex_set *set, const double *point, double *w)
+{
+    const double *lower = set->parameters, *upper = lower + set->dim;
+    for (ptrdiff_t c = 0; c < set->dim; c++) {
+        const double raised = point[c] < lower[c] ? lower[c] : point[c];
+        w[c] = raised > upper[c] ? upper[c] : raised;
+    }
+}
+
+/* ---- L1 ball: the radius ---- */
+
+static inline double l1_ball_support(const convex_set *set, const double *theta)
+{
+    return largest_magnitude(theta, set->dim) * set->parameters[0];
+}
+
+static inline void l1_ball_argmax(const convex_set *set, const double *theta, double *w)
+{
+    const double largest = largest_magnitude(theta, set->dim);
+    ptrdiff_t leader = 0;
+    while (fabs(theta[leader]) < largest)
+        leader++;
+    const double entry = largest > 0 ? copysign(set->parameters[0], theta[leader]) : 0;
+    for (ptrdiff_t c = 0; c < set->dim; c++)
+        w[c] = c == leader ? entry : 0;
+}
+
+static inline void l1_ball_project(const convex_set *set, const double *point, double *w)
+{
+    const double radius = set->parameters[0];
+    double norm = 0;
+    for (ptrdiff_t c = 0; c < set->dim; c++)
+        norm += fabs(point[c]);
+    if (norm <= radius) {
+        copy_point(point, set->dim, w);
+        return;
+    }
+    const double largest = largest_magnitude(point, set->dim);
+    const double level = level_below(largest, point, set->dim, 1, radius);
+    for (ptrdiff_t c = 0; c < set->dim; c++) {
+        const double height = fabs(point[c]) - largest;
+        w[c] = height > level ? copysign(height - level, point[c]) : 0;
+    }
+}
+
 /* ---- any set; the output may be the input ---- */
+
+/* Whether `count` parameters are what this kind of set takes in this dimension. */
+static inline int set_is_complete(const convex_set *set, ptrdiff_t count)
+{
+    switch (set->kind) {
+    case SET_BALL:
+    case SET_L1_BALL:
+        return count == 1;
+    case SET_SIMPLEX:
+        return count == 0;
+    case SET_ELLIPSOID:
+        return ellipsoid_is_complete(set, count);
+    case SET_BOX:
+        return count == 3 * set->dim;
+    case SET_LP_BALL:
+        return count == 2;
+    case SET_POLYTOPE:
+        return polytope_is_complete(set, count);
+    default:
+        return 0;
+    }
+}
 
 static inline double set_support(const convex_set *set, const double *theta)
 {
-    return set->kind == SET_BALL ? ball_support(set, theta) : simplex_support(set, theta);
+    switch (set->kind) {
+    case SET_BALL:
+        return ball_support(set, theta);
+    case SET_SIMPLEX:
+        return simplex_support(set, theta);
+    case SET_ELLIPSOID:
+        return ellipsoid_support(set, theta);
+    case SET_BOX:
+        return box_support(set, theta);
+    case SET_L1_BALL:
+        return l1_ball_support(set, theta);
+    case SET_LP_BALL:
+        return lp_ball_support(set, theta);
+    default:
+        return polytope_support(set, theta);
+    }
 }
 
 static inline void set_argmax(const convex_set *set, const double *theta, double *w)
 {
-    if (set->kind == SET_BALL)
+    switch (set->kind) {
+    case SET_BALL:
         ball_argmax(set, theta, w);
-    else
+        break;
+    case SET_SIMPLEX:
         simplex_argmax(set, theta, w);
+        break;
+    case SET_ELLIPSOID:
+        ellipsoid_argmax(set, theta, w);
+        break;
+    case SET_BOX:
+        box_argmax(set, theta, w);
+        break;
+    case SET_L1_BALL:
+        l1_ball_argmax(set, theta, w);
+        break;
+    case SET_LP_BALL:
+        lp_ball_argmax(set, theta, w);
+        break;
+    default:
+        polytope_argmax(set, theta, w);
+        break;
+    }
 }
 
 static inline void set_project(const convex_set *set, const double *point, double *w)
 {
-    if (set->kind == SET_BALL)
+    switch (set->kind) {
+    case SET_BALL:
         ball_project(set, point, w);
-    else
+        break;
+    case SET_SIMPLEX:
         simplex_project(set, point, w);
+        break;
+    case SET_ELLIPSOID:
+        ellipsoid_project(set, point, w);
+        break;
+    case SET_BOX:
+        box_project(set, point, w);
+        break;
+    case SET_L1_BALL:
+        l1_ball_project(set, point, w);
+        break;
+    case SET_LP_BALL:
+        lp_ball_project(set, point, w);
+        break;
+    default:
+        polytope_project(set, point, w);
+        break;
+    }
 }
 
 #endif
