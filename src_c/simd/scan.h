@@ -36,13 +36,13 @@ typedef struct {
     double *losses;      /* NULL, or n_blocks × count: each round's own loss */
 } block_group;
 
-enum { SCAN_MAX_STEP = 32 };
+enum { SCAN_MAX_STEP = 32, NEWTON_TILE = 8 };
 
 /* Rounds that are packed at a time, few enough to stay in L1. */
 static inline ptrdiff_t scan_step(ptrdiff_t d) { return d <= 4 ? SCAN_MAX_STEP : d <= 12 ? 16 : 8; }
 
-/* Vectors that a learner's kernel may work in. */
-static inline ptrdiff_t pricing_room(ptrdiff_t d) { return 2 * d; }
+/* Vectors that a learner's kernel may work in: one point, and two more for each round of an ellipsoid's tile. */
+static inline ptrdiff_t pricing_room(ptrdiff_t d) { return d <= ELLIPSOID_DIM_LIMIT ? (2 * NEWTON_TILE + 1) * d : d; }
 
 /* Doubles of aligned scratch memory that the kernels need for blocks of `count` rows. */
 static inline ptrdiff_t scan_scratch(ptrdiff_t lanes, ptrdiff_t d, ptrdiff_t count)

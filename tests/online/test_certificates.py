@@ -6,13 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from instfast.datasets import make_worst_case_losses
-from instfast.online import FTL, FTRL, FTSL, Ball, Simplex
+from instfast.online import FTL, FTRL, FTSL, Ball, Box, Ellipsoid, L1Ball, LpBall, Polytope, Simplex
 from tests.online.test_ftl import PATHS
 from tests.reference import online as reference
 
 SETS = {
     "ball": partial(Ball, radius=1.5),
     "simplex": Simplex,
+    "ellipsoid": lambda d: Ellipsoid(np.diag(np.geomspace(0.3, 20, d)) + 0.5),
+    "box": lambda d: Box(np.linspace(-1, 0.25, d), np.linspace(0.5, 2, d)),
+    "L1 ball": partial(L1Ball, radius=2),
+    "Lp ball": partial(LpBall, p=1.5),
+    "polytope": lambda d: Polytope(np.random.default_rng(d).normal(0.3, size=(d + 3, d))),
 }
 SEEDS, DIMS, LENGTHS = st.integers(0, 2**16), st.integers(1, 5), st.sampled_from([1, 2, 3, 10, 150])
 
