@@ -129,3 +129,9 @@ def test_the_refined_bound_is_close_on_the_worst_case():
 def test_before_the_first_round(Learner):
     found = Learner(Ball(2)).certificate
     assert (found.bound, found.max_norm, found.min_mean_norm) == (0, 0, None)
+
+
+def test_no_bound_applies_to_a_set_that_is_neither_curved_nor_a_polytope():
+    found = FTL(LpBall(2, 3)).run([[3, 4]]).certificate
+    assert (found.bounds, found.name, found.bound, found.n_switches) == ({}, None, np.inf, None)
+    assert str(found).startswith("no bound applies: the set is known neither")

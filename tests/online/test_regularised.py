@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import instfast
 from instfast._core import isa_code, use_isa
 from instfast._native.rounds import block_rounds
-from instfast.online import FTL, FTRL, FTSL, AssumptionWarning, Ball, Simplex
+from instfast.online import FTL, FTRL, FTSL, AssumptionWarning, Ball, Ellipsoid, Simplex
 from tests.online.test_certificates import SETS
 from tests.online.test_ftl import PATHS, fingerprint
 from tests.reference import online as reference
@@ -198,3 +198,15 @@ def test_bad_options_are_refused():
         FTSL(Ball(2), horizon=0)
     with pytest.raises(TypeError, match="horizon"):
         FTSL(Ball(2), horizon=2.5)
+
+
+@pytest.mark.parametrize("size", [1e-80, 1e-3, 1, 1e3])
+@pytest.mark.parametrize("axis_ratio", [1, 1e4])
+def test_ellipsoids_of_any_size_and_shape(isa, rng, size, axis_ratio):
+    rotation = np.linalg.qr(rng.normal(size=(5, 5))).Q
+    Q = rotation * (size * np.geomspace(1, axis_ratio, 5)) ** -2 @ rotation.T
+    check_against_reference(FTRL, Ellipsoid((Q + Q.T) / 2), unit_losses(rng, 2100, 5, 0.02))
+
+
+def test_a_wide_simplex(isa, rng):
+    check_against_reference(FTRL, Simplex(2100), unit_losses(rng, 150, 2100))
