@@ -72,14 +72,14 @@ INLINE vec ellipsoid_rounds(const convex_set *set, const step *rounds, vec *rest
     const ellipsoid shape = ellipsoid_of(set);
     const ptrdiff_t count = rounds->count;
     vec squares[SCAN_MAX_STEP], least = vec_splat(1), most = least, total = least;
-    for (ptrdiff_t t = 0; t < count; t++)
-        paid[t] = ellipsoid_products(shape.factor, rounds->losses + t * d, rounds->sums + t * d, d, 0, least,
-                                     squares + t);
     for (ptrdiff_t t = 0; t < count; t++) {
-        paid[t] = paid[t] / vec_sqrt(squares[t]) * -shape.size;
-        total += paid[t];
-        least = vec_min(squares[t], least);
-        most = vec_max(squares[t], most);
+        vec square;
+        const vec dot =
+            ellipsoid_products(shape.factor, rounds->losses + t * d, rounds->sums + t * d, d, 0, least, &square);
+        total += paid[t] = dot * (vec_sqrt(square) * (-1 / square)) * shape.size; /* root and division overlap */
+        squares[t] = square;
+        least = vec_min(square, least);
+        most = vec_max(square, most);
     }
     if (mask_any((least < SQUARE_LOW) | (most > SQUARE_HIGH) | (total * 0 != 0)))
         for (ptrdiff_t t = 0; t < count; t++)

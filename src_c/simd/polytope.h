@@ -201,7 +201,7 @@ OWN_FRAME void polytope_project(const convex_set *set, const double *point, doub
     corral face;
     if (set->dim == 4)
         polytope_nearest(set, point, w, 4, &face);
-    else if (set->dim > 0)
+    else if (set->dim > 0) /* always, but it tells the compiler that the vectors get filled */
         polytope_nearest(set, point, w, set->dim, &face);
 }
 
