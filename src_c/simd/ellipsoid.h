@@ -92,7 +92,7 @@ SPECIALISED void ellipsoid_nearest(const convex_set *set, const double *point, d
     double multiplier = sqrt(square) - moment / square, rise = 0;
     multiplier = multiplier > 0 ? multiplier : 0;
     for (int iteration = 0; iteration < 200; iteration++) {
-        double slope = 0;
+        double slope = 0, bend = 0;
         square = 0;
         for (ptrdiff_t i = 0; i < d; i++)
             inverse[i] = 1 / (a[i] * a[i] + multiplier);
@@ -100,19 +100,24 @@ SPECIALISED void ellipsoid_nearest(const convex_set *set, const double *point, d
             const double r = pull[i] * inverse[i];
             square += r * r;
             slope += r * r * inverse[i];
+            bend += (r * r) * (inverse[i] * inverse[i]);
         }
         rise = (sqrt(square) - 1) * (square / slope);
-        if (fabs(rise) * inverse[d - 1] < 1e-8) /* a linear last step is then exact to rounding */
+        const double reach = fabs(rise) * inverse[d - 1];
+        if (reach < 0.25) /* close enough for Chebyshev's third-order step */
+            rise += (rise * rise) * (1.5 * (bend / slope - slope / square));
+        if (reach < 4e-6) /* a quadratic last step is then exact to rounding */
             break;
         multiplier += rise;
         rise = 0;
-        if (square <= 1 + 4 * DBL_EPSILON)
+        if (fabs(square - 1) <= 4 * DBL_EPSILON)
             break;
     }
     for (ptrdiff_t c = 0; c < d; c++)
         w[c] = 0;
     for (ptrdiff_t i = 0; i < d; i++) {
-        const double along = a[i] * shape.size * (pull[i] * inverse[i]) * (1 - rise * inverse[i]);
+        const double change = rise * inverse[i];
+        const double along = a[i] * shape.size * (pull[i] * inverse[i]) * (1 - (change - change * change));
         for (ptrdiff_t c = 0; c < d; c++)
             w[c] += along * shape.axes[i * d + c];
     }
