@@ -1,0 +1,30 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def next_weights(book: NDArray[np.float64]) -> NDArray[np.float64]: ...
+def play(
+    book: NDArray[np.float64],
+    losses_of_experts: NDArray[Any],
+    isa: int,
+    n_threads: int,
+    weights: NDArray[np.float64] | None = None,
+    regrets: NDArray[np.float64] | None = None,
+    losses: NDArray[np.float64] | None = None,
+) -> bool: ...
+def combine(
+    book: NDArray[np.float64],
+    forecasts: NDArray[Any],
+    targets: NDArray[Any] | float | None,
+    issued: NDArray[Any] | float | None,
+    isa: int,
+    predictions: NDArray[np.float64] | None = None,
+    weights: NDArray[np.float64] | None = None,
+    queue: NDArray[np.float64] | None = None,
+    n_waiting: int = 0,
+    delay: int = 0,
+    block_size: int = 1,
+    n_issued: int = 0,
+) -> int: ...
+def drain(book: NDArray[np.float64], queue: NDArray[Any], isa: int) -> bool: ...

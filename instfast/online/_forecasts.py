@@ -1,0 +1,62 @@
+"""What the combiner and its oracles share: the losses, and reading and labelling forecasts."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._core import Batch, FloatArray, check_number
+from ._book import COSTS
+
+
+def checked_loss(loss: str, quantile: float) -> tuple[str, float]:
+    if not isinstance(loss, str) or loss not in COSTS:
+        raise ValueError(f"loss must be one of {COSTS}, got {loss!r}")
+    if not 0 < check_number(quantile, "quantile") < 1:
+        raise ValueError(f"quantile must lie strictly between 0 and 1, got {quantile}")
+    if quantile != 0.5 and loss != "pinball":
+        raise ValueError(f"quantile={quantile} needs loss='pinball', but loss is {loss!r}")
+    return str(loss), float(quantile)
+
+
+def require_targets(batch: Batch) -> None:
+    if batch.y is None:
+        raise ValueError("y is missing: pass one target per row, or chunks {'X': forecasts, 'y': y}")
+    if batch.weight is not None:
+        raise ValueError("a chunk has sample_weight, which this method does not support")
+
+
+def require_usable(batch: Batch, loss: str) -> None:
+    """Raise for an infinity, or a target that the loss divides by and is zero. It reads every row."""
+    for block in batch.blocks():
+        if (infinite := np.isinf(block.X)).any():
+            row, column = np.argwhere(infinite)[0].tolist()
+            raise ValueError(
+                f"forecasts has infinity at row {block.first_row + row}, column "
+                f"{block.columns.label(column)}; an absent expert is marked by NaN"
+            )
+        if block.y is None:
+            continue
+        if (infinite := np.isinf(block.y)).any():
+            raise ValueError(f"y has infinity at row {block.first_row + infinite.argmax()}")
+        if loss == "percentage" and (zero := (block.y == 0) & ~np.isnan(block.X).all(axis=1)).any():
+            raise ValueError(
+                f"y is zero at row {block.first_row + zero.argmax()}, where the percentage loss is "
+                "undefined; set it to NaN to skip the row"
+            )
+
+
+def labelled_predictions(forecasts: Any, predictions: FloatArray) -> Any:
+    """A series of the library that `forecasts` comes from, and with its index, if it is a frame."""
+    if isinstance(forecasts, dict):
+        forecasts = forecasts["X"]
+    if not hasattr(forecasts, "columns"):
+        return predictions
+    if (pandas := sys.modules.get("pandas")) and isinstance(forecasts, pandas.DataFrame):
+        return pandas.Series(predictions, index=forecasts.index, name="prediction", copy=False)
+    import narwhals.stable.v2 as nw
+
+    frame = nw.from_native(forecasts, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return predictions
+    return nw.new_series("prediction", predictions, backend=frame.implementation).to_native()

@@ -1,0 +1,126 @@
+"""The rules that weigh experts, one round at a time in plain NumPy."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+PHI, ALPHA = 2.37, 1.243
+
+
+def mix(eta, sums, prior):
+    """Exponential weights, and the potential −ln Σ prior exp(−η sums) / η."""
+    least = sums.min()
+    if eta == np.inf:
+        w = prior * (sums == least)
+        return w / w.sum(), least
+    scores = np.log(prior) - eta * (sums - least)
+    return np.exp(scores - logsumexp(scores)), least - logsumexp(scores) / eta
+
+
+class Exponential:
+    """Hedge, AdaHedge, FlipFlop or FTL."""
+
+    def __init__(self, rule, prior, eta=np.inf):
+        self.rule, self.prior, self.eta = rule, prior, eta
+        self.sums = np.zeros(len(prior))
+        self.gaps = {"ftl": 0.0, "hedge": 0.0}
+        self.regime = "hedge" if rule == "adahedge" else "ftl"
+
+    def weights(self, present=slice(None)):
+        return mix(self.eta, self.sums[present], self.prior[present])[0]
+
+    def learn(self, losses):
+        w, before = mix(self.eta, self.sums - self.sums.min(), self.prior)
+        excess = losses - losses.min()
+        after = mix(self.eta, self.sums - self.sums.min() + excess, self.prior)[1]
+        self.sums = self.sums + losses
+        if self.rule in ("hedge", "ftl"):
+            return
+        self.gaps[self.regime] += max(w @ excess - (after - before), 0)
+        if self.rule == "flipflop":
+            if self.regime == "ftl" and self.gaps["ftl"] > PHI / ALPHA * self.gaps["hedge"]:
+                self.regime = "hedge"
+            elif self.regime == "hedge" and self.gaps["hedge"] > ALPHA * self.gaps["ftl"]:
+                self.regime = "ftl"
+        hedging = self.regime == "hedge" and self.gaps["hedge"] > 0
+        self.eta = np.log(len(w)) / self.gaps["hedge"] if hedging else np.inf
+
+
+class MLPoly:
+    def __init__(self, prior):
+        self.prior, self.largest = prior, 0.0
+        self.regrets, self.squares = np.zeros((2, len(prior)))
+
+    def weights(self, present=slice(None)):
+        if self.regrets[present].max() <= 0:
+            return self.prior[present] / self.prior[present].sum()
+        w = (self.prior * np.maximum(self.regrets, 0) / (self.squares + self.largest))[present]
+        return w / w.sum()
+
+    def learn(self, losses):
+        self.regrets -= losses
+        self.squares += losses**2
+        self.largest = max(self.largest, (losses**2).max())
+
+
+class BOA:
+    def __init__(self, prior):
+        self.prior = prior
+        self.regrets, self.squares = np.zeros((2, len(prior)))
+
+    def weights(self, present=slice(None)):
+        w, regrets, squares = self.prior[present].copy(), self.regrets[present], self.squares[present]
+        if (tried := squares > 0).any():
+            eta = (2.2 * squares[tried]) ** -0.5
+            scores = np.log(w[tried] * eta) + eta * regrets[tried]
+            w[tried] = w[tried].sum() * np.exp(scores - logsumexp(scores))
+        return w / w.sum()
+
+    def learn(self, losses):
+        self.squares += losses**2
+        tried = self.squares > 0
+        self.regrets[tried] -= losses[tried] + losses[tried] ** 2 / np.sqrt(2.2 * self.squares[tried])
+
+
+def play(rule, F, eta=np.inf):
+    """The decision of each round."""
+    learner, weights = Exponential(rule, np.ones(F.shape[1]), eta), np.empty(F.shape)
+    for t, f in enumerate(F):
+        weights[t] = learner.weights()
+        learner.learn(f)
+    return weights
+
+
+def cost(loss, quantile, x, y):
+    e = x - y
+    if loss == "pinball":
+        return ((e > 0) - quantile) * e
+    return e**2 if loss == "squared" else np.abs(e) / (np.abs(y) if loss == "percentage" else 1)
+
+
+def slope(loss, quantile, x, y):
+    e = x - y
+    if loss == "pinball":
+        return (e > 0) - quantile
+    return 2 * e if loss == "squared" else np.sign(e) / (np.abs(y) if loss == "percentage" else 1)
+
+
+def combine(X, y, rule, loss="squared", quantile=0.5, linearize=True, prior=None, delay=0, block_size=1):
+    """The predictions, and the weights behind them."""
+    prior = np.ones(X.shape[1]) if prior is None else np.asarray(prior, dtype=float)
+    learner = MLPoly(prior) if rule == "mlpoly" else BOA(prior) if rule == "boa" else Exponential(rule, prior)
+    predictions, weights, n_known = np.full(len(X), np.nan), np.full(X.shape, np.nan), 0
+    for t, x in enumerate(X):
+        for s in range(n_known, t - t % block_size - delay):
+            p, n_known = predictions[s], s + 1
+            if np.isnan(p + y[s]):
+                continue
+            if linearize:
+                losses = slope(loss, quantile, p, y[s]) * (X[s] - p)
+            else:
+                losses = cost(loss, quantile, X[s], y[s]) - cost(loss, quantile, p, y[s])
+            learner.learn(np.nan_to_num(losses))
+        if (present := ~np.isnan(x)).any():
+            weights[t] = 0
+            weights[t, present] = learner.weights(present)
+            predictions[t] = np.clip(weights[t, present] @ x[present], np.nanmin(x), np.nanmax(x))
+    return predictions, weights
