@@ -281,7 +281,7 @@ cdef class Ledger:
     cdef account books
     cdef readonly double best_loss
 
-    def __cinit__(self, tuple description not None, dict saved=None, tuple rule=None):
+    def __init__(self, tuple description not None, dict saved=None, tuple rule=None):
         cdef const double[::1] base, partial
         self.description, self.shape = description, view_set(description)
         self.rule = decision_rule(kind=RULE_LEADER, max_norm=INFINITY, horizon=INFINITY)
@@ -290,8 +290,7 @@ cdef class Ledger:
             if not 0 <= self.rule.kind < (RULE_KINDS if self.shape.kind == SET_BALL else RULE_SHRUNKEN):
                 raise ValueError("the rule does not fit the set")
         cdef Py_ssize_t d = self.shape.dim
-        self.books.base = allocate(3, d)  # base, partial and θ = −(base + partial)
-        self.books.partial = self.books.base + d
+        self.make_room()
         self.books.closed = self.books.current = no_rounds()
         memset(self.books.base, 0, 3 * d * sizeof(double))
         if saved is not None:
@@ -306,6 +305,11 @@ cdef class Ledger:
 
     def __dealloc__(self):
         release(self.books.base)
+
+    cdef int make_room(self) except -1:
+        self.books.base = allocate(3, self.shape.dim)  # base, partial and θ = −(base + partial)
+        self.books.partial = self.books.base + self.shape.dim
+        return 0
 
     cdef bint settle(self) noexcept:
         """Derive θ and the best loss, and say whether all is finite."""
@@ -394,12 +398,13 @@ cdef class Ledger:
         return None if new is None or new.breaks_assumption() > self.breaks_assumption() else new
 
     cdef Ledger after(self, game *job, int isa, int n_threads):
-        cdef Ledger new = Ledger.__new__(Ledger, self.description)
+        cdef Ledger new = Ledger.__new__(Ledger)  # skips reading the description again
+        new.description, new.shape, new.rule = self.description, self.shape, self.rule
+        new.make_room()
         memcpy(new.books.base, self.books.base, 2 * self.shape.dim * sizeof(double))
         new.books.closed, new.books.current = self.books.closed, self.books.current
         new.books.n_rounds = self.books.n_rounds + job.rows.n_rows
         job.kernels, job.shape, job.books = scan_kernels_for(isa), &self.shape, &new.books
-        new.rule = self.rule
         job.rule, job.rounds_before = &self.rule, self.books.n_rounds
         play_rows(job, n_threads)
         return new if new.settle() else None
