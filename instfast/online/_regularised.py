@@ -83,8 +83,6 @@ class FTRL(TunedLeader):
     def __init__(self, W: ConvexSet, *, max_norm: float = 1.0, n_threads: int | None = None) -> None:
         if not isinstance(W, ConvexSet):
             raise TypeError(f"W must be a decision set, such as Ball(4) or Simplex(4), got {W!r}")
-        if not isinstance(W._leader_ledger(), Ledger):
-            raise TypeError("FTRL needs a compiled projection, which a CustomSet lacks; FTL can play on it")
         super().__init__(W, max_norm, None, n_threads)
 
     def _bounds(self, ledger: Ledger) -> tuple[dict[str, float], str]:

@@ -6,7 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from instfast.datasets import make_worst_case_losses
-from instfast.online import FTL, FTRL, FTSL, Ball, Box, Ellipsoid, L1Ball, LpBall, Polytope, Simplex
+from instfast.online import (
+    FTL,
+    FTRL,
+    FTSL,
+    Ball,
+    Box,
+    CustomSet,
+    Ellipsoid,
+    L1Ball,
+    LpBall,
+    Polytope,
+    Simplex,
+)
 from tests.online.test_ftl import PATHS
 from tests.reference import online as reference
 
@@ -135,3 +147,17 @@ def test_no_bound_applies_to_a_set_that_is_neither_curved_nor_a_polytope():
     found = FTL(LpBall(2, 3)).run([[3, 4]]).certificate
     assert (found.bounds, found.name, found.bound, found.n_switches) == ({}, None, np.inf, None)
     assert str(found).startswith("no bound applies: the set is known neither")
+
+
+def test_a_custom_set_gets_the_bounds_of_what_it_states(rng):
+    F, ball = rng.normal(0.1, size=(300, 3)), FTL(Ball(3))
+    expected = ball.run(F).certificate.bounds
+
+    def bounds(F, **stated):
+        return FTL(CustomSet(3, unit, **stated)).run(F).certificate.bounds
+
+    assert bounds(F) == bounds(F, diameter=2) == {}
+    assert bounds(F, diameter=2, curvature=1) == pytest.approx(expected)
+    assert bounds(F, curvature=1)["curvature"] == pytest.approx(expected["curvature"])
+    back_to_zero = [[1, 0, 0], [-1, 0, 0]]
+    assert min(bounds(back_to_zero, curvature=1).values(), default=np.inf) >= 1  # the regret

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import instfast
 from instfast._core import isa_code, use_isa
 from instfast._native.rounds import block_rounds
-from instfast.online import FTL, FTRL, FTSL, AssumptionWarning, Ball, Ellipsoid, Simplex
+from instfast.online import FTL, FTRL, FTSL, AssumptionWarning, Ball, CustomSet, Ellipsoid, Simplex
 from tests.online.test_certificates import SETS
 from tests.online.test_ftl import PATHS, fingerprint
 from tests.reference import online as reference
@@ -191,6 +191,10 @@ def test_bad_options_are_refused():
         FTRL(4)
     with pytest.raises(TypeError, match="only on a Ball, got Simplex"):
         FTSL(Simplex(2))
+    with pytest.raises(TypeError, match=r"CustomSet .* FTL is the only learner"):
+        FTRL(CustomSet(2, np.sign))
+    with pytest.raises(TypeError, match=r"only on a Ball, got .*CustomSet"):
+        FTSL(CustomSet(2, np.sign))
     for max_norm in (0, -1, np.inf, np.nan, 1e-320):
         with pytest.raises(ValueError, match="max_norm"):
             FTRL(Ball(2), max_norm=max_norm)
