@@ -81,6 +81,11 @@ def _checked_prior(prior: Any) -> tuple[Columns, FloatArray]:
 
 
 def _is_one_row(forecasts: Any) -> bool:
+    if isinstance(forecasts, Mapping) and "X" not in forecasts:
+        raise ValueError(
+            f"forecasts is a dict with the keys {list(forecasts)}. Pass one row by name as a pandas Series, "
+            "many as a data frame, or a chunk as {'X': forecasts, 'y': y}"
+        )
     if isinstance(forecasts, list | tuple):
         return bool(forecasts) and (forecasts[0] is np.ma.masked or not isinstance(forecasts[0], Iterable))
     return len(getattr(forecasts, "shape", ())) == 1

@@ -166,9 +166,14 @@ class Learner(Stateful[_State]):
         """How the rounds have broken a scale or horizon that the learner was tuned for, if they have."""
         return None
 
+    def _complaints(self, ledger: Any) -> tuple[str | None, ...]:
+        """`_broken_assumption` of this learner, and of each that plays inside it."""
+        return (self._broken_assumption(ledger),)
+
     def _warn_if_newly_broken(self, before: Ledger, after: Ledger) -> None:
-        if (message := self._broken_assumption(after)) and not self._broken_assumption(before):
-            warn(message, AssumptionWarning)
+        for earlier, message in zip(self._complaints(before), self._complaints(after), strict=True):
+            if message and not earlier:
+                warn(message, AssumptionWarning)
 
     def _save(self) -> dict[str, Any]:
         columns, ledger = self._state

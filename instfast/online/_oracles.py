@@ -70,7 +70,11 @@ def _oracle(
 
 
 def _best_vertex(errors: FloatArray, loss: str, quantile: float) -> FloatArray:
-    return np.eye(1, errors.shape[1], int(_mean_loss(errors, loss, quantile).argmin())).ravel()
+    # In units of the best expert's errors, the squares that decide cannot underflow.
+    exponent = np.frexp(np.abs(errors).max(axis=0).min())[1]
+    with np.errstate(over="ignore"):
+        best = _mean_loss(np.ldexp(errors, -exponent), loss, quantile).argmin()
+    return np.eye(1, errors.shape[1], int(best)).ravel()
 
 
 def _best_mixture(errors: FloatArray, loss: str, quantile: float) -> FloatArray:
@@ -89,11 +93,14 @@ def _best_mixture(errors: FloatArray, loss: str, quantile: float) -> FloatArray:
     else:
         # The dual has one constraint per expert, and the weights are their multipliers:
         # the largest z with z ≤ Σ_t a_t E_tk for every k, and −quantile ≤ a_t ≤ 1 − quantile.
+        # Each constraint is divided by its expert's size, as the solver refuses coefficients beyond 1e15.
+        sizes = np.abs(errors).mean(axis=0)
         bounds = [(-quantile, 1 - quantile)] * n + [(-np.inf, np.inf)]
-        dual = linprog(np.r_[np.zeros(n), -1], np.c_[-errors.T, np.ones(d)], np.zeros(d), bounds=bounds)
+        constraints = np.c_[-errors.T, np.ones(d)] / sizes[:, None]
+        dual = linprog(np.r_[np.zeros(n), -1], constraints, np.zeros(d), bounds=bounds)
         if not dual.success:
             raise RuntimeError(f"SciPy did not find the best combination: {dual.message}")
-        weights = np.maximum(-dual.ineqlin.marginals, 0)
+        weights = np.maximum(-dual.ineqlin.marginals, 0) / sizes
     return np.asarray(weights / weights.sum())
 
 

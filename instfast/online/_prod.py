@@ -28,6 +28,7 @@ class _ProdLedger(NamedTuple):
     horizon: int | None
     rate: float  # η, or 0 without a horizon
     mixing: tuple[float, ...]
+    learners: tuple[Learner, Learner]  # for their settings; their rounds are `a` and `b`
 
     @property
     def n_rounds(self) -> int:
@@ -54,6 +55,10 @@ class _ProdLedger(NamedTuple):
             return f"the rounds have passed the horizon of {self.horizon}, so no guarantee holds"
         return None
 
+    def complaints(self) -> tuple[str | None, ...]:
+        a, b = self.learners
+        return (self.broken_assumption(), *a._complaints(self.a), *b._complaints(self.b))
+
     def _played_block(
         self,
         rows: NDArray[Any],
@@ -78,7 +83,7 @@ class _ProdLedger(NamedTuple):
             regrets += table[3]
         if losses is not None:
             losses[:] = _between(table[0], table[1], table[2])
-        return _ProdLedger(a, b, self.loss_range, self.horizon, self.rate, mixing)
+        return _ProdLedger(a, b, self.loss_range, self.horizon, self.rate, mixing, self.learners)
 
     def played(
         self,
@@ -99,13 +104,15 @@ class _ProdLedger(NamedTuple):
         return ledger
 
     def played_round(self, loss: NDArray[Any], isa: int) -> "_ProdLedger | None":
+        if loss.ndim != 1 or not loss.size or loss.dtype.kind != "f":
+            return None
         try:
-            after = self._played_block(loss[None], isa, 1, None, None, None) if loss.ndim == 1 else None
+            after = self._played_block(loss[None], isa, 1, None, None, None)
         except (TypeError, ValueError):  # the wrong length or dtype, which the checks will name
             return None
-        return (
-            None if after is None or (after.broken_assumption() and not self.broken_assumption()) else after
-        )
+        if after is not None and any(complaints := after.complaints()):
+            return after if complaints.count(None) == self.complaints().count(None) else None
+        return after
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -136,7 +143,8 @@ class ABProd(Learner):
     Parameters
     ----------
     a, b : learners
-        On the same set, and with no rounds played. They are copied, and do not change.
+        On the same set, and with no rounds played. They are copied, and do not change. Each warns of
+        its own scale and horizon as it would alone.
     horizon : int, optional
         The number of rounds n, at least 2. With it, the total loss exceeds B's by at most 2 ln 2 and A's
         by at most 2√(n ln n), in units of `loss_range`. Without it the rate adapts, and there is no
@@ -182,9 +190,8 @@ class ABProd(Learner):
             mixing = (math.log(rate), 0.0, rate, 0.0, 0.0)
         self._learners = copy.copy(a), copy.copy(b)
         width = check_number(loss_range, "loss_range", above=0)
-        super().__init__(
-            a._set, _ProdLedger(a._state[1], b._state[1], width, horizon, rate, mixing), n_threads
-        )
+        ledger = _ProdLedger(a._state[1], b._state[1], width, horizon, rate, mixing, self._learners)
+        super().__init__(a._set, ledger, n_threads)
 
     @property
     def learners(self) -> tuple[Learner, Learner]:
@@ -194,9 +201,8 @@ class ABProd(Learner):
     def _learners_at(self, ledger: Any) -> tuple[Learner, Learner]:
         return _at(self._learners[0], ledger.a), _at(self._learners[1], ledger.b)
 
-    def _broken_assumption(self, ledger: Any) -> str | None:
-        message: str | None = ledger.broken_assumption()
-        return message
+    def _complaints(self, ledger: _ProdLedger) -> tuple[str | None, ...]:
+        return ledger.complaints()
 
     def _certify(self, ledger: Any) -> Certificate:
         a, b = self._learners[0]._certify(ledger.a), self._learners[1]._certify(ledger.b)
@@ -222,9 +228,5 @@ class ABProd(Learner):
         a, b = self._learners = saved["learners"]
         rounds = saved["rounds"]
         mixing = tuple(rounds[name] for name in _MIXING)
-        self._resume(
-            saved,
-            _ProdLedger(
-                a._state[1], b._state[1], rounds["loss_range"], rounds["horizon"], rounds["rate"], mixing
-            ),
-        )
+        settings = rounds["loss_range"], rounds["horizon"], rounds["rate"]
+        self._resume(saved, _ProdLedger(a._state[1], b._state[1], *settings, mixing, (a, b)))

@@ -301,3 +301,25 @@ class TestCombinerWithLateOutcomes(TestCombiner):
 
     def feed(self, state, X):
         state.run(self.source(X), delay=3, block_size=7, record=())
+
+
+@pytest.mark.parametrize("loss", ["absolute", "pinball"])
+@pytest.mark.parametrize("wild", [1e12, 1e20, 1e37])
+def test_an_expert_that_reports_a_fill_value_does_not_break_the_oracle(loss, wild):
+    X = np.array([[1, -3, wild], [-1, 3, wild], [2, -6, wild]])
+    oracle = best_convex_combination(X, np.zeros(3), loss=loss)
+    assert oracle.weights == pytest.approx([0.75, 0.25, 0])
+    assert oracle.mean_loss < 1e-12
+
+
+def test_the_best_expert_is_found_where_squares_underflow():
+    X = 1e-200 * np.array([[3.0, 1, 1e250], [3, -2, 0]])
+    assert best_expert(X, np.zeros(2)).weights.tolist() == [0, 1, 0]
+
+
+def test_a_row_given_as_a_dict_is_told_what_to_be():
+    combiner, row = ForecastCombiner(), {"a": 1.0, "b": 2.0}
+    with pytest.raises(ValueError, match="pandas Series"):
+        combiner.predict(row)
+    with pytest.raises(ValueError, match="pandas Series"):
+        combiner.update(row, 1.5)

@@ -10,6 +10,7 @@ from instfast import datasets
 from instfast.online import (
     FTL,
     FTRL,
+    FTSL,
     ABProd,
     AdaHedge,
     AssumptionWarning,
@@ -112,6 +113,31 @@ def test_a_broken_scale_or_horizon_warns_once_and_withdraws_the_bound():
     assert "no horizon" in ABProd(*PAIRS["ball"]()).run(F).certificate.reason
 
 
+@pytest.mark.parametrize("one_call", [False, True])
+@pytest.mark.parametrize("nested", [False, True])
+def test_each_inner_learner_warns_once_of_its_own_assumption(one_call, nested):
+    W, F = Ball(2), np.array([[0.5, 0], [0, 2], [2, 0], [0, 1], [1, 0], [0, 3]])
+    learner = ABProd(FTRL(W), FTSL(W, max_norm=5, horizon=4), loss_range=10)
+    if nested:
+        learner = ABProd(learner, FTL(W), horizon=6, loss_range=10)
+    learner = pickle.loads(pickle.dumps(learner))
+    with pytest.warns(AssumptionWarning) as caught:
+        list(map(learner.run, [F]) if one_call else map(learner.update, F))
+    first, second = (str(warning.message) for warning in caught)
+    assert "max_norm=1" in first
+    assert "horizon=4" in second
+    assert bool(learner.certificate.bounds) == nested
+
+
+@pytest.mark.parametrize("W", [Ball(2), CustomSet(2, np.sign)])
+@pytest.mark.parametrize(("f", "message"), [(np.array([1, 1j]), "Complex"), (np.ones(0), r"shape \(2,\)")])
+def test_one_round_is_checked_whatever_plays_inside(W, f, message):
+    learner = ABProd(ABProd(FTL(W), FTL(W), loss_range=9), FTL(W), loss_range=9)
+    with pytest.raises(ValueError, match=message):
+        learner.update(f)
+    assert learner.n_rounds == 0
+
+
 def test_a_long_lead_does_not_overflow_the_weight():
     F = np.tile([[1.0, 0.0], [0.0, 1.0]], (10**6, 1))
     F[0] /= 2
@@ -167,6 +193,8 @@ def test_the_worst_case_of_the_thesis():
     assert thesis_regret(datasets.make_worst_case_losses(2500), 2.668913) == pytest.approx(393.63, abs=0.005)
 
 
+# The stochastic losses reach norm 1.1, and the thesis tunes FTRL for 1.
+@pytest.mark.filterwarnings("ignore:a loss vector has norm:instfast.online.AssumptionWarning")
 @pytest.mark.parametrize(
     ("make", "mean", "regret", "spread"),
     [
