@@ -74,6 +74,8 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
 
 def finite_array(values: object, name: str) -> FloatArray:
     """A C-ordered float64 copy of a small argument, every entry finite."""
+    if isinstance(values, dict):
+        raise TypeError(f"{name} must be an array, not a dict; a pandas Series can carry names")
     values = as_array(values, name)
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise ValueError(f"{name} has a masked value at index {np.argwhere(values.mask)[0].tolist()}")

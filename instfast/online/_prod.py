@@ -68,14 +68,15 @@ class _ProdLedger(NamedTuple):
         regrets: FloatArray | None,
         losses: FloatArray | None,
     ) -> "_ProdLedger | None":
+        a, b, loss_range, horizon, rate, before, learners = self
         table = np.empty((4, len(rows)))
         weights_a = None if weights is None else np.empty_like(weights)
-        a = self.a.played(rows, isa, n_threads, weights_a, regrets, table[0])
-        b = self.b.played(rows, isa, n_threads, weights, None, table[1])
-        if a is None or b is None:
+        after_a = a.played(rows, isa, n_threads, weights_a, regrets, table[0])
+        after_b = b.played(rows, isa, n_threads, weights, None, table[1])
+        if after_a is None or after_b is None:
             return None
-        mixing = prod.mix(table, self.loss_range, self.rate, self.mixing, isa)
-        if not math.isfinite(mixing[_EXCESS] + a.loss - a.best_loss):
+        mixing = prod.mix(table, loss_range, rate, before, isa)
+        if not math.isfinite(mixing[_EXCESS] + after_a.loss - after_a.best_loss):
             return None
         if weights is not None and weights_a is not None:
             weights[:] = _between(weights_a, weights, table[2, :, None])
@@ -83,7 +84,8 @@ class _ProdLedger(NamedTuple):
             regrets += table[3]
         if losses is not None:
             losses[:] = _between(table[0], table[1], table[2])
-        return _ProdLedger(a, b, self.loss_range, self.horizon, self.rate, mixing, self.learners)
+        # A named tuple's own constructor would take a tenth of a single round.
+        return tuple.__new__(_ProdLedger, (after_a, after_b, loss_range, horizon, rate, mixing, learners))
 
     def played(
         self,

@@ -37,6 +37,8 @@ class TunedLeader(Learner):
         return certificate_of(ledger.n_rounds, ledger.statistics, bounds, reason)
 
     def _broken_assumption(self, ledger: Any) -> str | None:
+        if not (ledger.exceeds_max_norm or self._horizon):
+            return None
         name = type(self).__name__
         if ledger.exceeds_max_norm:
             return (

@@ -1,5 +1,5 @@
-/* The decision sets, one point at a time. Only drivers call these, and drivers never fuse a multiply
- * with an add, so a decision has the same bits on every instruction set. None of them allocates.
+/* The decision sets, one point at a time. Decisions come from the drivers' calls, and drivers never fuse a
+ * multiply with an add, so a decision has the same bits on every instruction set. None of them allocates.
  *
  * A new set adds a kind in convex.h, its cases here and its kernel in leaders.h.
  */

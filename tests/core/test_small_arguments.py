@@ -70,3 +70,8 @@ def test_errors_name_the_argument(rows):
 
 def test_a_thread_count_is_saved_as_a_plain_integer():
     assert b"numpy" not in pickle.dumps(Gramian(n_threads=np.int64(2)))
+
+
+def test_a_dict_is_not_a_vector():
+    with pytest.raises(TypeError, match="f must be an array, not a dict"):
+        FTL(Ball(2)).update({"a": 1.0, "b": 2.0})
