@@ -4,12 +4,12 @@ Hedge's rounds are cut into blocks at fixed round numbers, and its summed loss i
 blocks plus that of the block in play. So whole blocks can be played at once, with the bits of any order.
 """
 
-from cpython.buffer cimport PyBUF_CONTIG, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from outputs cimport output
 from rows cimport rows_view, view_rows
 from threads cimport allocate, release, run_tasks, whole_lines
 
@@ -62,20 +62,6 @@ cdef enum:
     BLOCK = 512  # rounds; saved states depend on it
     SPAN_VALUES = 1 << 17  # of one thread between two signal checks, few enough to stay in its cache
     THREAD_VALUES = 1 << 14  # the least that is worth a thread
-
-
-cdef double *output(object target, Py_ssize_t size) except? NULL:
-    """The memory of a C-ordered float64 array of `size` values, or NULL for None."""
-    cdef Py_buffer buffer
-    if target is None:
-        return NULL
-    PyObject_GetBuffer(target, &buffer, PyBUF_CONTIG)
-    cdef double *memory = <double *> buffer.buf
-    cdef bint fits = buffer.itemsize == 8 and buffer.len == 8 * size
-    PyBuffer_Release(&buffer)
-    if not fits:
-        raise ValueError("an array does not fit the rows")
-    return memory
 
 
 cdef inline Py_ssize_t book_size(Py_ssize_t d) noexcept nogil:

@@ -6,7 +6,6 @@ Between waves the totals become bases and the tallies are folded, in round order
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_CONTIG, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, isfinite
@@ -14,6 +13,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from convex cimport SET_BALL, convex_set, set_argmax, set_support, view_set
+from outputs cimport output
 from rows cimport rows_view, view_rows
 from threads cimport allocate, release, whole_lines
 
@@ -251,20 +251,6 @@ cdef int play_rows(game *job, int n_threads) except -1:
     finally:
         release(job.scratch)
     return 0
-
-
-cdef double *output(object target, Py_ssize_t size) except? NULL:
-    """The memory of a C-ordered float64 array of `size` values, or NULL for None."""
-    cdef Py_buffer buffer
-    if target is None:
-        return NULL
-    PyObject_GetBuffer(target, &buffer, PyBUF_CONTIG)
-    cdef double *memory = <double *> buffer.buf
-    cdef bint fits = buffer.itemsize == 8 and buffer.len == 8 * size
-    PyBuffer_Release(&buffer)
-    if not fits:
-        raise ValueError("an output does not fit the rows")
-    return memory
 
 
 @cython.final
