@@ -7,7 +7,7 @@ from ._core import build_info
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import datasets, gplm, ica, online, stream
+    from . import bounds, datasets, gplm, ica, online, stream
     from .gplm import GPLMClassifier, GPLMRegressor
     from .ica import ICA
     from .stream import Cumulants, Gramian
@@ -19,6 +19,7 @@ __all__ = [
     "GPLMRegressor",
     "Gramian",
     "__version__",
+    "bounds",
     "build_info",
     "datasets",
     "gplm",
