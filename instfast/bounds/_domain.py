@@ -6,7 +6,7 @@ brings the checked arrays to one shape, and `result` or `probability` hands the 
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from .._core import FloatArray
 
 Result = float | FloatArray
+Side = Literal["both", "upper", "lower"]
 
 
 def _require_real(values: Any, name: str) -> None:
@@ -76,6 +77,14 @@ def open_unit(values: object, name: str) -> FloatArray:
     """Numbers in (0, 1), such as `delta`."""
     array = real(values, name)
     return require((array > 0) & (array < 1), array, name, "strictly between 0 and 1")
+
+
+def check_side(side: object) -> tuple[int, ...]:
+    """The signs of the deviations that count."""
+    signs = {"both": (1, -1), "upper": (1,), "lower": (-1,)}
+    if not isinstance(side, str) or side not in signs:
+        raise ValueError(f"side must be 'both', 'upper' or 'lower', got {side!r}")
+    return signs[side]
 
 
 def broadcast(**arrays: FloatArray) -> tuple[FloatArray, ...]:

@@ -48,16 +48,16 @@ def smallest_size(
     return np.array(integers, dtype=np.int64 if size.max() < 2**63 else object).reshape(size.shape)
 
 
-def log_two_over(delta: FloatArray) -> FloatArray:
-    """ln(2/δ), without the quotient that overflows for the smallest δ."""
-    return np.asarray(math.log(2) - np.log(delta))
+def log_two_over(delta: FloatArray, sides: int = 2) -> FloatArray:
+    """ln(2/δ), or ln(1/δ) for one side, without the quotient that overflows for the smallest δ."""
+    return np.asarray(math.log(sides) - np.log(delta))
 
 
 @np.errstate(all="ignore")
-def exponential_tail(n: FloatArray, rate: FloatArray) -> FloatArray:
-    return np.asarray(np.exp(math.log(2) - n * rate))
+def exponential_tail(n: FloatArray, rate: FloatArray, sides: int = 2) -> FloatArray:
+    return np.asarray(np.exp(math.log(sides) - n * rate))
 
 
 @np.errstate(all="ignore")
-def exponential_size(rate: FloatArray, delta: FloatArray) -> SampleSize:
-    return smallest_size(lambda n: exponential_tail(n, rate), delta, log_two_over(delta) / rate)
+def exponential_size(rate: FloatArray, delta: FloatArray, sides: int = 2) -> SampleSize:
+    return smallest_size(lambda n: exponential_tail(n, rate, sides), delta, log_two_over(delta, sides) / rate)

@@ -1,8 +1,7 @@
 """The guarantee of the thesis for the smallest eigenvalue of a sample Gramian."""
 
-import math
-
 from .._core import check_count, check_number
+from ..bounds import matrix_chernoff_sample_size
 
 
 def gramian_sample_size(min_eigenvalue: float, delta: float, *, rank: int, radius: float = 1.0) -> int:
@@ -32,4 +31,7 @@ def gramian_sample_size(min_eigenvalue: float, delta: float, *, rank: int, radiu
         raise ValueError(
             f"no rows of norm at most {radius} have {rank} eigenvalues of {min_eigenvalue} or more"
         )
-    return math.ceil(2 * square * math.log(rho / delta) / (eigenvalue * (1 - math.log(2))))
+    size = matrix_chernoff_sample_size(
+        0.5, float(delta), min_eigenvalue=eigenvalue, rank=rho, bound=square, side="lower"
+    )
+    return int(size)
