@@ -7,9 +7,10 @@ from ._core import build_info
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import bounds, datasets, gplm, ica, online, stream
+    from . import bounds, datasets, gplm, ica, lasso, online, stream
     from .gplm import GPLMClassifier, GPLMRegressor
     from .ica import ICA
+    from .lasso import Lasso
     from .stream import Cumulants, Gramian
 
 __all__ = [
@@ -18,12 +19,14 @@ __all__ = [
     "GPLMClassifier",
     "GPLMRegressor",
     "Gramian",
+    "Lasso",
     "__version__",
     "bounds",
     "build_info",
     "datasets",
     "gplm",
     "ica",
+    "lasso",
     "online",
     "stream",
 ]
@@ -33,6 +36,7 @@ _HOMES = {
     "ICA": "ica",
     "GPLMClassifier": "gplm",
     "GPLMRegressor": "gplm",
+    "Lasso": "lasso",
     "Cumulants": "stream",
     "Gramian": "stream",
 }

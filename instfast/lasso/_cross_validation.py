@@ -1,0 +1,184 @@
+"""The lasso with its penalty chosen by cross-validation."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import FloatArray, RowSource, check_count, public
+from .._core._conditional import offered_unless
+from ._cells import Partition, RoundRobin
+from ._estimator import BaseLasso, problem_of
+from ._folds import Split, Unions, contiguous_folds, given_folds, leave_one_cell_out
+from ._problem import Problem, warn_unless_converged
+from ._reading import open_rows, require_cells_fit
+from ._settings import check_grid
+from ._state import Fit, Solution, TooFewRowsError
+
+
+def _why_no_partial_fit(model: "LassoCV") -> str | None:
+    if not isinstance(model.cv, Integral | None):
+        return "given splits need all the rows at once. Set cv to a number of folds."
+    if model._state is not None and model._state.options["n_folds"] is None:
+        return "this fit used given splits, which new rows cannot join. Call partial_fit on a new LassoCV."
+    return None
+
+
+def _cross_validate(fit: Fit, splits: list[Split]) -> Solution:
+    unions = Unions(fit.summary.cells)
+    total = unions.of(0, np.ones_like(splits[0].train))
+    assert total is not None
+    whole = problem_of(fit, total)
+    alphas = whole.grid(fit.options["alphas"], fit.options["eps"])
+    errors, points = [], []
+    for index, split in enumerate(splits):
+        train, test = unions.of(split.first_cell, split.train), unions.of(split.first_cell, split.test)
+        if train is None or test is None:
+            side = "training" if train is None else "test"
+            raise TooFewRowsError(f"the {side} set of split {index} has no row of positive weight")
+        problem = Problem(train, fit.settings)
+        path = problem.path(alphas)
+        errors.append(problem.squared_errors(np.column_stack([point.coef for point in path]), test))
+        points += [point._replace(coef=np.empty(0)) for point in path]
+    mse_path = np.column_stack(errors)
+    best = whole.solve(float(alphas[np.argmin(mse_path.mean(axis=1))]))
+    warn_unless_converged([*points, best])
+    return Solution.at(best, whole)._replace(alphas=alphas, mse_path=mse_path)
+
+
+@public("instfast.lasso")
+class LassoCV(BaseLasso):
+    """The lasso at the penalty with the least cross-validated squared error, from one pass over the rows.
+
+    The grid, the folds and their equal weight in the mean error are those of scikit-learn's LassoCV.
+
+    Parameters
+    ----------
+    cv : int, splitter or iterable of (train, test) row numbers
+        A number of folds: contiguous ones for an array or frame, but for chunks and `partial_fit`, whose
+        length is unknown, row i goes to fold i mod cv. Given splits may overlap and repeat rows.
+    alphas : int or array
+        The penalties, or how many to space geometrically below the least that zeroes every coefficient.
+    eps : float
+        The smallest penalty of that grid over the largest.
+    fit_intercept, tol, max_iter, n_threads
+        As for `Lasso`.
+
+    Attributes
+    ----------
+    alpha_ : float
+    alphas_ : array of shape (n_alphas,)
+        Descending.
+    mse_path_ : array of shape (n_alphas, n_splits)
+    coef_, intercept_, dual_gap_, n_iter_
+        Those of `Lasso` at `alpha_` on all the rows.
+    """
+
+    def __init__(
+        self,
+        cv: Any = 5,
+        *,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_threads: int | None = None,
+    ) -> None:
+        self.cv = cv
+        self.alphas = alphas
+        self.eps = eps
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_threads = n_threads
+
+    def _options(self) -> dict[str, Any]:
+        cv = 5 if self.cv is None else self.cv
+        if isinstance(cv, str) or not (isinstance(cv, Integral | Iterable) or hasattr(cv, "split")):
+            raise TypeError(f"cv must be a number of folds, a splitter or (train, test) pairs, got {cv!r}")
+        alphas, eps = check_grid(self.alphas, self.eps)
+        n_folds = check_count(cv, "cv", minimum=2) if isinstance(cv, Integral) else None
+        return {"n_folds": n_folds, "alphas": alphas, "eps": eps}
+
+    def _partition(self, options: dict[str, Any], before: Fit | None, source: RowSource) -> Partition:
+        n_folds = options["n_folds"]
+        if before is not None and before.options["n_folds"] != n_folds:
+            raise ValueError(f"cv is {n_folds}, but earlier rows are in {before.options['n_folds']} folds")
+        require_cells_fit(n_folds, source)
+        return RoundRobin(n_folds, before.summary.n_rows if before else 0)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Read the rows once, choose the penalty and solve, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_features), or chunks of such rows
+        y : array of shape (n_samples,)
+            Chunks carry their own, and their weights.
+        sample_weight : array of shape (n_samples,), optional
+            Weighs the rows in training, and within each test set.
+        groups : array of shape (n_samples,), optional
+            For a splitter that takes them, such as GroupKFold.
+        """
+        _, options, _ = self._checked()
+        source, n_folds = open_rows(X, y, sample_weight, type(self).__name__), options["n_folds"]
+        if groups is not None and not hasattr(self.cv, "split"):
+            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
+        if n_folds is None:
+            fit = self._fit_given_splits(source, X, y, groups)
+        else:
+            partition = self._partition(options, None, source)
+            if source.n_rows is not None:
+                if source.n_rows < n_folds:
+                    raise ValueError(f"cannot make cv={n_folds} folds of n_samples={source.n_rows} rows")
+                partition = contiguous_folds(n_folds, source.n_rows)
+            fit = self._read_anew(source, partition)
+            fit.solution = self._solve(fit)
+        self._advance(lambda _: fit)
+        return self
+
+    def _fit_given_splits(self, source: RowSource, X: Any, y: Any, groups: Any) -> Fit:
+        if source.n_rows is None:
+            raise ValueError(
+                "given splits need the number of rows in advance, which chunks do not tell; "
+                "pass an array, a memory map or a frame, or set cv to a number of folds"
+            )
+        if not source.n_rows:
+            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        if isinstance(X, Mapping):
+            X, y = X["X"], X.get("y")
+        pairs = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+        partition, splits = given_folds(pairs, source.n_rows)
+        require_cells_fit(splits[-1].first_cell + len(splits[-1].train), source)
+        fit = self._read_anew(source, partition)
+        fit.solution = _cross_validate(fit, splits)
+        fit.summary = fit.summary._replace(cells={})  # no later row can join them
+        return fit
+
+    @offered_unless(_why_no_partial_fit)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Deal more rows to the folds in turn. The result equals that of one `fit` on the rows as chunks.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        """
+        return super().partial_fit(X, y, sample_weight)
+
+    def _solve(self, fit: Fit) -> Solution:
+        return _cross_validate(fit, list(leave_one_cell_out(fit.options["n_folds"])))
+
+    @property
+    def alpha_(self) -> float:
+        return self._solution().alpha
+
+    @property
+    def alphas_(self) -> FloatArray:
+        return np.array(self._solution().alphas)
+
+    @property
+    def mse_path_(self) -> FloatArray:
+        return np.array(self._solution().mse_path)

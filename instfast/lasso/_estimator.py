@@ -1,0 +1,192 @@
+"""The Lasso estimator, and what it shares with its cross-validated and constrained forms."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from .._core import FloatArray, RowSource, public, resolve_threads
+from .._core._estimator import Estimator
+from ..stream._comoments import CoMoments
+from ..stream._underflow import require_comoments_in_range
+from ._cells import Partition, Whole
+from ._problem import Problem, warn_unless_converged
+from ._reading import open_rows, read, require_rows
+from ._settings import Settings, check_non_negative, check_settings
+from ._state import Fit, Solution, TooFewRowsError
+
+
+def problem_of(fit: Fit, sums: CoMoments) -> Problem:
+    require_comoments_in_range(sums, fit.columns)
+    return Problem(sums, fit.settings)
+
+
+class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    n_threads: int | None
+
+    @abstractmethod
+    def _options(self) -> dict[str, Any]:
+        """The subclass's own parameters, checked, as plain values."""
+
+    @abstractmethod
+    def _solve(self, fit: Fit) -> Solution: ...
+
+    def _partition(self, options: dict[str, Any], before: Fit | None, source: RowSource) -> Partition:
+        """The cells for rows that follow those of `before`."""
+        return Whole()
+
+    def _checked(self) -> tuple[Settings, dict[str, Any], int]:
+        settings = check_settings(self.fit_intercept, self.tol, self.max_iter)
+        return settings, self._options(), resolve_threads(self.n_threads)
+
+    def _read_anew(self, source: RowSource, partition: Partition) -> Fit:
+        settings, options, n_threads = self._checked()
+        summary = read(source, partition, n_threads)
+        require_rows(summary)
+        assert source.columns is not None
+        return Fit(source.columns, summary, settings, options)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Read the rows once and solve, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_features), or chunks of such rows
+        y : array of shape (n_samples,)
+            Chunks carry their own, and their weights.
+        sample_weight : array of shape (n_samples,), optional
+            Non-negative. A weight of 2 acts as the row given twice, and 0 as the row left out.
+        """
+        fit = self._read_anew(open_rows(X, y, sample_weight, type(self).__name__), Whole())
+        fit.solution = self._solve(fit)
+        self._advance(lambda _: fit)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows. The solution is computed when it is next read, and equals that of one `fit`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        """
+        settings, options, n_threads = self._checked()
+
+        def add(before: Fit | None) -> Fit | None:
+            source = open_rows(X, y, sample_weight, type(self).__name__, before.columns if before else None)
+            summary = read(source, self._partition(options, before, source), n_threads)
+            if before is not None:
+                summary = before.summary.merged(summary)
+            if source.columns is None or not summary.n_rows:
+                return None
+            return Fit(source.columns, summary, settings, options)
+
+        self._advance(add)
+        return self
+
+    def _solved(self, fit: Fit) -> Solution:
+        if fit.solution is None:
+            try:
+                if not fit.summary.cells:
+                    raise TooFewRowsError("every sample_weight is zero")
+                fit.solution = self._solve(fit)
+            except TooFewRowsError as error:  # as an AttributeError, it lets hasattr and notebooks work
+                raise NotFittedError(f"This {type(self).__name__} has no solution yet: {error}") from None
+        return fit.solution
+
+    def _solution(self) -> Solution:
+        return self._solved(self._fitted())
+
+    def predict(self, X: Any) -> FloatArray:
+        """``X @ coef_ + intercept_``, shape (n_samples,).
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_features), or chunks of such rows
+        """
+        solution, parts = self._solution(), [np.empty(0)]
+        for batch in self._rows_like_fitted(X):
+            for block in batch.blocks():
+                with np.errstate(all="ignore"):
+                    parts.append(block.X @ solution.coef + solution.intercept)
+                if not np.isfinite(parts[-1]).all():
+                    block.explain_nonfinite_sums("predictions")
+        return np.concatenate(parts)
+
+    @property
+    def coef_(self) -> FloatArray:
+        return self._solution().coef.copy()
+
+    @property
+    def intercept_(self) -> float:
+        return self._solution().intercept
+
+    @property
+    def dual_gap_(self) -> float:
+        return self._solution().dual_gap
+
+    @property
+    def n_iter_(self) -> int:
+        return self._solution().n_iter
+
+    def _load_state(self, saved: dict[str, Any]) -> Fit:
+        return Fit.load(saved)
+
+
+@public("instfast.lasso")
+class Lasso(BaseLasso):
+    """Minimise ‖y − Xw − b‖² / (2n) + alpha ‖w‖₁, from one pass over the rows.
+
+    Memory is O(p²) whatever n, so this is for many more rows than columns. For wide or sparse data use
+    scikit-learn's Lasso, celer or glmnet.
+
+    Parameters
+    ----------
+    alpha : float
+        The penalty. Columns are not standardised. 0 gives the least-squares solution of least norm.
+    fit_intercept : bool
+    tol : float
+        Stop once the duality gap is at most tol times the variance of y (without an intercept, its mean
+        square), as scikit-learn does.
+    max_iter : int
+        The most sweeps over the coefficients.
+    n_threads : int, optional
+        None takes OpenMP's limit. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+    intercept_ : float
+    dual_gap_ : float
+        How far the objective may be above its minimum. Never less than rounding can resolve.
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_threads: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_threads = n_threads
+
+    def _options(self) -> dict[str, Any]:
+        return {"alpha": check_non_negative(self.alpha, "alpha")}
+
+    def _solve(self, fit: Fit) -> Solution:
+        problem = problem_of(fit, fit.summary.cells[0])
+        point = problem.solve(fit.options["alpha"])
+        warn_unless_converged([point])
+        return Solution.at(point, problem)

@@ -1,0 +1,87 @@
+"""The lasso along a grid of penalties."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import FloatArray, public, resolve_threads
+from ..stream._underflow import require_comoments_in_range
+from ._cells import Whole
+from ._problem import Problem, warn_unless_converged
+from ._reading import open_rows, read, require_rows
+from ._settings import check_grid, check_settings
+
+
+@public("instfast.lasso")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LassoPath:
+    """What `lasso_path` returns. ``X @ coefs + intercepts`` predicts at every penalty.
+
+    Attributes
+    ----------
+    alphas : array of shape (n_alphas,)
+        Descending.
+    coefs : array of shape (n_features, n_alphas)
+    intercepts, dual_gaps, n_iters : arrays of shape (n_alphas,)
+    """
+
+    alphas: FloatArray
+    coefs: FloatArray
+    intercepts: FloatArray
+    dual_gaps: FloatArray
+    n_iters: NDArray[np.intp]
+
+
+def lasso_path(
+    X: Any,
+    y: Any = None,
+    *,
+    alphas: Any = 100,
+    eps: float = 1e-3,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    n_threads: int | None = None,
+) -> LassoPath:
+    """The lasso at many penalties, from one pass over the rows. Each solution starts from the one before.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_samples, n_features), or chunks of such rows
+    y : array of shape (n_samples,)
+        Chunks carry their own.
+    alphas : int or array
+        The penalties, or how many to space geometrically below the least that zeroes every coefficient.
+    eps : float
+        The smallest penalty of that grid over the largest.
+    sample_weight : array of shape (n_samples,), optional
+    fit_intercept : bool
+        scikit-learn's function of this name fits none; pass False for its results.
+    tol, max_iter, n_threads
+        As for `Lasso`.
+
+    Returns
+    -------
+    LassoPath
+    """
+    settings, grid = check_settings(fit_intercept, tol, max_iter), check_grid(alphas, eps)
+    source = open_rows(X, y, sample_weight, "lasso_path")
+    summary = read(source, Whole(), resolve_threads(n_threads))
+    require_rows(summary)
+    assert source.columns is not None
+    require_comoments_in_range(summary.cells[0], source.columns)
+    problem = Problem(summary.cells[0], settings)
+    penalties = problem.grid(*grid)
+    points = problem.path(penalties)
+    warn_unless_converged(points)
+    coefs = np.column_stack([point.coef for point in points])
+    return LassoPath(
+        alphas=penalties,
+        coefs=coefs,
+        intercepts=problem.intercepts(coefs),
+        dual_gaps=np.array([point.dual_gap for point in points]),
+        n_iters=np.array([point.n_iter for point in points]),
+    )
