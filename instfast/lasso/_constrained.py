@@ -40,8 +40,13 @@ def solve_in_ball(problem: Problem, radius: float) -> Point:
         share = (radius - _norm(inside)) / (_norm(outside) - _norm(inside))
         alpha = inside.alpha + share * (outside.alpha - inside.alpha)
         between = _certified(problem, radius, alpha, inside.coef + share * (outside.coef - inside.coef))
-        best = min(best, between, _certified(problem, radius, *inside[:2]), key=lambda point: point.gap)
-        if best.gap <= max(best.target, best.floor):
+        best = between if between.converged or between.gap < best.gap else best
+        # Across a knot the gap may be small too, but a coefficient that should be zero is not.
+        same_piece = share == 0 or np.array_equal(np.sign(inside.coef), np.sign(outside.coef))
+        if same_piece and between.converged:
+            break
+        if outside.alpha == 0 and attempt and (slack := _certified(problem, radius, *inside[:2])).converged:
+            best = slack  # with dependent columns, no penalty need reach the radius
             break
         if attempt % 2 or not outside.alpha < alpha < inside.alpha:  # interpolation alone can stall
             alpha = outside.alpha**0.5 * inside.alpha**0.5 or inside.alpha / 8

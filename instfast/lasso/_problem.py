@@ -34,6 +34,10 @@ class Point(NamedTuple):
     def dual_gap(self) -> float:
         return max(self.gap, self.floor)
 
+    @property
+    def converged(self) -> bool:
+        return self.gap <= max(self.target, self.floor)
+
 
 class Problem:
     """Minimise ½ (yy − 2 crossᵀw + wᵀ gram w) + α ‖w‖₁. With an intercept, the moments are central."""
@@ -65,7 +69,7 @@ class Problem:
     def intercepts(self, coefs: FloatArray) -> FloatArray:
         """For coefficients of shape (p,) or (p, k)."""
         mean = self.sums.mean
-        return np.asarray(mean[-1] - mean[:-1] @ coefs if self.settings.fit_intercept else 0 * coefs[0] + 0.0)
+        return mean[-1] - mean[:-1] @ coefs if self.settings.fit_intercept else np.zeros(coefs.shape[1:])
 
     def squared_errors(self, coefs: FloatArray, test: CoMoments) -> FloatArray:
         """The mean squared error of each column of `coefs` on other rows: variance plus squared bias."""
@@ -131,7 +135,7 @@ class Problem:
 
 def warn_unless_converged(points: Sequence[Point]) -> None:
     """One warning for all the points, about the worst."""
-    unfinished = [point for point in points if not point.gap <= max(point.target, point.floor)]
+    unfinished = [point for point in points if not point.converged]
     missed = unfinished or [point for point in points if point.floor > point.target]
     if not missed:
         return

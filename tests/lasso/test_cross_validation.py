@@ -1,0 +1,151 @@
+import pickle
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn import linear_model
+from sklearn import model_selection as splitters
+
+from instfast._core import RowSource
+from instfast.lasso import LassoCV
+from instfast.lasso._folds import given_folds
+from instfast.lasso._reading import summarise_batch
+from tests.lasso.support import regression
+from tests.stateful.suite import Sliceable
+from tests.support import assert_close
+
+N = 103
+ROWS = np.arange(N)
+SPLITS = {
+    "contiguous": 5,
+    "shuffled": splitters.KFold(4, shuffle=True, random_state=0),
+    "repeated": splitters.RepeatedKFold(n_splits=5, n_repeats=3, random_state=0),
+    "overlapping": splitters.ShuffleSplit(12, train_size=0.5, test_size=0.3, random_state=0),
+    "time series": splitters.TimeSeriesSplit(4, gap=3, max_train_size=40),
+    "leave one out": splitters.LeaveOneOut(),
+    "bootstrap": [(np.random.default_rng(seed).integers(N, size=N), ROWS[seed::2]) for seed in range(3)],
+    "masks and negative rows": [(ROWS % 3 > 0, ROWS % 3 == 0), (ROWS[:70], -ROWS[1:20])],
+}
+
+
+def assert_same_choice(ours, theirs):
+    assert_close(ours.alphas_, theirs.alphas_)
+    assert_close(ours.mse_path_, theirs.mse_path_, 1e-8)
+    assert_close(ours.alpha_, theirs.alpha_)
+    assert_close(ours.coef_, theirs.coef_, 1e-8)
+    assert_close(ours.intercept_, theirs.intercept_, 1e-8)
+
+
+@pytest.mark.parametrize("name", SPLITS)
+@pytest.mark.parametrize(("weighted", "fit_intercept"), [(False, True), (True, True), (True, False)])
+def test_any_splits_give_scikit_learns_errors(rng, name, weighted, fit_intercept):
+    X, y = regression(rng, N)
+    weight = rng.exponential(size=N) if weighted else None
+    options = {"cv": SPLITS[name], "alphas": np.geomspace(1, 0.01, 8), "fit_intercept": fit_intercept}
+    options |= {"tol": 1e-11, "max_iter": 10_000}
+    theirs = linear_model.LassoCV(**options).fit(X, y, sample_weight=weight)
+    assert_same_choice(LassoCV(**options).fit(X, y, weight), theirs)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_defaults_choose_scikit_learns_alpha(seed):
+    rng = np.random.default_rng(seed)
+    X, y = regression(rng, 500, 12, noise=2)
+    weight = rng.exponential(size=500) if seed % 2 else None
+    theirs = linear_model.LassoCV().fit(X, y, sample_weight=weight)
+    assert_close(LassoCV().fit(X, y, weight).alpha_, theirs.alpha_)
+
+
+def test_groups_reach_the_splitter(rng):
+    (X, y), groups, cv = regression(rng), rng.integers(9, size=300), splitters.GroupKFold(3)
+    theirs = linear_model.LassoCV(cv=list(cv.split(X, y, groups)), tol=1e-11).fit(X, y)
+    assert_same_choice(LassoCV(cv, tol=1e-11).fit(X, y, groups=groups), theirs)
+    with pytest.raises(ValueError, match="groups needs a splitter"):
+        LassoCV().fit(X, y, groups=groups)
+
+
+def test_a_stream_is_dealt_round_robin(rng):
+    X, y = regression(rng, N)
+    chunks = ({"X": X[rows], "y": y[rows]} for rows in np.split(ROWS, [2, 3, 51]))
+    theirs = linear_model.LassoCV(cv=splitters.PredefinedSplit(ROWS % 5), tol=1e-11).fit(X, y)
+    assert_same_choice(LassoCV(tol=1e-11).fit(chunks), theirs)
+
+
+def test_a_wild_fold_does_not_spoil_the_fit_that_leaves_it_out(rng):
+    """Subtracting its co-moments from the total would leave only rounding."""
+    X, y = regression(rng, 100)
+    X[:20, 3] *= 1e12
+    options = {"cv": 5, "alphas": [0.1, 0.01], "tol": 1e-10}
+    model = LassoCV(**options).fit(X, y)
+    alone = linear_model.Lasso(0.01, tol=1e-10).fit(X[20:], y[20:])
+    assert_close(model.mse_path_[1, 0], np.mean((alone.predict(X[:20]) - y[:20]) ** 2), 1e-5)
+
+
+class Counting(Sliceable):
+    n_read = 0
+
+    def __getitem__(self, rows):
+        block = super().__getitem__(rows)
+        self.n_read += len(block)
+        return block
+
+
+@pytest.mark.parametrize("cv", [5, splitters.ShuffleSplit(6, random_state=0), splitters.TimeSeriesSplit()])
+def test_rows_are_read_once_and_never_copied_whole(rng, cv):
+    X = rng.normal(size=(200_000, 60))
+    y, source = X[:, 0] + rng.normal(size=len(X)), Counting(X)
+    in_blocks = LassoCV(cv, alphas=5).fit(source, y)
+    assert source.n_read == len(X)
+    tracemalloc.start()
+    try:
+        in_place = LassoCV(cv, alphas=5).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 3
+    assert_same_choice(in_place, in_blocks)
+
+
+def test_a_batch_can_be_summarised_in_another_process(rng):
+    partition, _ = given_folds(SPLITS["bootstrap"], N)
+    summarise = partial(summarise_batch, partition=partition, n_threads=1)
+    (batch,) = RowSource(*regression(rng, N), supervised=True)
+    summary = pickle.loads(pickle.dumps(summarise))(batch)
+    assert summary.cells.keys() == summarise(batch).cells.keys()
+
+
+@pytest.mark.parametrize("name", ["contiguous", "shuffled"])
+def test_a_nan_is_named_by_its_row_in_x(rng, name):
+    X, y = regression(rng, N)
+    X[77, 4] = np.nan
+    with pytest.raises(ValueError, match="row 77, column 4"):
+        LassoCV(SPLITS[name]).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("cv", "match"),
+    [
+        ([], "no split"),
+        ([(ROWS, [])], "test set of split 0"),
+        ([(ROWS, [N])], f"row {N}"),
+        ([(ROWS, [0.5])], "row numbers"),
+        ([ROWS], "pairs"),
+        (N + 1, "n_samples=103"),
+    ],
+)
+def test_bad_splits_are_refused(rng, cv, match):
+    with pytest.raises(ValueError, match=match):
+        LassoCV(cv).fit(*regression(rng, N))
+
+
+def test_partial_fit_needs_the_same_number_of_folds(rng):
+    X, y = regression(rng, N)
+    assert not hasattr(LassoCV(SPLITS["shuffled"]), "partial_fit")
+    assert not hasattr(LassoCV(SPLITS["shuffled"]).fit(X, y).set_params(cv=4), "partial_fit")
+    model = LassoCV().partial_fit(X[:3], y[:3])
+    assert not hasattr(model, "coef_")
+    with pytest.raises(ValueError, match="earlier rows are in 5 folds"):
+        model.set_params(cv=3).partial_fit(X, y)
+    with pytest.raises(ValueError, match="number of rows in advance"):
+        LassoCV(SPLITS["shuffled"]).fit(iter([{"X": X, "y": y}]))
