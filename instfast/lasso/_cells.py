@@ -70,7 +70,7 @@ class Labelled(NamedTuple):
 
 
 class Overlaid(NamedTuple):
-    """Several partitions of the same rows, with distinct cell numbers. All use a block while it is at hand."""
+    """Several partitions of the same rows, with distinct cell numbers. They share each block."""
 
     layers: tuple[Partition, ...]
 

@@ -144,5 +144,7 @@ class ConstrainedLasso(BaseLasso):
             ("y_bound", y_bound, "y", sizes[-1]),
         ):
             if size > stated * (1 + 1e-6):  # float32 rows may round past a true bound
-                raise ValueError(f"{name}={stated} cannot hold: the root mean square of {where} is {size:.6g}")
+                raise ValueError(
+                    f"{name}={stated} cannot hold: the root mean square of {where} is {size:.6g}"
+                )
         return bound + 2 * solution.dual_gap

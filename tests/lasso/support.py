@@ -1,5 +1,3 @@
-import numpy as np
-
 from tests.support import skewed_rows
 
 
