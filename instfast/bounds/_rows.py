@@ -1,0 +1,101 @@
+"""A sample's rows in small blocks, and the range that the user states for them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._core import Batch, Columns, FloatArray, RowSource, has_labels, matched_by_name
+from .._core._tables import Table, open_table
+from ._domain import real
+
+_BLOCK_VALUES = 1 << 16
+
+Range = tuple[ArrayLike, ArrayLike]
+
+
+class _OneColumn(Table):
+    """A vector, read as a table of one column."""
+
+    def __init__(self, vector: Table) -> None:
+        super().__init__(vector, vector.name)
+        self.shape, self.in_place = (vector.shape[0], 1), vector.in_place
+
+    def read(self, first: int, stop: int) -> NDArray[Any]:
+        rows: NDArray[Any] = self.values.read(first, stop)
+        return rows.reshape(-1, 1)
+
+
+class Sample:
+    """Rows of one or more variables. With `vectors`, a one-dimensional array or chunk is one variable."""
+
+    def __init__(self, X: Any, name: str, *, vectors: bool = True) -> None:
+        self.name, self.is_vector = name, False
+        self._source = RowSource(X, name=name, open_rows=self._open if vectors else open_table)
+        if self._source.columns is None:
+            raise ValueError(f"{name} has no rows")
+        self.columns: Columns = self._source.columns
+
+    def _open(self, values: Any, name: str) -> Table:
+        table = open_table(values, name)
+        if len(table.shape) != 1:
+            return table
+        self.is_vector = True
+        return _OneColumn(table)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of a result with one entry per variable."""
+        return () if self.is_vector else (self.columns.size,)
+
+    @property
+    def n_rows(self) -> int:
+        """Known after a pass."""
+        assert self._source.n_rows is not None
+        return self._source.n_rows
+
+    def blocks(self) -> Iterator[Batch]:
+        """One pass."""
+        for batch in self._source:
+            yield from batch.blocks(_BLOCK_VALUES)
+        if not self.n_rows:
+            raise ValueError(f"{self.name} has no rows")
+
+    def variables(self, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Iterator[FloatArray]:
+        """One pass, as float64 copies with a row per variable, checked to be finite and within the range."""
+        low, high = (np.broadcast_to(end, self.columns.size) for end in (low, high))
+        for block in self.blocks():
+            values = np.array(block.X.T, dtype=np.float64, order="C")
+            least, most = values.min(axis=1), values.max(axis=1)
+            if not (np.isfinite(least).all() and np.isfinite(most).all()):
+                block.require_finite()
+            if np.any(least < low) or np.any(most > high):
+                row, column = np.argwhere((low > values.T) | (high < values.T))[0].tolist()
+                raise ValueError(
+                    f"{self.name} has {values[column, row]} at row {block.first_row + row}, column "
+                    f"{self.columns.label(column)}, outside the bounds [{low[column]}, {high[column]}]"
+                )
+            yield values
+
+    def stated_range(self, bounds: Range) -> tuple[FloatArray, FloatArray]:
+        """The two ends of `bounds` for each variable. They may be infinite."""
+        try:
+            low, high = bounds
+        except (TypeError, ValueError):
+            raise ValueError(f"bounds must be a pair (low, high), got {bounds!r}") from None
+        low, high = self._per_variable(low), self._per_variable(high)
+        if not np.all(low < high):
+            raise ValueError(f"bounds must have low < high, got {bounds!r}")
+        return low, high
+
+    def _per_variable(self, end: Any) -> FloatArray:
+        values = real(end, "bounds")
+        if values.ndim == 1 and has_labels(end, "bounds"):
+            values = matched_by_name(end, "bounds", self.columns)
+        if values.shape not in ((), (self.columns.size,)):
+            raise ValueError(
+                f"each end of bounds must be a number, or one for each of the {self.columns.size} columns "
+                f"of {self.name}, got shape {values.shape}"
+            )
+        return np.broadcast_to(values, self.columns.size)
