@@ -108,7 +108,7 @@ def rademacher_complexity(
     sample = Sample(X, "X", vectors=False)
     if (n_sums := n_draws * sample.columns.size) > _MAX_SUMS:
         raise ValueError(
-            f"{n_draws} draws for {sample.columns.size} columns would take {8 * n_sums / 1e9:,.2f} GB a copy. "
+            f"{n_draws} draws for {sample.columns.size} columns would take {8 * n_sums / 1e9:,.2f} GB. "
             "Lower n_draws. Rows are samples: the array may be transposed."
         )
     # Without the absolute value, a function common to the class adds noise to each draw and nothing to

@@ -87,7 +87,8 @@ def hoeffding_interval(X: Any, delta: ArrayLike, *, bounds: Range) -> Interval:
     Parameters
     ----------
     X : array_like, data frame, Chunks or iterator of chunks
-        Shape (n,) or (n, d). A value outside `bounds` raises `ValueError`.
+        Shape (n,) or (n, d). A one-dimensional chunk is a run of values of one variable, not a row.
+        A value outside `bounds` raises `ValueError`.
     delta : float or array_like
         The probability of failure, in (0, 1). It broadcasts against the columns.
     bounds : (low, high)
@@ -119,7 +120,9 @@ def empirical_bernstein_interval(X: Any, delta: ArrayLike, *, bounds: Range) -> 
     n, log_term = summary.n, math.log(4) - np.log(delta)
     if n == 1:
         return summary.interval(np.full(delta.shape, np.inf))
-    return summary.interval(np.sqrt(2 * summary.squares / (n - 1) * log_term / n) + 7 * log_term / (3 * n - 3))
+    return summary.interval(
+        np.sqrt(2 * summary.squares / (n - 1) * log_term / n) + 7 * log_term / (3 * n - 3)
+    )
 
 
 @public("instfast.bounds")

@@ -61,7 +61,9 @@ class _Bound(NamedTuple):
 
     @np.errstate(all="ignore")
     def sample_size(self, epsilon: ArrayLike, delta: ArrayLike) -> SampleSize:
-        epsilon, delta = self._broadcast(epsilon=positive(epsilon, "epsilon"), delta=open_unit(delta, "delta"))
+        epsilon, delta = self._broadcast(
+            epsilon=positive(epsilon, "epsilon"), delta=open_unit(delta, "delta")
+        )
         log_tail = self._log_tail(epsilon)
         guess = np.ones(log_tail(np.ones(())).shape)
         return smallest_size(lambda n: np.exp(log_tail(n)), np.broadcast_to(delta, guess.shape), guess)
@@ -101,8 +103,8 @@ def rademacher_tail(
     """P(sup_f |mean f − E f| > ε) ≤ 2 exp(−2 n (ε − 2 L R)² / (c width)²), and 1 for ε ≤ 2 L R.
 
     Assumes independent rows from one distribution, and a class fixed before they were seen.
-    c is 3 for an empirical complexity and 1 for an expected one. An empirical R is itself random: the
-    bound is then on the chance that the deviation passes 2 L R by a margin fixed in advance.
+    c is 3 for an empirical complexity and 1 for an expected one. An empirical complexity is itself random:
+    the bound is then on the chance that the deviation passes ε while the complexity is at most R.
 
     Parameters
     ----------
