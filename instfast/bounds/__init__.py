@@ -7,6 +7,9 @@ broadcast, and scalars give scalars.
 """
 
 from ._chernoff import chernoff_radius, chernoff_sample_size, chernoff_tail
+from ._complexity import RademacherEstimate, rademacher_complexity
+from ._covers import dudley_bound, dudley_integral, greedy_covering_number, greedy_packing_number
+from ._entropy import lipschitz_log_bracketing_number, vc_log_packing_number
 from ._matrix import matrix_chernoff_radius, matrix_chernoff_sample_size, matrix_chernoff_tail
 from ._maxima import expected_maximum_bound, nemirovski_bound, nemirovski_constant, union_bound
 from ._moments import (
@@ -23,6 +26,15 @@ from ._moments import (
     markov_sample_size,
     markov_tail,
 )
+from ._orlicz import (
+    orlicz_from_tail,
+    orlicz_norm,
+    orlicz_radius,
+    orlicz_tail,
+    orlicz_to_moment,
+    orlicz_to_orlicz,
+)
+from ._samples import DKWBand, Interval, dkw_band, empirical_bernstein_interval, hoeffding_interval
 from ._subgaussian import (
     dkw_radius,
     dkw_sample_size,
@@ -38,28 +50,65 @@ from ._subgaussian import (
     subgaussian_sample_size,
     subgaussian_tail,
 )
+from ._uniform import (
+    bracketing_excess_risk,
+    bracketing_radius,
+    bracketing_sample_size,
+    bracketing_tail,
+    covering_excess_risk,
+    covering_radius,
+    covering_sample_size,
+    covering_tail,
+    rademacher_excess_risk,
+    rademacher_radius,
+    rademacher_sample_size,
+    rademacher_tail,
+    vc_excess_risk,
+    vc_radius,
+    vc_sample_size,
+    vc_tail,
+)
 
 __all__ = [
+    "DKWBand",
+    "Interval",
+    "RademacherEstimate",
     "bernstein_moment_radius",
     "bernstein_moment_sample_size",
     "bernstein_moment_tail",
     "bernstein_radius",
     "bernstein_sample_size",
     "bernstein_tail",
+    "bracketing_excess_risk",
+    "bracketing_radius",
+    "bracketing_sample_size",
+    "bracketing_tail",
     "chebyshev_radius",
     "chebyshev_sample_size",
     "chebyshev_tail",
     "chernoff_radius",
     "chernoff_sample_size",
     "chernoff_tail",
+    "covering_excess_risk",
+    "covering_radius",
+    "covering_sample_size",
+    "covering_tail",
+    "dkw_band",
     "dkw_radius",
     "dkw_sample_size",
     "dkw_tail",
+    "dudley_bound",
+    "dudley_integral",
     "effective_width",
+    "empirical_bernstein_interval",
     "expected_maximum_bound",
+    "greedy_covering_number",
+    "greedy_packing_number",
+    "hoeffding_interval",
     "hoeffding_radius",
     "hoeffding_sample_size",
     "hoeffding_tail",
+    "lipschitz_log_bracketing_number",
     "markov_radius",
     "markov_sample_size",
     "markov_tail",
@@ -71,8 +120,24 @@ __all__ = [
     "mcdiarmid_tail",
     "nemirovski_bound",
     "nemirovski_constant",
+    "orlicz_from_tail",
+    "orlicz_norm",
+    "orlicz_radius",
+    "orlicz_tail",
+    "orlicz_to_moment",
+    "orlicz_to_orlicz",
+    "rademacher_complexity",
+    "rademacher_excess_risk",
+    "rademacher_radius",
+    "rademacher_sample_size",
+    "rademacher_tail",
     "subgaussian_radius",
     "subgaussian_sample_size",
     "subgaussian_tail",
     "union_bound",
+    "vc_excess_risk",
+    "vc_log_packing_number",
+    "vc_radius",
+    "vc_sample_size",
+    "vc_tail",
 ]
