@@ -4,14 +4,13 @@ Hedge's rounds are cut into blocks at fixed round numbers, and its summed loss i
 blocks plus that of the block in play. So whole blocks can be played at once, with the bits of any order.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from outputs cimport output
 from rows cimport rows_view, view_rows
-from threads cimport allocate, release, run_tasks, whole_lines
+from threads cimport allocate, pause, release, run_tasks, whole_lines
 
 from numpy import empty
 
@@ -235,7 +234,7 @@ def play(book, losses_of_experts, int isa, int n_threads, weights=None, regrets=
             with nogil:
                 while job.first < stop:
                     play_wave(&job, header, min(wave_rows, n - job.first), n_threads)
-            PyErr_CheckSignals()
+            pause(job.first, n)
     finally:
         release(job.scratch)
     return is_finite(header, d)
@@ -255,7 +254,7 @@ cdef bint run_forecasts(book_header *book, forecast_rounds *rounds, int isa) exc
             with nogil:
                 finite = kernels.combine(book, rounds, scratch)
             rounds.first += rounds.count
-            PyErr_CheckSignals()
+            pause(rounds.first, n)
     finally:
         release(scratch)
     return finite and is_finite(book, d)

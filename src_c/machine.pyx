@@ -1,5 +1,8 @@
 """What this build and this CPU offer."""
 
+from contextvars import ContextVar
+
+
 cdef extern from "simd/isa.h":
     enum:
         ISA_EMULATED
@@ -26,6 +29,9 @@ cdef extern from *:
 
 
 HAS_OPENMP = BUILT_WITH_OPENMP
+
+# A function that a long kernel calls with the number of rows it has done: see `pause` in threads.pxd.
+rows_listener = ContextVar("rows_listener", default=None)
 
 
 def available_isas():

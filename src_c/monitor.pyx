@@ -12,7 +12,6 @@ Where checkpoints are `dense`, those copies would far outweigh the rows, and pas
 would be slow. Step 1 then keeps none, and step 3 sums each segment again in its own core's cache.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -20,7 +19,7 @@ from libc.string cimport memcpy, memset
 from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                     panel_stride)
 from rows cimport rows_value, rows_view, view_rows
-from threads cimport allocate, release, run_tasks, whole_lines
+from threads cimport allocate, pause, release, run_tasks, whole_lines
 
 
 cdef extern from "simd/monitor.h" nogil:
@@ -310,7 +309,7 @@ def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origi
                     finite = run_wave(&job, n_threads)
                 if not finite:
                     return False
-                PyErr_CheckSignals()
+                pause(job.stop, job.rows.n_rows)
             close_epoch(&job, state)
     finally:
         release(job.scratch)

@@ -6,7 +6,6 @@ Between waves the totals become bases and the tallies are folded, in round order
 """
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport int64_t
@@ -15,7 +14,7 @@ from libc.string cimport memcpy, memset
 from convex cimport SET_BALL, convex_set, set_argmax, set_support, view_set
 from outputs cimport output
 from rows cimport rows_view, view_rows
-from threads cimport allocate, release, whole_lines
+from threads cimport allocate, pause, release, whole_lines
 
 from numpy import array, empty
 
@@ -245,7 +244,7 @@ cdef int play_rows(game *job, int n_threads) except -1:
                 for _wave in range(WAVES_PER_SIGNAL_CHECK):
                     if job.first < stop:
                         play_wave(job, stop, n_threads)
-            PyErr_CheckSignals()
+            pause(job.first, stop)
         with nogil:
             play_part(job, n - stop)
     finally:

@@ -26,6 +26,17 @@ cdef inline void run_tasks(task_function function, void *job, Py_ssize_t n_tasks
             function(job, task, threadid())
 
 
+cdef inline int pause(Py_ssize_t n_done, Py_ssize_t n_rows) except -1:
+    """Between two waves of work: answer signals, and move the progress bar if there is one."""
+    PyErr_CheckSignals()
+    if n_done < n_rows:
+        from instfast._native.machine import rows_listener
+        listener = rows_listener.get()
+        if listener is not None:
+            listener(n_done)
+    return 0
+
+
 cdef inline Py_ssize_t whole_lines(Py_ssize_t n_doubles) noexcept nogil:
     """Round up to pairs of cache lines, so that threads share none."""
     return (n_doubles + 15) // 16 * 16
@@ -133,7 +144,7 @@ cdef inline int sum_segments(const segment_sum *work, int n_threads, double *tot
                 run_tasks(fold_one_slice, &wave, (work.n_sums + FOLD_SLICE - 1) // FOLD_SLICE, n_threads)
             wave.first_row += wave.n_segments * wave.segment_rows
             n_left -= wave.n_segments
-            PyErr_CheckSignals()
+            pause(wave.first_row, work.n_rows)
         for i in range(work.n_sums):
             total[i] += wave.lost[i]
     finally:

@@ -1,9 +1,11 @@
 """What every family shares: the input contract, row sources, threads and versioned state."""
 
 from ._arguments import FloatArray, check_count, check_number, finite_array, require_size
+from ._batch import Batch
 from ._blas import single_threaded_blas
+from ._dask import joined
 from ._machine import build_info, isa_code, resolve_threads, use_isa
-from ._sources import Batch, Chunks, RowSource
+from ._sources import Chunks, RowSource
 from ._state import Stateful, Versioned, public
 from ._tables import Columns, has_labels, matched_by_name
 from ._warnings import warn
@@ -22,6 +24,7 @@ __all__ = [
     "finite_array",
     "has_labels",
     "isa_code",
+    "joined",
     "matched_by_name",
     "public",
     "require_size",

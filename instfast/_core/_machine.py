@@ -1,7 +1,6 @@
 """The instruction set and the number of threads that kernels run with."""
 
 import functools
-import importlib.util
 import math
 import os
 from collections.abc import Iterator
@@ -9,16 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from .._native import machine
 from .._version import __version__
 from ._arguments import check_count
-
-if importlib.util.find_spec("instfast._native.machine") is None:
-    raise ImportError(
-        f"the instfast in {Path(__file__).parents[1]} has no compiled extensions. Run `make build` in the "
-        "source folder, or leave that folder to import an installed instfast."
-    )
-
-from .._native import machine
 
 _ISA_CODES = machine.available_isas()
 _MAX_THREADS = 1024

@@ -1,23 +1,29 @@
 """Row sources: whatever the user passes, as batches that the kernels can read."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any, NamedTuple, NoReturn, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arguments import describe_nonfinite
+from ._batch import BLOCK_VALUES, Batch
+from ._dask import DaskBlocks, Merge, Summary, is_dask_matrix, joined
+from ._progress import Bar, check_progress
 from ._state import public
 from ._tables import Columns, FrameTable, Table, open_table
 
-_BLOCK_VALUES = 1 << 19
+Result = TypeVar("Result")
+
 _MIN_BLOCK_ROWS = 2048
+_NO_BAR = nullcontext()
 
 
 def _block_rows(n_columns: int) -> int:
     """Rows that are converted at a time: about 4 MB."""
-    return max(_MIN_BLOCK_ROWS, _BLOCK_VALUES // n_columns)
+    return max(_MIN_BLOCK_ROWS, BLOCK_VALUES // n_columns)
 
 
 @public("instfast.stream")
@@ -40,41 +46,6 @@ class Chunks:
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.factory())
-
-
-class Batch(NamedTuple):
-    """One or more consecutive rows, as aligned float32 or float64 with any strides. Not yet known finite."""
-
-    X: NDArray[Any]
-    y: NDArray[Any] | None
-    weight: NDArray[Any] | None
-    first_row: int
-    columns: Columns
-    name: str = "X"  # what the caller's argument is called
-
-    def require_finite(self) -> None:
-        """Raise for the first NaN or infinity. Call it once a sum is not finite: it reads every row."""
-        for block in self.blocks():
-            for name, values in ((self.name, block.X), ("y", block.y), ("sample_weight", block.weight)):
-                if values is not None and (bad := ~np.isfinite(values)).any():
-                    row, *column = np.argwhere(bad)[0].tolist()
-                    found = describe_nonfinite(values[(row, *column)])
-                    place = f", column {self.columns.label(column[0])}" if column else ""
-                    missing = " (or a missing or masked value)" if found == "NaN" else ""
-                    raise ValueError(f"{name} has {found}{missing} at row {block.first_row + row}{place}")
-
-    def blocks(self, n_values: int = _BLOCK_VALUES) -> Iterator["Batch"]:
-        """The same rows as views of about n_values values each, for NumPy code that makes temporaries."""
-        step = max(n_values // self.columns.size, 256)
-        for first in range(0, len(self.X), step):
-            rows = slice(first, first + step)
-            y, weight = (None if values is None else values[rows] for values in (self.y, self.weight))
-            yield Batch(self.X[rows], y, weight, self.first_row + first, self.columns, self.name)
-
-    def explain_nonfinite_sums(self, what: str) -> NoReturn:
-        """Name the value that spoiled the sums, or else say that `what` overflowed."""
-        self.require_finite()
-        raise ValueError(f"the values are too large: their {what} overflow float64. Rescale the data.")
 
 
 class _Chunk(NamedTuple):
@@ -121,6 +92,18 @@ def _open_vector(
     return table
 
 
+def _fold_batches(
+    of_batch: Callable[[Batch, int], Summary | None],
+    merge: Merge[Summary],
+    source: "RowSource",
+    n_threads: int,
+) -> Summary | None:
+    total = None
+    for batch in source:
+        total = joined(merge, total, of_batch(batch, n_threads))
+    return total
+
+
 class RowSource:
     """The rows of an array, frame, chunk or iterable of chunks. Each iteration is a pass.
 
@@ -128,7 +111,10 @@ class RowSource:
     construction it describes the source, and is None only if the source has no chunk at all. Unless
     `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused. An `estimator`'s name
     makes the error for a wrong width read as scikit-learn's does. `open_rows` and `open_response` let a
-    caller encode what is not numeric. Errors call the rows `name`.
+    caller encode what is not numeric. Errors call the rows `name`, and count them from `first_row`.
+
+    Iterating over a Dask array brings its blocks to this process; `summarise` and `fold` leave them where
+    they are.
     """
 
     def __init__(
@@ -141,10 +127,11 @@ class RowSource:
         supervised: bool = False,
         estimator: str | None = None,
         name: str = "X",
+        first_row: int = 0,
         open_rows: Callable[[Any, str], Table] = open_table,
         open_response: Callable[[Any, str], Table] = open_table,
     ) -> None:
-        self.columns = columns
+        self.columns, self.first_row = columns, first_row
         self.rereadable = not isinstance(X, Iterator)
         self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
         self._supervised = supervised
@@ -152,7 +139,16 @@ class RowSource:
         self._open_rows, self._open_response = open_rows, open_response
         self._single: _Chunk | None = None
         self._started: Iterator[_Chunk] | None = None
+        self._dask: DaskBlocks | None = None
+        self._bar: Bar | None = None
         self._chunks = X
+        if _is_dict(X) and is_dask_matrix(X.get("X")) and y is None and sample_weight is None:
+            X, y, sample_weight = self._parts_of(X)
+        if is_dask_matrix(X):
+            self._dask = DaskBlocks(X, {"y": y, "sample_weight": sample_weight})
+            self._open(*self._dask.without_rows())
+            self._note_dask_lengths()
+            return
         if not _is_dict(X) and not _holds_chunks(X):
             self._single = self._open(X, y, sample_weight)
             self.n_rows = self._single.X.shape[0]
@@ -178,11 +174,79 @@ class RowSource:
         self.require_rereadable(self._chunks)
 
     @property
-    def array(self) -> NDArray[Any] | None:
-        """All of X, if it is one array that the kernels read in place."""
-        if self._single is None or not self._single.X.in_place:
-            return None
-        return self._single.X.read(0, self._single.X.shape[0])
+    def distributed(self) -> bool:
+        return self._dask is not None
+
+    def _note_dask_lengths(self) -> None:
+        if self._dask is not None and self._dask.lengths is not None:
+            self.n_rows = sum(self._dask.lengths)
+
+    def count_rows(self) -> int | None:
+        """`n_rows`, after counting the rows of a Dask array whose blocks have unknown lengths.
+
+        Until then, or until a pass has ended, each of those blocks counts its rows from zero.
+        """
+        if self._dask is not None:
+            self._dask.count()
+            self._note_dask_lengths()
+        return self.n_rows
+
+    def showing(self, progress: bool) -> AbstractContextManager[Any]:
+        """With `progress`, the passes inside this context move a bar."""
+        if progress is False or not check_progress(progress):
+            return _NO_BAR
+        self._bar = Bar()
+        return self._bar
+
+    def summarise(
+        self, of_batch: Callable[[Batch, int], Summary | None], merge: Merge[Summary], n_threads: int
+    ) -> Summary | None:
+        """One pass that merges of_batch(batch, n_threads) in row order. None is the summary of no rows.
+
+        Both functions may be pickled and run elsewhere, even twice. So they must not change their
+        arguments, nor hold the source.
+        """
+        return self.fold(partial(_fold_batches, of_batch, merge), merge, n_threads)
+
+    def fold(
+        self, of_source: Callable[["RowSource", int], Summary | None], merge: Merge[Summary], n_threads: int
+    ) -> Summary | None:
+        """of_source(self, n_threads), or for a Dask array the merge of that over its blocks."""
+        return self.fold_then(of_source, merge, lambda summary, _: summary, n_threads)
+
+    def fold_then(
+        self,
+        of_source: Callable[["RowSource", int], Summary | None],
+        merge: Merge[Summary],
+        finish: Callable[[Summary, int], Result],
+        n_threads: int,
+    ) -> Result | None:
+        """finish(summary, n_threads) of that summary, if any, run where the summary is."""
+        if self._dask is None:
+            summary = of_source(self, n_threads)
+            return None if summary is None else finish(summary, n_threads)
+        opened = partial(RowSource, columns=self.columns, supervised=self._supervised, name=self._name)
+        result: Result | None = self.reduce_blocks(
+            lambda first_row, *block: of_source(opened(*block, first_row=first_row), 1), merge, finish=finish
+        )
+        return result
+
+    def reduce_blocks(
+        self,
+        job: Callable[..., Summary | None],
+        merge: Merge[Summary],
+        *,
+        per_row: Sequence[Any] = (),
+        finish: Callable[[Summary, int], Any] | None = None,
+    ) -> Any:
+        """For a caller that opens the blocks of a Dask array itself: job(first_row, X, y, weights, *parts).
+
+        `per_row` are arrays with a value for each row, of which a job gets its own parts.
+        """
+        assert self._dask is not None
+        result = self._dask.reduce(job, merge, per_row, finish, self._bar)
+        self._note_dask_lengths()
+        return result
 
     def labelled(self, rows: NDArray[Any]) -> Any:
         """`rows`, whose columns are the source's, as a frame like X if X was one."""
@@ -195,13 +259,14 @@ class RowSource:
             if _starts_with_matrix(chunk):
                 raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple or list")
             return self._open(chunk, None, None)
+        return self._open(*self._parts_of(chunk))
+
+    def _parts_of(self, chunk: Mapping[str, Any]) -> tuple[Any, Any, Any]:
         if "X" not in chunk or not set(chunk) <= {"X", "y", "sample_weight"}:
             raise ValueError(f"a chunk has the keys 'X', 'y' and 'sample_weight', got {list(chunk)}")
         if not self._supervised and chunk.get("sample_weight") is not None:
             raise ValueError("a chunk has sample_weight, which this method does not support")
-        return self._open(
-            chunk["X"], chunk.get("y") if self._supervised else None, chunk.get("sample_weight")
-        )
+        return chunk["X"], chunk.get("y") if self._supervised else None, chunk.get("sample_weight")
 
     def _open(self, X: Any, y: Any, sample_weight: Any) -> _Chunk:
         name = self._name
@@ -237,6 +302,8 @@ class RowSource:
     def _next_pass(self) -> Iterable[_Chunk]:
         if self._single is not None:
             return [self._single]
+        if self._dask is not None:
+            return itertools.starmap(self._open, self._dask)
         if self._started is not None:
             started, self._started = self._started, None
             return started
@@ -244,7 +311,9 @@ class RowSource:
         return map(self._open_chunk, self._chunks)
 
     def __iter__(self) -> Iterator[Batch]:
-        done = 0
+        done, bar = self.first_row, self._bar
+        if bar is not None:
+            bar.begin_pass(self.n_rows)
         for chunk in self._next_pass():
             assert self.columns is not None
             n_rows = chunk.X.shape[0]
@@ -258,8 +327,13 @@ class RowSource:
                 if weight is not None and weight.min() < 0:
                     row = int(np.argmax(weight < 0))
                     raise ValueError(f"sample_weight is negative at row {done + first + row}")
+                if bar is not None:
+                    bar.begin_batch(stop - first)
                 yield Batch(chunk.X.read(first, stop), y, weight, done + first, self.columns, self._name)
+                if bar is not None:
+                    bar.end_batch()
             done += n_rows
+        done -= self.first_row
         if self.n_rows not in (None, done):
             raise ValueError(
                 f"the chunks held {self.n_rows} rows on one pass and {done} on the next; "

@@ -67,6 +67,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
     random_state : int, numpy.random.Generator or RandomState, optional
     n_threads : int, optional
         None takes OpenMP's limit. The result does not depend on it.
+    progress : bool
+        Show a progress bar while rows are read.
 
     Attributes
     ----------
@@ -93,6 +95,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         tol: float | None = None,
         random_state: Any = None,
         n_threads: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.n_components = n_components
         self.method = method
@@ -101,6 +104,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         self.tol = tol
         self.random_state = random_state
         self.n_threads = n_threads
+        self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Separate a recording, forgetting any earlier one.
@@ -111,7 +115,9 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         y : ignored
         """
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
-        fit = new_fit(RowSource(X), settings, n_threads)
+        source = RowSource(X)
+        with source.showing(self.progress):
+            fit = new_fit(source, settings, n_threads)
         self._advance(lambda _: fit)
         return self
 
@@ -127,11 +133,13 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
 
         def add(fit: Fit | None) -> Fit | None:
-            if fit is None:
-                return continue_fit(None, RowSource(X), settings, n_threads)
+            source = RowSource(X) if fit is None else self._rows_like_fitted(X)
             # A generator's first draw stands, so that the chunking does not matter.
-            seed = settings.seed if isinstance(self.random_state, Integral) else fit.settings.seed
-            return continue_fit(fit, self._rows_like_fitted(X), settings._replace(seed=seed), n_threads)
+            seed = (
+                settings.seed if fit is None or isinstance(self.random_state, Integral) else fit.settings.seed
+            )
+            with source.showing(self.progress):
+                return continue_fit(fit, source, settings._replace(seed=seed), n_threads)
 
         self._advance(add)
         return self
@@ -144,13 +152,13 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
     def transform(self, X: Any) -> NDArray[Any]:
         """The sources, shape (n_samples, n_components_): float32 for float32 input, else float64."""
         solution = self._solution()
-        return map_rows(self._rows_like_fitted(X), solution.unmixing, before=solution.mean)
+        return self._mapped(self._rows_like_fitted(X), solution.unmixing, before=solution.mean)
 
     def inverse_transform(self, X: Any) -> NDArray[Any]:
         """The channels that the sources X mix to, shape (n_samples, n_channels)."""
         solution = self._solution()
         sources = RowSource(X, columns=Columns(len(solution.unmixing), tuple(self.get_feature_names_out())))
-        return map_rows(sources, solution.mixing, after=solution.mean)
+        return self._mapped(sources, solution.mixing, after=solution.mean)
 
     def denoised_sources(self, X: Any) -> NDArray[Any]:
         """The linear estimate of the sources that is best under noise, Aᵀ C⁻¹ (x − mean), at unit variance.
@@ -159,7 +167,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         of them for less noise. The two differ only where the mixing is not orthogonal after whitening.
         """
         solution = self._solution()
-        return map_rows(self._rows_like_fitted(X), solution.denoising, before=solution.mean)
+        return self._mapped(self._rows_like_fitted(X), solution.denoising, before=solution.mean)
 
     def remove(self, X: Any, components: Any) -> Any:
         """The rows X without the given components, and with everything else, even what no component explains.
@@ -178,7 +186,11 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         chosen = _component_indices(components, len(solution.unmixing))
         keep = np.eye(len(solution.mean)) - solution.mixing[:, chosen] @ solution.unmixing[chosen]
         source = self._rows_like_fitted(X)
-        return source.labelled(map_rows(source, keep, before=solution.mean, after=solution.mean))
+        return source.labelled(self._mapped(source, keep, before=solution.mean, after=solution.mean))
+
+    def _mapped(self, source: RowSource, matrix: FloatArray, **shifts: FloatArray) -> NDArray[Any]:
+        with source.showing(self.progress):
+            return map_rows(source, matrix, **shifts)
 
     def _solution(self) -> Solution:
         try:

@@ -23,7 +23,7 @@ from ._likelihood_densities import (
 )
 from ._likelihood_pass import Marginals, average
 from ._likelihood_skew import find_skewed_mixture
-from ._likelihood_start import rough_separation, subsample
+from ._likelihood_start import on_subsample, rough_separation
 from ._settings import Settings
 from ._white_data import Separation, WhiteRows
 
@@ -141,17 +141,14 @@ def _descend(
         point = reached
 
 
-def _start(rows: WhiteRows) -> tuple[FloatArray, Densities]:
-    sample = subsample(rows)
-    if sample is None:
-        return rough_separation(rows)
+def _start_from(sample: WhiteRows) -> tuple[FloatArray, Densities]:
     sampling_error = 1 / np.sqrt(sample.n_samples)
     point, _, _ = _descend(sample, *rough_separation(sample), sampling_error, _MAX_SUBSAMPLE_ITERATIONS)
     return point.unmixing @ sample.whitening.forward, point.densities
 
 
 def likelihood(rows: WhiteRows, settings: Settings) -> Separation:
-    (unmixing, densities), n_iter = _start(rows), 0
+    (unmixing, densities), n_iter = on_subsample(rows, _start_from) or rough_separation(rows), 0
     for _ in range(1 + _MAX_RESTARTS):
         point, converged, spent = _descend(
             rows, unmixing, densities, settings.tol or _TOL, settings.max_iter - n_iter

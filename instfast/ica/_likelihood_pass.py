@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray, isa_code
+from .._core import Batch, FloatArray, isa_code
 from .._native.likelihood import score_sums
 from ._white_data import WhiteRows
 
@@ -40,13 +40,15 @@ def average(
     rows: WhiteRows, unmixing: FloatArray, coefficients: FloatArray, *, curvature: bool = False
 ) -> Averages:
     """For y = unmixing @ z with white rows z, and ψ = y (a r − b r³ + c y²) + e r³ for each (a, b, c, e)."""
-    mean, matrix, k = rows.whitening.mean, unmixing @ rows.whitening.forward, len(unmixing)
-    marginals, matrices = np.zeros((len(Marginals._fields), k)), np.zeros((1 + curvature, k, k))
-    for batch in rows.source:
-        sums = score_sums(batch.X, mean, matrix, coefficients, curvature, isa_code(), rows.n_threads)
+    mean, matrix = rows.whitening.mean, unmixing @ rows.whitening.forward
+
+    def of_batch(batch: Batch, n_threads: int) -> tuple[FloatArray, FloatArray]:
+        sums = score_sums(batch.X, mean, matrix, coefficients, curvature, isa_code(), n_threads)
         if not np.isfinite(sums[0]).all():
             batch.explain_nonfinite_sums("fourth powers")
-        marginals += sums[0]
-        matrices += sums[1]
-    matrices /= rows.n_samples
-    return Averages(Marginals(*marginals / rows.n_samples), matrices[0], matrices[1] if curvature else None)
+        return sums
+
+    totals = rows.source.summarise(of_batch, lambda a, b: (a[0] + b[0], a[1] + b[1]), rows.n_threads)
+    assert totals is not None
+    marginals, matrices = (total / rows.n_samples for total in totals)
+    return Averages(Marginals(*marginals), matrices[0], matrices[1] if curvature else None)

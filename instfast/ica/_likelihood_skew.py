@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray
-from ._likelihood_start import MIN_ROWS, nearest_rotation, spread_rows
+from ._likelihood_start import MIN_ROWS, Sample, nearest_rotation, on_spread_rows
 from ._white_data import WhiteRows
 
 _WEAK_KURTOSIS = 1.0
@@ -40,7 +40,11 @@ def find_skewed_mixture(rows: WhiteRows, unmixing: FloatArray, kurtosis: FloatAr
     if len(weak) < 2:
         return None
     unit = unmixing[weak] / np.linalg.norm(unmixing[weak], axis=1, keepdims=True)
-    sample = spread_rows(rows, min(MIN_ROWS, rows.n_samples)).astype(np.float64)
+    return on_spread_rows(rows, min(MIN_ROWS, rows.n_samples), lambda rows, _: _mixture_in(rows, weak, unit))
+
+
+def _mixture_in(rows: Sample, weak: NDArray[np.intp], unit: FloatArray) -> SkewedMixture | None:
+    sample = rows.astype(np.float64)
     sample -= sample.mean(axis=0)
     # For independent Gaussian sources a coskew has variance 2 / n.
     clear = _squared_coskews(sample @ unit.T) > max(

@@ -1,5 +1,9 @@
 """A cheap place to start from: a subsample of the rows, and a rotation that roughly separates it."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +14,7 @@ from ._likelihood_pass import average
 from ._white_data import WhiteRows
 from ._whitening import Whitening
 
+Result = TypeVar("Result")
 Sample = NDArray[np.float32]  # half the memory, and exact enough for a start
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
@@ -20,22 +25,33 @@ _MIN_VARIANCE = 1e-2  # along any direction of a subsample, where all the rows h
 _MAX_ROTATIONS, _SETTLED = 50, 1e-3  # 1 − cosine of the largest turn
 
 
-def spread_rows(rows: WhiteRows, size: int) -> Sample:
-    """A white row from each of `size` equal spans, at a place that no period of the data aliases with."""
+def _spread_rows(whitening: Whitening, n_samples: int, size: int, source: RowSource, _: int) -> Sample:
+    """The source's share of the sample: it may be one block of all the rows."""
     spans = np.arange(size)
-    edges = np.arange(size + 1) * rows.n_samples // size
+    edges = np.arange(size + 1) * n_samples // size
     chosen = edges[:-1] + (spans**2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)
-    sample = np.empty((size, rows.size), np.float32)
-    step = max(_GATHERED_VALUES // len(rows.whitening.mean), 256)
-    for batch in rows.source:
+    chosen = chosen[(chosen >= source.first_row) & (chosen - source.first_row < (source.n_rows or 0))]
+    sample = np.empty((len(chosen), whitening.size), np.float32)
+    step = max(_GATHERED_VALUES // len(whitening.mean), 256)
+    for batch in source:
         begin, end = np.searchsorted(chosen, [batch.first_row, batch.first_row + len(batch.X)])
         for first in range(begin, end, step):
             part = slice(first, min(first + step, end))
-            centred = batch.X[chosen[part] - batch.first_row] - rows.whitening.mean
-            sample[part] = centred @ rows.whitening.forward.T
+            centred = batch.X[chosen[part] - batch.first_row] - whitening.mean
+            sample[part] = centred @ whitening.forward.T
             if not np.isfinite(sample[part]).all():
                 batch.explain_nonfinite_sums("projections")
     return sample
+
+
+def on_spread_rows(rows: WhiteRows, size: int, use: Callable[[Sample, int], Result]) -> Result | None:
+    """use(sample, n_threads), run where the rows are.
+
+    The sample is a white row from each of `size` equal spans, at a place that no period of the data
+    aliases with.
+    """
+    gather = partial(_spread_rows, rows.whitening, rows.n_samples, size)
+    return rows.source.fold_then(gather, lambda *parts: np.concatenate(parts), use, rows.n_threads)
 
 
 def _without_outliers(sample: Sample) -> Sample:
@@ -47,21 +63,25 @@ def _without_outliers(sample: Sample) -> Sample:
     return sample[:size]
 
 
-def subsample(rows: WhiteRows) -> WhiteRows | None:
-    """Some of the white rows, whitened anew. None if too large, or if a source lives in the others."""
+def on_subsample(rows: WhiteRows, use: Callable[[WhiteRows], Result]) -> Result | None:
+    """use(some of the white rows, whitened anew). None if too large, or if a source lives in the others."""
     # With fewer than about k² rows, sampling noise drowns the pull of the sources on a random rotation.
     size = min(max(MIN_ROWS, 2 * rows.size**2), rows.n_samples)
     if size * rows.size > _MAX_VALUES:
         return None
-    source = RowSource(_without_outliers(spread_rows(rows, size)))
-    moments = source_comoments(source, rows.n_threads)
+    return on_spread_rows(rows, size, partial(_on_whitened, use))
+
+
+def _on_whitened(use: Callable[[WhiteRows], Result], sample: Sample, n_threads: int) -> Result | None:
+    source = RowSource(_without_outliers(sample))
+    moments = source_comoments(source, n_threads)
     assert moments is not None
     variances, axes = np.linalg.eigh(moments.covariance)
     if variances[0] < _MIN_VARIANCE:
         return None
     root = np.sqrt(variances)
-    whitening = Whitening(moments.mean, np.ones(rows.size), axes / root @ axes.T, axes * root @ axes.T)
-    return WhiteRows(source, whitening, rows.n_threads)
+    whitening = Whitening(moments.mean, np.ones(len(root)), axes / root @ axes.T, axes * root @ axes.T)
+    return use(WhiteRows(source, whitening, n_threads))
 
 
 def nearest_rotation(matrix: FloatArray) -> FloatArray:

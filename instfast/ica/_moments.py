@@ -1,10 +1,11 @@
 """What the one-pass methods keep: second-order moments, and the fourth-order tensor in a white basis."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, RowSource
+from .._core import Batch, FloatArray, RowSource, joined
 from ..stream._comoments import CoMoments, batch_comoments
 from ..stream._tensor import SymmetricTensor, TensorMoments, projected_tensor, require_tensor_fits
 from ._whitening import LOST_RANK, Whitening, correlation_spectrum
@@ -38,35 +39,55 @@ class StreamMoments(NamedTuple):
         return cls(**{**saved, **parts})
 
 
-def _add_batch(before: StreamMoments | None, batch: Batch, n_threads: int) -> StreamMoments:
-    require_tensor_fits(
-        batch.columns.size, 'Use "likelihood", or "jade" on an array with fewer n_components.'
-    )
-    part = batch_comoments(batch, n_threads)
-    assert part is not None
-    second = part if before is None else before.second.merged(part)
+def _white_basis(second: CoMoments) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A centre, a basis and its inverse."""
     scale, values, vectors = correlation_spectrum(second)
     root = np.sqrt(np.maximum(values, LOST_RANK))
-    centre = second.mean
-    basis = (vectors / root).T / scale
-    inverse = scale[:, None] * vectors * root
-    if before is None:
-        return StreamMoments(
-            second, centre, basis, inverse, projected_tensor(batch, centre, basis, n_threads)
-        )
+    return second.mean, (vectors / root).T / scale, scale[:, None] * vectors * root
 
+
+def _fourth_in(moments: StreamMoments, centre: FloatArray, basis: FloatArray) -> TensorMoments:
+    return moments.fourth.mapped(basis @ moments.inverse, basis @ (moments.centre - centre))
+
+
+def _suiting(before: StreamMoments, second: CoMoments) -> StreamMoments:
+    """The earlier tensor beside `second`, which holds more rows, in a basis that suits them all."""
+    centre, basis, inverse = _white_basis(second)
     change, moved = basis @ before.inverse, basis @ (before.centre - centre)
     stretch = np.linalg.eigvalsh(change @ change.T)  # holds a zero if a flat channel has begun to vary
     if np.all((stretch > 1 / _MAX_DRIFT) & (stretch < _MAX_DRIFT)) and moved @ moved < 1:
-        _, centre, basis, inverse, earlier = before
-    else:
-        earlier = before.fourth.mapped(change, moved)
-    fourth = earlier.merged(projected_tensor(batch, centre, basis, n_threads))
-    return StreamMoments(second, centre, basis, inverse, fourth)
+        return before._replace(second=second)
+    return StreamMoments(second, centre, basis, inverse, _fourth_in(before, centre, basis))
+
+
+def _merged(before: StreamMoments, later: StreamMoments) -> StreamMoments:
+    total = _suiting(before, before.second.merged(later.second))
+    return total._replace(fourth=total.fourth.merged(_fourth_in(later, total.centre, total.basis)))
+
+
+def _add_batch(before: StreamMoments | None, batch: Batch, n_threads: int) -> StreamMoments:
+    part = batch_comoments(batch, n_threads)
+    assert part is not None
+    if before is None:
+        centre, basis, inverse = _white_basis(part)
+        return StreamMoments(part, centre, basis, inverse, projected_tensor(batch, centre, basis, n_threads))
+    total = _suiting(before, before.second.merged(part))
+    fourth = projected_tensor(batch, total.centre, total.basis, n_threads)
+    return total._replace(fourth=total.fourth.merged(fourth))
+
+
+def _add_batches(moments: StreamMoments | None, source: RowSource, n_threads: int) -> StreamMoments | None:
+    for batch in source:
+        moments = _add_batch(moments, batch, n_threads)
+    return moments
 
 
 def add_rows(moments: StreamMoments | None, source: RowSource, n_threads: int) -> StreamMoments | None:
     """The moments after one pass over the source."""
-    for batch in source:
-        moments = _add_batch(moments, batch, n_threads)
-    return moments
+    if source.columns is not None:
+        require_tensor_fits(
+            source.columns.size, 'Use "likelihood", or "jade" on an array with fewer n_components.'
+        )
+    if source.distributed:
+        return joined(_merged, moments, source.fold(partial(_add_batches, None), _merged, n_threads))
+    return _add_batches(moments, source, n_threads)

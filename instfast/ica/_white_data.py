@@ -1,6 +1,6 @@
 """The whitened recording as the methods see it, and what they return."""
 
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -90,8 +90,12 @@ class WhiteRows:
         self.size = whitening.size
 
     def contract(self, directions: FloatArray) -> FloatArray:
-        forward = self.whitening.forward
-        return forward @ contract_in_two_passes(self.source, directions @ forward, self.n_threads) @ forward.T
+        mean, forward = self.whitening.mean, self.whitening.forward
+        return (
+            forward
+            @ contract_in_two_passes(self.source, mean, directions @ forward, self.n_threads)
+            @ forward.T
+        )
 
     def marginals(self, directions: FloatArray) -> FloatArray:
         whitening = self.whitening
@@ -100,5 +104,10 @@ class WhiteRows:
     def stored(self) -> StoredCumulants:
         """The whole tensor, from one pass."""
         mean, forward = self.whitening.mean, self.whitening.forward
-        parts = (projected_tensor(batch, mean, forward, self.n_threads) for batch in self.source)
-        return StoredCumulants(reduce(TensorMoments.merged, parts).cumulants())
+        moments = self.source.summarise(
+            lambda batch, threads: projected_tensor(batch, mean, forward, threads),
+            TensorMoments.merged,
+            self.n_threads,
+        )
+        assert moments is not None
+        return StoredCumulants(moments.cumulants())

@@ -236,7 +236,7 @@ class ForecastCombiner(Stateful[_State]):
         if _is_one_row(forecasts):
             forecasts, y = _as_rows(forecasts), None if y is None else _as_one_value(y, "y")
             prediction = None if prediction is None else _as_one_value(prediction, "prediction")
-        self._run(forecasts, y, prediction, _AT_ONCE, ())
+        self._run(forecasts, y, prediction, _AT_ONCE, (), False)
         return self
 
     def run(
@@ -247,6 +247,7 @@ class ForecastCombiner(Stateful[_State]):
         delay: int = 0,
         block_size: int = 1,
         record: str | Iterable[str] = _RECORDABLE,
+        progress: bool = False,
     ) -> CombinerResult:
         """Predict each row and then learn from it, in place, continuing from the rows so far.
 
@@ -266,6 +267,8 @@ class ForecastCombiner(Stateful[_State]):
             This many rows are predicted together, from the outcomes that the first of them may see.
         record : str or sequence of str
             What to return, out of "predictions" and "weights".
+        progress : bool
+            Show a progress bar.
 
         Returns
         -------
@@ -278,7 +281,7 @@ class ForecastCombiner(Stateful[_State]):
         for name in names:
             if name not in _RECORDABLE:
                 raise ValueError(f"cannot record {name!r}; choose from {_RECORDABLE}")
-        return self._run(forecasts, y, None, schedule, names)
+        return self._run(forecasts, y, None, schedule, names, progress)
 
     @staticmethod
     def _after_round(
@@ -294,7 +297,13 @@ class ForecastCombiner(Stateful[_State]):
             return None
 
     def _run(
-        self, forecasts: Any, y: Any, issued: Any, schedule: tuple[int, int], record: tuple[str, ...]
+        self,
+        forecasts: Any,
+        y: Any,
+        issued: Any,
+        schedule: tuple[int, int],
+        record: tuple[str, ...],
+        progress: bool,
     ) -> CombinerResult:
         results = []
 
@@ -303,9 +312,10 @@ class ForecastCombiner(Stateful[_State]):
             predictions = Path(source.n_rows) if "predictions" in record else None
             size = source.columns.size if source.columns else 0
             weights = Path(source.n_rows, size) if "weights" in record else None
-            after = self._played(
-                state, source, _issued_column(issued, source), schedule, predictions, weights
-            )
+            with source.showing(progress):
+                after = self._played(
+                    state, source, _issued_column(issued, source), schedule, predictions, weights
+                )
             results.append(
                 CombinerResult(
                     predictions=labelled_predictions(forecasts, predictions.whole()) if predictions else None,

@@ -80,10 +80,17 @@ class Learner(Stateful[_State]):
                 if (after := ledger.played_round(f, isa_code())) is not None:
                     self._state = columns, after
                     return self
-        self._run(_as_one_row(f, self._set.dim), "f", (), None)
+        self._run(_as_one_row(f, self._set.dim), "f", (), None, False)
         return self
 
-    def run(self, F: Any, *, record: str | Iterable[str] = (), n_threads: int | None = None) -> RunResult:
+    def run(
+        self,
+        F: Any,
+        *,
+        record: str | Iterable[str] = (),
+        n_threads: int | None = None,
+        progress: bool = False,
+    ) -> RunResult:
         """Play one round per row of `F`, in place, continuing from the rounds so far.
 
         Parameters
@@ -93,19 +100,25 @@ class Learner(Stateful[_State]):
             The paths to return, out of "weights" and "regret_path". Without them memory does not
             grow with n.
         n_threads : int, optional
+        progress : bool
+            Show a progress bar.
 
         Returns
         -------
         RunResult
         """
-        return self._run(F, "F", recorded_names(record), n_threads)
+        return self._run(F, "F", recorded_names(record), n_threads, progress)
 
-    def _run(self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None) -> RunResult:
+    def _run(
+        self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None, progress: bool
+    ) -> RunResult:
         threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
         results = []
 
         def step(state: _State) -> _State:
-            after, result = self._played(state, F, name, record, threads)
+            source = RowSource(F, columns=state[0], name=name)
+            with source.showing(progress):
+                after, result = self._played(state, source, record, threads)
             results.append(result)
             return after
 
@@ -113,10 +126,9 @@ class Learner(Stateful[_State]):
         return results[0]
 
     def _played(
-        self, state: _State, F: Any, name: str, record: tuple[str, ...], threads: int
+        self, state: _State, source: RowSource, record: tuple[str, ...], threads: int
     ) -> tuple[_State, RunResult]:
         columns, ledger = state
-        source = RowSource(F, columns=columns, name=name)
         weights = Path(source.n_rows, columns.size) if "weights" in record else None
         regrets = Path(source.n_rows) if "regret_path" in record else None
         for batch in source:

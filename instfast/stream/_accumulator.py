@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
-from .._core import Batch, Columns, FloatArray, RowSource, Stateful, resolve_threads
+from .._core import Batch, Columns, FloatArray, RowSource, Stateful, joined, resolve_threads
 
 
 class Summary(Protocol):
@@ -12,6 +13,8 @@ class Summary(Protocol):
 
     @property
     def n_samples(self) -> int: ...
+    @property
+    def origin(self) -> FloatArray: ...
     @property
     def mean(self) -> FloatArray: ...
     @property
@@ -27,6 +30,22 @@ class Seen(NamedTuple, Generic[Sums]):
     columns: Columns
     sums: Sums
 
+    @property
+    def has_response(self) -> bool:
+        return len(self.sums.origin) > self.columns.size
+
+    def merged(self, other: "Seen[Sums]") -> "Seen[Sums]":
+        if self.has_response != other.has_response:
+            raise ValueError("some rows have a response y and others have none; give y with all or with none")
+        return Seen(self.columns.joined(other.columns), self.sums.merged(other.sums))
+
+
+def _seen_in(
+    summarise: Callable[[Batch, int], Sums | None], batch: Batch, n_threads: int
+) -> Seen[Sums] | None:
+    sums = summarise(batch, n_threads)
+    return None if sums is None else Seen(batch.columns, sums)
+
 
 class Accumulator(Stateful[Seen[Sums] | None]):
     """The state is None until the first row."""
@@ -37,26 +56,23 @@ class Accumulator(Stateful[Seen[Sums] | None]):
         self._state = None
 
     @abstractmethod
-    def update(self, X: Any, *, n_threads: int | None = None) -> Self: ...
+    def update(self, X: Any, *, n_threads: int | None = None, progress: bool = False) -> Self: ...
 
     @abstractmethod
     def _check_mergeable(self, other: object) -> None:
         """Raise unless `other` is set up to keep the same sums."""
 
-    def _joined(self, first: Seen[Sums] | None, second: Seen[Sums] | None) -> Seen[Sums] | None:
-        if first is None or second is None:
-            return first or second
-        return Seen(first.columns.joined(second.columns), first.sums.merged(second.sums))
-
     def _read(
-        self, source: RowSource, summarise: Callable[[Batch, int], Sums | None], n_threads: int | None
+        self,
+        source: RowSource,
+        summarise: Callable[[Batch, int], Sums | None],
+        n_threads: int | None,
+        progress: bool,
     ) -> Self:
         threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
-        new = None
-        for batch in source:
-            if (sums := summarise(batch, threads)) is not None:
-                new = self._joined(new, Seen(batch.columns, sums))
-        self._advance(lambda state: self._joined(state, new))
+        with source.showing(progress):
+            new = source.summarise(partial(_seen_in, summarise), Seen.merged, threads)
+        self._advance(lambda state: joined(Seen.merged, state, new))
         return self
 
     @property
@@ -77,7 +93,7 @@ class Accumulator(Stateful[Seen[Sums] | None]):
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has seen, in place, and return self. `other` does not change."""
         self._check_mergeable(other)
-        self._advance(lambda state: self._joined(state, other._state))
+        self._advance(lambda state: joined(Seen.merged, state, other._state))
         return self
 
     @property
@@ -120,15 +136,18 @@ class Accumulator(Stateful[Seen[Sums] | None]):
 Target = TypeVar("Target", bound=Accumulator[Any])
 
 
-def accumulate(state: Target, source: Any, *, n_threads: int | None = None) -> Target:
+def accumulate(state: Target, source: Any, *, n_threads: int | None = None, progress: bool = False) -> Target:
     """Read every row of `source` into `state`, once.
 
     Parameters
     ----------
     state : Gramian or Cumulants
         Updated in place. If the source fails part of the way, it stays as it was.
-    source : array, memory map, data frame, iterator or list of chunks, or Chunks
+    source : array, memory map, data frame, iterator or list of chunks, Chunks, or Dask array
+        One chunk, ``{"X": X, "y": y}``, may hold Dask arrays too.
     n_threads : int, optional
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
@@ -136,4 +155,4 @@ def accumulate(state: Target, source: Any, *, n_threads: int | None = None) -> T
     """
     if not isinstance(state, Accumulator):
         raise TypeError(f"state must be a Gramian or Cumulants instance, got {state!r}")
-    return state.update(source, n_threads=n_threads)
+    return state.update(source, n_threads=n_threads, progress=progress)

@@ -115,8 +115,4 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
 
 def source_comoments(source: RowSource, n_threads: int) -> CoMoments | None:
     """The co-moments of one pass over the source, or None if it has no row of positive weight."""
-    total = None
-    for batch in source:
-        if (part := batch_comoments(batch, n_threads)) is not None:
-            total = part if total is None else total.merged(part)
-    return total
+    return source.summarise(batch_comoments, CoMoments.merged, n_threads)

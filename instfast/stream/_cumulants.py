@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import FloatArray, RowSource, has_labels, public, resolve_threads
+from .._native import products
 from ._accumulator import Accumulator
 from ._directional import (
     DirectionalMoments,
@@ -44,23 +45,28 @@ class Cumulants(Accumulator[Any]):
             )
         self._directions = None if directions is None else check_directions(directions)
 
-    def update(self, X: Any, *, n_threads: int | None = None) -> Self:
+    def update(self, X: Any, *, n_threads: int | None = None, progress: bool = False) -> Self:
         """Add rows, in place, and return self.
 
         Parameters
         ----------
         X : array or data frame of shape (n, d), or chunks of such rows
         n_threads : int, optional
+        progress : bool
+            Show a progress bar.
         """
-        return self._read_source(RowSource(X, columns=self._columns), n_threads)
+        return self._read_source(RowSource(X, columns=self._columns), n_threads, progress)
 
-    def _read_source(self, source: RowSource, n_threads: int | None) -> Self:
+    def _read_source(self, source: RowSource, n_threads: int | None, progress: bool) -> Self:
         if self._directions is None:
-            return self._read(source, batch_tensor, n_threads)
+            return self._read(source, batch_tensor, n_threads, progress)
         if source.columns is not None:
             require_matching(self._directions, source.columns.size)
         return self._read(
-            source, partial(batch_directional, directions=np.atleast_2d(self._directions)), n_threads
+            source,
+            partial(batch_directional, directions=np.atleast_2d(self._directions)),
+            n_threads,
+            progress,
         )
 
     def _check_mergeable(self, other: object) -> None:
@@ -126,7 +132,7 @@ class Cumulants(Accumulator[Any]):
         self._load_as(TensorMoments if self._directions is None else DirectionalMoments, saved)
 
 
-def contract(X: Any, directions: Any, *, n_threads: int | None = None) -> FloatArray:
+def contract(X: Any, directions: Any, *, n_threads: int | None = None, progress: bool = False) -> FloatArray:
     """Contract the fourth-order cumulant of the rows along each direction η.
 
     H(η) = E[(ηᵀz)² z zᵀ] − (ηᵀCη) C − 2 (Cη)(Cη)ᵀ, where z is a row minus the mean, C is the
@@ -135,11 +141,13 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None) -> FloatA
     Parameters
     ----------
     X : array or data frame of shape (T, d), or chunks of such rows
-        An array or frame is read twice, which takes less than half the arithmetic. Chunks are read
-        once, and so is anything given to `Cumulants(directions)`.
+        An array or frame is read twice, which takes less than half the arithmetic. Chunks and Dask
+        arrays are read once, and so is anything given to `Cumulants(directions)`.
     directions : array of shape (d,) or (k, d)
         A data frame or pandas Series is matched by name to the columns of a frame.
     n_threads : int, optional
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
@@ -151,10 +159,12 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None) -> FloatA
     wanted = check_directions(directions, source.columns)
     if source.columns is not None:
         require_matching(wanted, source.columns.size)
-    if source.n_rows:
-        result = contract_in_two_passes(source, np.atleast_2d(wanted), threads)
+    if source.n_rows and not source.distributed:
+        guess = products.guess_mean(next(iter(source)).X)
+        with source.showing(progress):
+            result = contract_in_two_passes(source, guess, np.atleast_2d(wanted), threads)
         return result if wanted.ndim == 2 else result[0]
-    cumulants = Cumulants(wanted)._read_source(source, threads)
+    cumulants = Cumulants(wanted)._read_source(source, threads, progress)
     if not cumulants.n_samples:
         raise ValueError("X has no rows")
     return cumulants.contract()

@@ -1,6 +1,8 @@
 """Contractions of the fourth cumulant along given directions, in O(k d²) memory."""
 
-from functools import reduce
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,45 +125,59 @@ def batch_directional(batch: Batch, n_threads: int, directions: FloatArray) -> D
 
 
 def _sum_over(
-    source: RowSource, plan: products.Plan, shift: FloatArray, projection: FloatArray, n_threads: int
+    source: RowSource,
+    plan: Callable[[], products.Plan],
+    shift: FloatArray,
+    projection: FloatArray,
+    n_threads: int,
 ) -> FloatArray:
-    parts = (
-        finite_fourth_powers(plan.run((batch.X,), shift, projection, isa_code(), n_threads), batch)
-        for batch in source
-    )
-    return reduce(np.add, parts)
+    """A plan does not pickle, so it is looked up where the rows are."""
+
+    def of_batch(batch: Batch, threads: int) -> FloatArray:
+        return finite_fourth_powers(plan().run((batch.X,), shift, projection, isa_code(), threads), batch)
+
+    sums: FloatArray | None = source.summarise(of_batch, operator.add, n_threads)
+    assert sums is not None
+    return sums
 
 
-def _variances(source: RowSource, directions: FloatArray, n_threads: int) -> tuple[FloatArray, Trial]:
+def _variances(
+    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int
+) -> tuple[FloatArray, Trial]:
     """A shift near the mean, and about it E[z̃] and each E[u z̃], as the rows of the trial's sums."""
     k, d = directions.shape
     projection = _projection(directions)
 
     def sum_about(shift: FloatArray) -> Trial:
-        sums = _sum_over(source, cross_plan(d, k), shift, projection, n_threads)
+        sums = _sum_over(source, partial(cross_plan, d, k), shift, projection, n_threads)
         means = sums.reshape(k + 1, d + 1) / sums[0]
         too_far = judge(means, 1.0, means[1:, 0], np.sum(means[1:, 1:] * directions, axis=1)).too_far
         return Trial(means, means[0, 1:], too_far)
 
-    return sum_near_mean(products.guess_mean(next(iter(source)).X), sum_about)
+    return sum_near_mean(guess, sum_about)
 
 
 def _half_ranges(source: RowSource) -> FloatArray:
-    low, high = np.array(np.inf), np.array(-np.inf)
-    for batch in source:
-        low, high = np.minimum(low, batch.X.min(axis=0)), np.maximum(high, batch.X.max(axis=0))
-    half: FloatArray = high / 2 - low / 2
+    def extremes(batch: Batch, _: int) -> FloatArray:
+        return np.array([batch.X.max(axis=0), -batch.X.min(axis=0)], dtype=np.float64)
+
+    ends = source.summarise(extremes, lambda first, second: np.maximum(first, second), 1)
+    assert ends is not None
+    half: FloatArray = np.sum(ends / 2, axis=0)
     return half
 
 
-def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads: int) -> FloatArray:
+def contract_in_two_passes(
+    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int
+) -> FloatArray:
     """H(η) = E[(u − σ)(u + σ) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
 
-    That is k weighted Gramians, where one pass with the mean unknown needs 2k + 1.
+    That is k weighted Gramians, where one pass with the mean unknown needs 2k + 1. `guess` is a
+    point near the mean.
     """
     k, d = directions.shape
     with np.errstate(all="ignore"):
-        shift, (means, offset, _) = _variances(source, directions, n_threads)
+        shift, (means, offset, _) = _variances(source, guess, directions, n_threads)
         cross = means[1:, 1:] - means[1:, :1] * offset
         sigma = np.sqrt(np.maximum(np.sum(cross * directions, axis=1), 0))
         origin = shift + offset
@@ -179,7 +195,8 @@ def contract_in_two_passes(source: RowSource, directions: FloatArray, n_threads:
             assert source.columns is not None
             require_fourth_powers_in_range(_half_ranges(source), source.columns, directions)
         fourth = symmetric.square(
-            _sum_over(source, bilinear_plan(d, k, needs_rest), origin, projection, n_threads), d + needs_rest
+            _sum_over(source, partial(bilinear_plan, d, k, needs_rest), origin, projection, n_threads),
+            d + needs_rest,
         )
         if needs_rest:
             fourth = translate_triangles(fourth, -rest)[:, 1:, 1:]
@@ -192,7 +209,7 @@ def marginal_cumulants(
 ) -> FloatArray:
     """Q(η, η, η, η) = E[u⁴] − 3 E[u²]² for each direction, in one pass, given the mean."""
     k, d = directions.shape
-    sums = _sum_over(source, power_plan(d, k), mean, _projection(directions), n_threads)
+    sums = _sum_over(source, partial(power_plan, d, k), mean, _projection(directions), n_threads)
     assert source.n_rows
     result: FloatArray = sums[k:] / source.n_rows - 3 * (sums[:k] / source.n_rows) ** 2
     return result

@@ -33,7 +33,13 @@ class Gramian(Accumulator[Any]):
         self._precise = bool(precise)
 
     def update(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, n_threads: int | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        n_threads: int | None = None,
+        progress: bool = False,
     ) -> Self:
         """Add rows, in place, and return self.
 
@@ -45,20 +51,17 @@ class Gramian(Accumulator[Any]):
         sample_weight : array of shape (n,), optional
             Non-negative. A weight of 2 acts as the row given twice, and 0 as the row left out.
         n_threads : int, optional
+        progress : bool
+            Show a progress bar.
         """
         source = RowSource(X, y, sample_weight, columns=self._columns, supervised=True)
-        return self._read(source, batch_factor if self._precise else batch_comoments, n_threads)
+        return self._read(source, batch_factor if self._precise else batch_comoments, n_threads, progress)
 
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, Gramian):
             raise TypeError(f"a Gramian merges with a Gramian, not a {type(other).__name__}")
         if other._precise != self._precise:
             raise ValueError("cannot merge a precise Gramian with one that is not")
-
-    def _joined(self, first: Seen[Any] | None, second: Seen[Any] | None) -> Seen[Any] | None:
-        if first and second and _has_response(first) != _has_response(second):
-            raise ValueError("some rows have a response y and others have none; give y with all or with none")
-        return super()._joined(first, second)
 
     def _seen_in_range(self, *, power: int = 2) -> Seen[Any]:
         columns, sums = self._seen()
@@ -120,7 +123,7 @@ class Gramian(Accumulator[Any]):
         array of shape (d,), or (d + 1,) with the intercept first
         """
         seen = self._seen()
-        if not _has_response(seen):
+        if not seen.has_response:
             raise ValueError("solve needs a response: pass y to update")
         sums: CoMoments | Factored = seen.sums
         require_comoments_in_range(sums.comoments(), seen.columns)
@@ -140,7 +143,3 @@ class Gramian(Accumulator[Any]):
     def _load(self, saved: dict[str, Any]) -> None:
         self._precise = saved["precise"]
         self._load_as(Factored if self._precise else CoMoments, saved)
-
-
-def _has_response(seen: Seen[Any]) -> bool:
-    return len(seen.sums.origin) > seen.columns.size

@@ -11,7 +11,7 @@ from .._core import Batch, FloatArray, RowSource, check_count, isa_code, public,
 from .._native.monitor import MAX_COLUMNS, scan
 from ._accumulator import Seen
 from ._comoments import CoMoments
-from ._gramian import Gramian, _has_response
+from ._gramian import Gramian
 from ._spectrum import VALUE_NOISE, hidden_constant, rank_threshold
 from ._underflow import require_comoments_in_range
 
@@ -75,7 +75,12 @@ def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra,
 
 
 def monitor(
-    X: Any, *, every: int = 1, state: Gramian | None = None, n_threads: int | None = None
+    X: Any,
+    *,
+    every: int = 1,
+    state: Gramian | None = None,
+    n_threads: int | None = None,
+    progress: bool = False,
 ) -> MonitorResult:
     """The rank and the extreme eigenvalues of the running Gramian XᵀX / n.
 
@@ -93,6 +98,8 @@ def monitor(
         weight 1, but it may not have a response.
     n_threads : int, optional
         None takes the default of `state`, or else OpenMP's limit. The result does not depend on it.
+    progress : bool
+        Show a progress bar.
 
     Returns
     -------
@@ -110,7 +117,7 @@ def monitor(
     if state._precise:
         raise ValueError("monitor works on co-moments, so it cannot continue a Gramian(precise=True)")
     seen = state._state
-    if seen and _has_response(seen):
+    if seen and seen.has_response:
         raise ValueError("state has a response y, which monitor cannot continue; pass a Gramian of X alone")
 
     source = RowSource(X, columns=seen.columns if seen else None)
@@ -118,14 +125,15 @@ def monitor(
     skipped = n_rows // every
     whole = None if source.n_rows is None else _Spectra.empty((n_rows + source.n_rows) // every - skipped)
     parts = [_Spectra.empty(0)]
-    for batch in source:
-        first = n_rows // every - skipped
-        n_rows += len(batch.X)
-        stop = n_rows // every - skipped
-        out = _Spectra.empty(stop - first) if whole is None else whole.part(first, stop)
-        seen = Seen(batch.columns, _scan_batch(batch, seen.sums if seen else None, every, out, threads))
-        if whole is None and stop > first:
-            parts.append(out)
+    with source.showing(progress):
+        for batch in source:
+            first = n_rows // every - skipped
+            n_rows += len(batch.X)
+            stop = n_rows // every - skipped
+            out = _Spectra.empty(stop - first) if whole is None else whole.part(first, stop)
+            seen = Seen(batch.columns, _scan_batch(batch, seen.sums if seen else None, every, out, threads))
+            if whole is None and stop > first:
+                parts.append(out)
     if whole is None:
         whole = _Spectra(*map(np.concatenate, zip(*parts, strict=True)))
 

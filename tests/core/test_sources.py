@@ -26,9 +26,9 @@ def test_float_arrays_are_read_in_place(array):
 
 def test_float_frames_are_read_in_place():
     frame = pd.DataFrame(X)
-    assert np.shares_memory(RowSource(frame).array, frame[1].to_numpy())
+    assert np.shares_memory(next(iter(RowSource(frame))).X, frame[1].to_numpy())
     frame = pl.from_numpy(np.asfortranarray(X))
-    assert np.shares_memory(RowSource(frame).array, frame["column_1"].to_numpy())
+    assert np.shares_memory(next(iter(RowSource(frame))).X, frame["column_1"].to_numpy())
 
 
 @pytest.mark.parametrize("library", [pd, pl])
