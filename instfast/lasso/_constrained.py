@@ -68,7 +68,7 @@ class ConstrainedLasso(BaseLasso):
     ----------
     radius : float
         The intercept does not count towards it.
-    fit_intercept, tol, n_threads
+    fit_intercept, tol, n_threads, progress
         As for `Lasso`.
     max_iter : int
         The most sweeps at each penalty that is tried.
@@ -89,12 +89,14 @@ class ConstrainedLasso(BaseLasso):
         tol: float = 1e-8,
         max_iter: int = 1000,
         n_threads: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.radius = radius
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
         self.n_threads = n_threads
+        self.progress = progress
 
     def _options(self) -> dict[str, Any]:
         return {"radius": check_non_negative(self.radius, "radius")}

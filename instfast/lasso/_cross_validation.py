@@ -62,7 +62,7 @@ class LassoCV(BaseLasso):
         The penalties, or how many to space geometrically below the least that zeroes every coefficient.
     eps : float
         The smallest penalty of that grid over the largest.
-    fit_intercept, tol, max_iter, n_threads
+    fit_intercept, tol, max_iter, n_threads, progress
         As for `Lasso`.
 
     Attributes
@@ -85,6 +85,7 @@ class LassoCV(BaseLasso):
         tol: float = 1e-4,
         max_iter: int = 1000,
         n_threads: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.cv = cv
         self.alphas = alphas
@@ -93,6 +94,7 @@ class LassoCV(BaseLasso):
         self.tol = tol
         self.max_iter = max_iter
         self.n_threads = n_threads
+        self.progress = progress
 
     def _options(self) -> dict[str, Any]:
         cv = 5 if self.cv is None else self.cv
@@ -126,6 +128,7 @@ class LassoCV(BaseLasso):
         source, n_folds = open_rows(X, y, sample_weight, type(self).__name__), options["n_folds"]
         if groups is not None and not hasattr(self.cv, "split"):
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
+        source.count_rows()
         if n_folds is None:
             fit = self._fit_given_splits(source, X, y, groups)
         else:

@@ -28,6 +28,7 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
     tol: float
     max_iter: int
     n_threads: int | None
+    progress: bool
 
     @abstractmethod
     def _options(self) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
 
     def _read_anew(self, source: RowSource, partition: Partition) -> Fit:
         settings, options, n_threads = self._checked()
-        summary = read(source, partition, n_threads)
+        summary = read(source, partition, n_threads, self.progress)
         require_rows(summary)
         assert source.columns is not None
         return Fit(source.columns, summary, settings, options)
@@ -79,7 +80,7 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
 
         def add(before: Fit | None) -> Fit | None:
             source = open_rows(X, y, sample_weight, type(self).__name__, before.columns if before else None)
-            summary = read(source, self._partition(options, before, source), n_threads)
+            summary = read(source, self._partition(options, before, source), n_threads, self.progress)
             if before is not None:
                 summary = before.summary.merged(summary)
             if source.columns is None or not summary.n_rows:
@@ -157,6 +158,8 @@ class Lasso(BaseLasso):
         The most sweeps over the coefficients.
     n_threads : int, optional
         None takes OpenMP's limit. The result does not depend on it.
+    progress : bool
+        Show a progress bar while a fit reads its rows.
 
     Attributes
     ----------
@@ -175,12 +178,14 @@ class Lasso(BaseLasso):
         tol: float = 1e-4,
         max_iter: int = 1000,
         n_threads: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
         self.n_threads = n_threads
+        self.progress = progress
 
     def _options(self) -> dict[str, Any]:
         return {"alpha": check_non_negative(self.alpha, "alpha")}

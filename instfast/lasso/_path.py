@@ -45,6 +45,7 @@ def lasso_path(
     tol: float = 1e-4,
     max_iter: int = 1000,
     n_threads: int | None = None,
+    progress: bool = False,
 ) -> LassoPath:
     """The lasso at many penalties, from one pass over the rows. Each solution starts from the one before.
 
@@ -60,7 +61,7 @@ def lasso_path(
     sample_weight : array of shape (n_samples,), optional
     fit_intercept : bool
         scikit-learn's function of this name fits none; pass False for its results.
-    tol, max_iter, n_threads
+    tol, max_iter, n_threads, progress
         As for `Lasso`.
 
     Returns
@@ -69,7 +70,7 @@ def lasso_path(
     """
     settings, grid = check_settings(fit_intercept, tol, max_iter), check_grid(alphas, eps)
     source = open_rows(X, y, sample_weight, "lasso_path")
-    summary = read(source, Whole(), resolve_threads(n_threads))
+    summary = read(source, Whole(), resolve_threads(n_threads), progress)
     require_rows(summary)
     assert source.columns is not None
     require_comoments_in_range(summary.cells[0], source.columns)

@@ -7,7 +7,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._core import Batch, Columns, RowSource, require_size, warn
 from ..stream._comoments import MAX_COLUMNS, CoMoments, batch_comoments
-from ._cells import Partition
+from ._cells import Partition, Whole
 
 _MAX_BYTES = 1 << 32
 _BETTER_TOOL = (
@@ -34,7 +34,7 @@ def _add(cells: dict[int, CoMoments], cell: int, sums: CoMoments) -> None:
     cells[cell] = cells[cell].merged(sums) if cell in cells else sums
 
 
-def summarise_batch(batch: Batch, partition: Partition, n_threads: int) -> Summary:
+def summarise_batch(batch: Batch, n_threads: int, partition: Partition) -> Summary:
     if batch.y is None:
         raise ValueError("a chunk has no response: yield {'X': X, 'y': y}")
     cells: dict[int, CoMoments] = {}
@@ -51,17 +51,18 @@ def summarise_batch(batch: Batch, partition: Partition, n_threads: int) -> Summa
     return Summary(len(batch.X), batch.weight is not None, cells)
 
 
-def read(source: RowSource, partition: Partition, n_threads: int) -> Summary:
+def read(source: RowSource, partition: Partition, n_threads: int, progress: bool) -> Summary:
     """Every fit reads its rows here, and nowhere else."""
-    total = Summary(0, False, {})
-    for part in map(partial(summarise_batch, partition=partition, n_threads=n_threads), source):
-        total = total.merged(part)
-    return total
+    if not isinstance(partition, Whole):
+        source.count_rows()
+    with source.showing(progress):
+        total = source.summarise(partial(summarise_batch, partition=partition), Summary.merged, n_threads)
+    return total or Summary(0, False, {})
 
 
 def open_rows(X: Any, y: Any, sample_weight: Any, caller: str, columns: Columns | None = None) -> RowSource:
     source = RowSource(X, y, sample_weight, columns=columns, supervised=True, estimator=caller)
-    if y is None and source.n_rows is not None and not isinstance(X, dict):
+    if y is None and (source.n_rows is not None or source.distributed) and not isinstance(X, dict):
         raise ValueError(f"{caller} requires y to be passed, but the target y is None")
     if source.columns is not None:
         p = source.columns.size
