@@ -3,7 +3,10 @@
 An inequality NAME comes as `NAME_tail(n, epsilon, ...)`, a bound on the probability of a deviation of
 `epsilon` or more; `NAME_radius(n, delta, ...)`, the deviation at which that bound is `delta`; and
 `NAME_sample_size(epsilon, delta, ...)`, the smallest n at which it is at most `delta`. Arguments
-broadcast, and scalars give scalars.
+broadcast, and scalars give scalars. All but the first two are keyword-only.
+
+A bound that says nothing is a tail of 1, or an infinite radius, excess risk or sample size. A radius or
+excess risk is infinite once it reaches the range that its arguments state, such as `width`.
 """
 
 from ._chernoff import chernoff_radius, chernoff_sample_size, chernoff_tail
@@ -11,7 +14,7 @@ from ._complexity import RademacherEstimate, rademacher_complexity
 from ._covers import dudley_bound, dudley_integral, greedy_covering_number, greedy_packing_number
 from ._entropy import lipschitz_log_bracketing_number, vc_log_packing_number
 from ._matrix import matrix_chernoff_radius, matrix_chernoff_sample_size, matrix_chernoff_tail
-from ._maxima import expected_maximum_bound, nemirovski_bound, nemirovski_constant, union_bound
+from ._maxima import expected_maximum_bound, nemirovski_bound, union_bound
 from ._moments import (
     bernstein_moment_radius,
     bernstein_moment_sample_size,
@@ -119,7 +122,6 @@ __all__ = [
     "mcdiarmid_sample_size",
     "mcdiarmid_tail",
     "nemirovski_bound",
-    "nemirovski_constant",
     "orlicz_from_tail",
     "orlicz_norm",
     "orlicz_radius",

@@ -181,19 +181,10 @@ def chernoff_radius(
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, domain, mgf, log_mgf, mean, side
+        As in `chernoff_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    domain : (float, float)
-        The open interval of t on which the formula holds; its ends may be infinite. It has no default,
-        since a formula such as (1 − t)⁻² stays finite past its pole, and would give a false bound there.
-    mgf, log_mgf : callable
-        The moment generating function of one variable, or its logarithm, which overflows later. Give one.
-    mean : float
-        μ, the variables' expectation.
-    side : {"both", "upper", "lower"}
-        Which deviations count. For one side the factor 2 goes.
     """
     n, delta = broadcast(n=count(n, "n"), delta=open_unit(delta, "delta"))
     cumulant = _Cumulant(mgf, log_mgf, domain, mean, side)
@@ -219,19 +210,10 @@ def chernoff_sample_size(
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon, domain, mgf, log_mgf, mean, side
+        As in `chernoff_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    domain : (float, float)
-        The open interval of t on which the formula holds; its ends may be infinite. It has no default,
-        since a formula such as (1 − t)⁻² stays finite past its pole, and would give a false bound there.
-    mgf, log_mgf : callable
-        The moment generating function of one variable, or its logarithm, which overflows later. Give one.
-    mean : float
-        μ, the variables' expectation.
-    side : {"both", "upper", "lower"}
-        Which deviations count. For one side the factor 2 goes.
     """
     epsilon, delta = broadcast(epsilon=positive(epsilon, "epsilon"), delta=open_unit(delta, "delta"))
     cumulant = _Cumulant(mgf, log_mgf, domain, mean, side)

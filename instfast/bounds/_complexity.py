@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._core import FloatArray, check_count, check_number, public
+from ._domain import flag
 from ._rows import Sample
 
 _MAX_SUMS = 1 << 27
@@ -77,6 +78,7 @@ def rademacher_complexity(
     absolute: bool = True,
     n_draws: int = 256,
     random_state: Any = None,
+    progress: bool = False,
 ) -> RademacherEstimate:
     """Estimate E sup_f |Σ σᵢ f(xᵢ)| / n over random signs σ, for the rows given. There is no factor 2.
 
@@ -99,6 +101,8 @@ def rademacher_complexity(
         How many vectors of signs to draw. Time grows as n · d · n_draws, and memory as d · n_draws.
     random_state : int, Generator or RandomState, optional
         The source of the signs.
+    progress : bool
+        Show a progress bar while the rows are read.
     """
     if kind not in ("finite", "l1", "l2"):
         raise ValueError(f"kind must be 'finite', 'l1' or 'l2', got {kind!r}")
@@ -113,8 +117,9 @@ def rademacher_complexity(
         )
     # Without the absolute value, a function common to the class adds noise to each draw and nothing to
     # their expectation, so the class's mean is removed.
-    signed = kind == "finite" and not absolute
-    means = _signed_means(sample, _sign_bits(random_state), n_draws, centre=signed)
+    signed = not flag(absolute, "absolute") and kind == "finite"
+    with sample.showing(progress):
+        means = _signed_means(sample, _sign_bits(random_state), n_draws, centre=signed)
     scale = float(np.abs(means).max()) or 1.0  # keeps the squares within float64's range
     means /= scale
     if kind == "l2":

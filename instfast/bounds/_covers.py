@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._core import FloatArray, require_size
-from ._domain import Result, broadcast, count, nonnegative, require, result
+from ._domain import Result, broadcast, count, flag, nonnegative, require, result
 from ._entropy import LogCount, log_count_at
 from ._rows import Sample
 
@@ -18,7 +18,7 @@ _N_SCALES, _SMALLEST_SCALE = 1 << 15, 2.0**-48
 
 
 @np.errstate(over="ignore", under="ignore")
-def _distances(X: Any, norm: float, *, mirrored: bool = False) -> tuple[FloatArray, int]:
+def _distances(X: Any, norm: float, progress: bool, *, mirrored: bool = False) -> tuple[FloatArray, int]:
     """The empirical distances between columns, and n. `mirrored` adds each column's negative."""
     from scipy.spatial.distance import pdist, squareform
 
@@ -30,12 +30,13 @@ def _distances(X: Any, norm: float, *, mirrored: bool = False) -> tuple[FloatArr
     require_size(sample.columns.size, _MAX_FUNCTIONS // (1 + mirrored), "the distances", size**2, advice)
     combine = np.add if norm == 1 else np.hypot if norm == 2 else np.maximum
     total = np.zeros(size * (size - 1) // 2)
-    for values in sample.variables():
-        if mirrored:
-            values = np.concatenate([values, -values])
-        exponent = math.frexp(np.abs(values).max())[1]  # an exact scaling keeps the squares in range
-        metric: Any = _METRICS[norm]
-        combine(total, np.ldexp(pdist(np.ldexp(values, -exponent), metric), exponent), out=total)
+    with sample.showing(progress):
+        for values in sample.variables():
+            if mirrored:
+                values = np.concatenate([values, -values])
+            exponent = math.frexp(np.abs(values).max())[1]  # an exact scaling keeps the squares in range
+            metric: Any = _METRICS[norm]
+            combine(total, np.ldexp(pdist(np.ldexp(values, -exponent), metric), exponent), out=total)
     if not np.isfinite(total).all():
         raise ValueError("the values are too large: their distances overflow float64. Rescale the data.")
     return squareform(total / sample.n_rows ** (1 / norm)), sample.n_rows
@@ -70,9 +71,11 @@ def _greedy_size(close: NDArray[np.bool_], *, packing: bool) -> int:
     return size
 
 
-def _greedy_numbers(X: Any, epsilon: ArrayLike, norm: float, *, packing: bool) -> int | NDArray[np.int64]:
+def _greedy_numbers(
+    X: Any, epsilon: ArrayLike, norm: float, progress: bool, *, packing: bool
+) -> int | NDArray[np.int64]:
     epsilon = nonnegative(epsilon, "epsilon")
-    distances, _ = _distances(X, norm)
+    distances, _ = _distances(X, norm, progress)
     radii, better = _traversal_radii(distances), max if packing else min
     sizes = [
         better(1 + int(np.sum(radii > scale)), _greedy_size(distances <= scale, packing=packing))
@@ -81,7 +84,9 @@ def _greedy_numbers(X: Any, epsilon: ArrayLike, norm: float, *, packing: bool) -
     return np.array(sizes, dtype=np.int64).reshape(epsilon.shape) if epsilon.ndim else sizes[0]
 
 
-def greedy_covering_number(X: Any, epsilon: ArrayLike, *, norm: float = 2) -> int | NDArray[np.int64]:
+def greedy_covering_number(
+    X: Any, epsilon: ArrayLike, *, norm: float = 2, progress: bool = False
+) -> int | NDArray[np.int64]:
     """The size of a set of columns that has every column within ε: at least the covering number N(ε).
 
     It is the better of two greedy choices, and at most `greedy_packing_number`. It describes this sample,
@@ -95,26 +100,30 @@ def greedy_covering_number(X: Any, epsilon: ArrayLike, *, norm: float = 2) -> in
         The radius of the closed balls.
     norm : {1, 2, inf}
         The q of the empirical distance (Σ |f(xᵢ) − g(xᵢ)|^q / n)^(1/q).
+    progress : bool
+        Show a progress bar while the rows are read.
     """
-    return _greedy_numbers(X, epsilon, norm, packing=False)
+    return _greedy_numbers(X, epsilon, norm, progress, packing=False)
 
 
-def greedy_packing_number(X: Any, epsilon: ArrayLike, *, norm: float = 2) -> int | NDArray[np.int64]:
+def greedy_packing_number(
+    X: Any, epsilon: ArrayLike, *, norm: float = 2, progress: bool = False
+) -> int | NDArray[np.int64]:
     """The size of a set of columns that are more than ε apart: at most the packing number M(ε).
 
     Since M(2ε) ≤ N(ε) ≤ M(ε), its value at 2ε bounds the covering number at ε from below.
 
     Parameters
     ----------
-    X, norm
+    X, norm, progress
         As in `greedy_covering_number`.
     epsilon : float or array_like
         The separation between the points, not the radius of disjoint balls.
     """
-    return _greedy_numbers(X, epsilon, norm, packing=True)
+    return _greedy_numbers(X, epsilon, norm, progress, packing=True)
 
 
-def dudley_bound(X: Any, *, absolute: bool = True) -> float:
+def dudley_bound(X: Any, *, absolute: bool = True, progress: bool = False) -> float:
     """Dudley's bound on a finite class's empirical Rademacher complexity: (12/√n) ∫ √(ln N(u)) du.
 
     N(u) is the size of a greedy cover in the empirical L₂ distance, a step function that is integrated
@@ -126,8 +135,10 @@ def dudley_bound(X: Any, *, absolute: bool = True) -> float:
         Shape (n, d): column j holds the values of function j. d is at most 4096, or 2048 if `absolute`.
     absolute : bool
         As in `rademacher_complexity`. If true, the cover is of the functions and their negatives.
+    progress : bool
+        Show a progress bar while the rows are read.
     """
-    distances, n = _distances(X, 2, mirrored=bool(absolute))
+    distances, n = _distances(X, 2, progress, mirrored=flag(absolute, "absolute"))
     radii = _traversal_radii(distances)
     # Between the radii of k and of k − 1 points, k points cover.
     return float(12 / math.sqrt(n) * (-np.diff(radii) @ np.sqrt(np.log(np.arange(2, len(radii) + 1)))))

@@ -79,6 +79,12 @@ def open_unit(values: object, name: str) -> FloatArray:
     return require((array > 0) & (array < 1), array, name, "strictly between 0 and 1")
 
 
+def flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
 def check_side(side: object) -> tuple[int, ...]:
     """The signs of the deviations that count."""
     signs = {"both": (1, -1), "upper": (1,), "lower": (-1,)}
@@ -100,6 +106,11 @@ def result(values: ArrayLike) -> Result:
     """A Python float for a scalar, else a float64 array."""
     array = np.array(values, dtype=np.float64)
     return array if array.ndim else float(array)
+
+
+def informative(bound: ArrayLike, limit: ArrayLike) -> Result:
+    """`result`, but infinite from `limit` on: the stated range alone gives that much."""
+    return result(np.where(np.less(bound, limit), bound, np.inf))
 
 
 def probability(values: ArrayLike) -> Result:

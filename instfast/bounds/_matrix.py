@@ -10,12 +10,12 @@ from ._domain import (
     broadcast,
     check_side,
     count,
+    informative,
     nonnegative,
     open_unit,
     positive,
     probability,
     require,
-    result,
 )
 from ._inversion import SampleSize, smallest_float, smallest_size
 
@@ -109,18 +109,10 @@ def matrix_chernoff_radius(
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, min_eigenvalue, rank, bound, side
+        As in `matrix_chernoff_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    min_eigenvalue : float or array_like
-        λ, the smallest positive eigenvalue of G.
-    rank : int or array_like
-        ρ, the rank of G.
-    bound : float or array_like
-        B. For the Gramian of rows with ‖φ‖ ≤ R it is R².
-    side : {"both", "upper", "lower"}
-        Which deviations count. The lower side is the term with h(−ε).
     """
     n, delta, min_eigenvalue, rank, bound = broadcast(
         n=count(n, "n"),
@@ -130,7 +122,8 @@ def matrix_chernoff_radius(
         bound=positive(bound, "bound"),
     )
     share, signs = _share(min_eigenvalue, bound), check_side(side)
-    return result(smallest_float(lambda x: _tail(n, _rates(x, signs), share, rank) <= delta, delta.shape))
+    radius = smallest_float(lambda x: _tail(n, _rates(x, signs), share, rank) <= delta, delta.shape)
+    return informative(radius, 1 if side == "lower" else 1 / share)  # every ratio lies in [0, B / λ]
 
 
 @np.errstate(all="ignore")
@@ -152,18 +145,10 @@ def matrix_chernoff_sample_size(
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The relative deviation.
+    epsilon, min_eigenvalue, rank, bound, side
+        As in `matrix_chernoff_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    min_eigenvalue : float or array_like
-        λ, the smallest positive eigenvalue of G.
-    rank : int or array_like
-        ρ, the rank of G.
-    bound : float or array_like
-        B. For the Gramian of rows with ‖φ‖ ≤ R it is R².
-    side : {"both", "upper", "lower"}
-        Which deviations count. The lower side is the term with h(−ε).
     """
     epsilon, delta, min_eigenvalue, rank, bound = broadcast(
         epsilon=positive(epsilon, "epsilon"),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._domain import Result, broadcast, count, nonnegative, probability, require, result
+from ._domain import Result, broadcast, count, flag, nonnegative, probability, require, result
 
 
 def union_bound(tail: ArrayLike, n_events: ArrayLike) -> Result:
@@ -44,44 +44,32 @@ def expected_maximum_bound(n_variables: ArrayLike, *, sigma: ArrayLike, absolute
     absolute : bool
         Whether to bound the largest absolute value.
     """
-    if not isinstance(absolute, bool | np.bool_):
-        raise ValueError(f"absolute must be True or False, got {absolute!r}")
+    absolute = flag(absolute, "absolute")
     size, sigma = broadcast(n_variables=count(n_variables, "n_variables"), sigma=nonnegative(sigma, "sigma"))
     return result(sigma * np.sqrt(2 * (np.log(size) + (math.log(2) if absolute else 0))))
 
 
-def nemirovski_constant(dim: ArrayLike) -> Result:
-    """The constant K in Nemirovski's inequality, E ‖Σ ξᵢ‖² ≤ K Σ E ‖ξᵢ‖².
-
-    Assumes independent vectors ξᵢ of mean zero in d dimensions, and an L_q norm with 2 ≤ q ≤ ∞. K is
-    e (2 ln d − 1) for d ≥ 3, and d below that, where the comparison with the Euclidean norm gives it.
-
-    Parameters
-    ----------
-    dim : int or array_like
-        d.
-    """
-    dim = count(dim, "dim")
-    return result(np.where(dim < 3, dim, math.e * (2 * np.log(dim) - 1)))
-
-
 @np.errstate(all="ignore")
-def nemirovski_bound(n: ArrayLike, dim: ArrayLike, *, second_moment: ArrayLike) -> Result:
+def nemirovski_bound(n: ArrayLike, dimension: ArrayLike, *, second_moment: ArrayLike) -> Result:
     """Nemirovski's inequality for a mean: E ‖Σ ξᵢ / n‖² ≤ K · second_moment / n.
 
-    Assumes independent vectors ξᵢ of mean zero, and an L_q norm with 2 ≤ q ≤ ∞. K is
-    `nemirovski_constant(dim)`. The square root of the result bounds the expected norm.
+    Assumes independent vectors ξᵢ of mean zero, and an L_q norm with 2 ≤ q ≤ ∞. In d dimensions K is
+    e (2 ln d − 1) for d ≥ 3, and d below that, where the comparison with the Euclidean norm gives it.
+    The square root of the result bounds the expected norm.
 
     Parameters
     ----------
     n : int or array_like
         The number of vectors.
-    dim : int or array_like
-        Their dimension.
+    dimension : int or array_like
+        Their dimension d.
     second_moment : float or array_like
         A bound on the mean of E ‖ξᵢ‖² over the vectors, in the same norm.
     """
-    n, dim, moment = broadcast(
-        n=count(n, "n"), dim=count(dim, "dim"), second_moment=nonnegative(second_moment, "second_moment")
+    n, dimension, moment = broadcast(
+        n=count(n, "n"),
+        dimension=count(dimension, "dimension"),
+        second_moment=nonnegative(second_moment, "second_moment"),
     )
-    return result(nemirovski_constant(dim) * (moment / n))
+    constant = np.where(dimension < 3, dimension, math.e * (2 * np.log(dimension) - 1))
+    return result(constant * (moment / n))

@@ -4,7 +4,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import FloatArray
-from ._domain import Result, broadcast, count, nonnegative, open_unit, positive, probability, result
+from ._domain import (
+    Result,
+    broadcast,
+    count,
+    informative,
+    nonnegative,
+    open_unit,
+    positive,
+    probability,
+    result,
+)
 from ._inversion import SampleSize, exponential_size, exponential_tail, log_two_over, smallest_size
 
 
@@ -58,12 +68,10 @@ def markov_radius(n: ArrayLike, delta: ArrayLike, *, mean: ArrayLike) -> Result:
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, mean
+        As in `markov_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    mean : float or array_like
-        μ, a bound on the variables' average expectation.
     """
     n, delta, mean = broadcast(
         n=count(n, "n"), delta=open_unit(delta, "delta"), mean=nonnegative(mean, "mean")
@@ -80,12 +88,10 @@ def markov_sample_size(epsilon: ArrayLike, delta: ArrayLike, *, mean: ArrayLike)
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The level, measured from zero.
+    epsilon, mean
+        As in `markov_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    mean : float or array_like
-        μ, a bound on the variables' average expectation.
     """
     epsilon, delta, mean = broadcast(
         epsilon=positive(epsilon, "epsilon"), delta=open_unit(delta, "delta"), mean=nonnegative(mean, "mean")
@@ -122,12 +128,10 @@ def chebyshev_radius(n: ArrayLike, delta: ArrayLike, *, variance: ArrayLike) -> 
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, variance
+        As in `chebyshev_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    variance : float or array_like
-        σ², a bound on the variables' average variance.
     """
     n, delta, variance = broadcast(
         n=count(n, "n"), delta=open_unit(delta, "delta"), variance=nonnegative(variance, "variance")
@@ -143,12 +147,10 @@ def chebyshev_sample_size(epsilon: ArrayLike, delta: ArrayLike, *, variance: Arr
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon, variance
+        As in `chebyshev_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    variance : float or array_like
-        σ², a bound on the variables' average variance.
     """
     epsilon, delta, variance = broadcast(
         epsilon=positive(epsilon, "epsilon"),
@@ -193,14 +195,10 @@ def bernstein_radius(n: ArrayLike, delta: ArrayLike, *, variance: ArrayLike, bou
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, variance, bound
+        As in `bernstein_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    variance : float or array_like
-        σ², a bound on the variables' average variance. An estimate of it does not do.
-    bound : float or array_like
-        c, the farthest that a variable can be from its own mean.
     """
     n, delta, variance, bound = broadcast(
         n=count(n, "n"),
@@ -208,7 +206,7 @@ def bernstein_radius(n: ArrayLike, delta: ArrayLike, *, variance: ArrayLike, bou
         variance=nonnegative(variance, "variance"),
         bound=positive(bound, "bound"),
     )
-    return _bernstein_radius(n, delta, variance, bound / 3)
+    return informative(_bernstein_radius(n, delta, variance, bound / 3), bound)
 
 
 @np.errstate(all="ignore")
@@ -221,14 +219,10 @@ def bernstein_sample_size(
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon, variance, bound
+        As in `bernstein_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    variance : float or array_like
-        σ², a bound on the variables' average variance. An estimate of it does not do.
-    bound : float or array_like
-        c, the farthest that a variable can be from its own mean.
     """
     epsilon, delta, variance, bound = broadcast(
         epsilon=positive(epsilon, "epsilon"),
@@ -279,14 +273,10 @@ def bernstein_moment_radius(
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, variance, scale
+        As in `bernstein_moment_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    variance : float or array_like
-        v, which is at least the variables' average variance.
-    scale : float or array_like
-        M.
     """
     n, delta, variance, scale = broadcast(
         n=count(n, "n"),
@@ -308,14 +298,10 @@ def bernstein_moment_sample_size(
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon, variance, scale
+        As in `bernstein_moment_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    variance : float or array_like
-        v, which is at least the variables' average variance.
-    scale : float or array_like
-        M.
     """
     epsilon, delta, variance, scale = broadcast(
         epsilon=positive(epsilon, "epsilon"),

@@ -58,7 +58,7 @@ def _exponential_root(sample: Sample, p: float, largest: FloatArray, mean: Float
 
 
 @np.errstate(all="ignore")
-def orlicz_norm(X: Any, *, p: float = 2, psi: Psi = "exponential") -> Result:
+def orlicz_norm(X: Any, *, p: float = 2, psi: Psi = "exponential", progress: bool = False) -> Result:
     """The Orlicz norm of each column's empirical distribution: the c at which mean ψ(|x| / c) = 1.
 
     The values are not centred. The norm bounds the tail of the sample itself and is no confidence bound
@@ -72,14 +72,17 @@ def orlicz_norm(X: Any, *, p: float = 2, psi: Psi = "exponential") -> Result:
         The exponent, at least 1.
     psi : {"exponential", "power"}
         ψ(x) = exp(x^p) − 1, sub-exponential for p = 1 and sub-Gaussian for 2; or x^p, for the L_p norm.
+    progress : bool
+        Show a progress bar while the rows are read.
     """
     if _exponent(p, "p").ndim:
         raise ValueError(f"p must be one number, got shape {np.shape(p)}")
     if not _is_power(psi):
         RowSource.require_rereadable(X)
     sample, p = Sample(X, "X"), float(p)
-    largest, mean = _mean_power(sample, p)
-    ratio = mean if _is_power(psi) else 1 / _exponential_root(sample, p, largest, mean)
+    with sample.showing(progress):
+        largest, mean = _mean_power(sample, p)
+        ratio = mean if _is_power(psi) else 1 / _exponential_root(sample, p, largest, mean)
     return result((largest * ratio ** (1 / p)).reshape(sample.shape))
 
 

@@ -1,6 +1,7 @@
 """A sample's rows in small blocks, and the range that the user states for them."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,9 @@ class Sample:
         """Known after a pass."""
         assert self._source.n_rows is not None
         return self._source.n_rows
+
+    def showing(self, progress: bool) -> AbstractContextManager[Any]:
+        return self._source.showing(progress)
 
     def blocks(self) -> Iterator[Batch]:
         """One pass."""

@@ -53,7 +53,7 @@ class _Summary(NamedTuple):
 
 
 @np.errstate(over="ignore", under="ignore")
-def _summarise(X: Any, delta: FloatArray, bounds: Range) -> _Summary:
+def _summarise(X: Any, delta: FloatArray, bounds: Range, progress: bool) -> _Summary:
     sample = Sample(X, "X")
     low, high = sample.stated_range(bounds)
     width = high - low
@@ -63,22 +63,23 @@ def _summarise(X: Any, delta: FloatArray, bounds: Range) -> _Summary:
 
     # Measured from the first row in units of the width, no sum overflows and a huge mean costs no digits.
     n, (origin, mean, squares) = 0, np.zeros((3, len(width)))
-    for values in sample.variables(low, high):
-        if not n:
-            origin = values[:, 0].copy()
-        values -= origin[:, None]
-        values /= width[:, None]
-        size, block_mean = values.shape[1], values.mean(axis=1)
-        values -= block_mean[:, None]
-        step = block_mean - mean
-        squares += np.einsum("ij,ij->i", values, values) + step**2 * (n * size / (n + size))
-        mean += step * (size / (n + size))
-        n += size
+    with sample.showing(progress):
+        for values in sample.variables(low, high):
+            if not n:
+                origin = values[:, 0].copy()
+            values -= origin[:, None]
+            values /= width[:, None]
+            size, block_mean = values.shape[1], values.mean(axis=1)
+            values -= block_mean[:, None]
+            step = block_mean - mean
+            squares += np.einsum("ij,ij->i", values, values) + step**2 * (n * size / (n + size))
+            mean += step * (size / (n + size))
+            n += size
     mean = np.clip(origin + mean * width, low, high)
     return _Summary(n, *(array.reshape(sample.shape) for array in (mean, squares, low, high)))
 
 
-def hoeffding_interval(X: Any, delta: ArrayLike, *, bounds: Range) -> Interval:
+def hoeffding_interval(X: Any, delta: ArrayLike, *, bounds: Range, progress: bool = False) -> Interval:
     """A two-sided interval for the mean of each column: mean ± width · √(ln(2/δ) / 2n), cut to `bounds`.
 
     Assumes independent rows, and a range that was fixed before the data was seen. Each column's interval
@@ -93,13 +94,17 @@ def hoeffding_interval(X: Any, delta: ArrayLike, *, bounds: Range) -> Interval:
         The probability of failure, in (0, 1). It broadcasts against the columns.
     bounds : (low, high)
         The range of the distribution. Each end is a number, or one per column.
+    progress : bool
+        Show a progress bar while the rows are read.
     """
     delta = open_unit(delta, "delta")
-    summary = _summarise(X, delta, bounds)
+    summary = _summarise(X, delta, bounds, progress)
     return summary.interval(hoeffding_radius(summary.n, delta))
 
 
-def empirical_bernstein_interval(X: Any, delta: ArrayLike, *, bounds: Range) -> Interval:
+def empirical_bernstein_interval(
+    X: Any, delta: ArrayLike, *, bounds: Range, progress: bool = False
+) -> Interval:
     """A two-sided interval for the mean of each column that shrinks with the sample's variance s².
 
     It is mean ± (√(2 s² ℓ / n) + 7 width ℓ / 3(n − 1)), cut to `bounds`, with ℓ = ln(4/δ) and n − 1 as the
@@ -112,11 +117,11 @@ def empirical_bernstein_interval(X: Any, delta: ArrayLike, *, bounds: Range) -> 
 
     Parameters
     ----------
-    X, delta, bounds
+    X, delta, bounds, progress
         As in `hoeffding_interval`.
     """
     delta = open_unit(delta, "delta")
-    summary = _summarise(X, delta, bounds)
+    summary = _summarise(X, delta, bounds, progress)
     n, log_term = summary.n, math.log(4) - np.log(delta)
     if n == 1:
         return summary.interval(np.full(delta.shape, np.inf))
@@ -137,7 +142,7 @@ class DKWBand:
     estimate, lower, upper : ndarray
         The share of the sample at or below each point, and the band around it.
     radius : float
-        The band's half-width, before it is cut to [0, 1].
+        The band's half-width, before it is cut to [0, 1]. It is infinite if the band says nothing.
     bounds : (float, float)
         The stated range of the distribution.
     n_samples : int
@@ -190,7 +195,12 @@ class DKWBand:
 
 
 def dkw_band(
-    x: Any, delta: float, *, points: ArrayLike | None = None, bounds: Range = (-math.inf, math.inf)
+    x: Any,
+    delta: float,
+    *,
+    points: ArrayLike | None = None,
+    bounds: Range = (-math.inf, math.inf),
+    progress: bool = False,
 ) -> DKWBand:
     """A two-sided band for the whole distribution function: the empirical one ± √(ln(2/δ) / 2n).
 
@@ -207,6 +217,8 @@ def dkw_band(
         has a point for each distinct value, and so is a few times as large as the sample.
     bounds : (low, high)
         The range of the distribution, if known. A value outside it raises `ValueError`.
+    progress : bool
+        Show a progress bar while the rows are read.
     """
     if open_unit(delta, "delta").ndim:
         raise ValueError(f"delta must be one number, got shape {np.shape(delta)}")
@@ -218,16 +230,17 @@ def dkw_band(
         raise ValueError(f"x must have one column, got {sample.columns.size}; the array may be transposed")
     low, high = sample.stated_range(bounds)
     blocks = (values[0] for values in sample.variables(low, high))
-    if grid is None:
-        grid, counts = np.unique(np.concatenate(list(blocks)), return_counts=True)
-        at_most = np.cumsum(counts)
-        below = at_most - counts
-    else:
-        below, at_most = np.zeros((2, len(grid)), dtype=np.int64)
-        for block in blocks:
-            block.sort()
-            below += np.searchsorted(block, grid, side="left")
-            at_most += np.searchsorted(block, grid, side="right")
+    with sample.showing(progress):
+        if grid is None:
+            grid, counts = np.unique(np.concatenate(list(blocks)), return_counts=True)
+            at_most = np.cumsum(counts)
+            below = at_most - counts
+        else:
+            below, at_most = np.zeros((2, len(grid)), dtype=np.int64)
+            for block in blocks:
+                block.sort()
+                below += np.searchsorted(block, grid, side="left")
+                at_most += np.searchsorted(block, grid, side="right")
     n = sample.n_rows
     return DKWBand(
         points=grid,

@@ -4,7 +4,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import FloatArray
-from ._domain import Result, broadcast, count, nonnegative, open_unit, positive, probability, require, result
+from ._domain import (
+    Result,
+    broadcast,
+    count,
+    informative,
+    nonnegative,
+    open_unit,
+    positive,
+    probability,
+    require,
+    result,
+)
 from ._inversion import SampleSize, exponential_size, exponential_tail, log_two_over
 
 # Every tail here is 2 exp(−k n (ε / scale)²). By Hoeffding's lemma σ is half a width.
@@ -24,7 +35,7 @@ def _radius(n: ArrayLike, delta: ArrayLike, k: float, name: str, scale: ArrayLik
     n, delta, scale = broadcast(
         n=count(n, "n"), delta=open_unit(delta, "delta"), **{name: positive(scale, name)}
     )
-    return result(scale * np.sqrt(log_two_over(delta) / k / n))
+    return informative(scale * np.sqrt(log_two_over(delta) / k / n), scale if k == _PER_WIDTH else np.inf)
 
 
 @np.errstate(all="ignore")
@@ -75,7 +86,7 @@ def effective_width(widths: ArrayLike) -> Result:
     return result(_root_mean_square(widths, "widths"))
 
 
-def hoeffding_tail(n: ArrayLike, epsilon: ArrayLike, width: ArrayLike = 1) -> Result:
+def hoeffding_tail(n: ArrayLike, epsilon: ArrayLike, *, width: ArrayLike = 1) -> Result:
     """Hoeffding's inequality: P(|mean − E mean| ≥ ε) ≤ 2 exp(−2 n ε² / width²).
 
     Assumes independent variables, each within an interval of length `width`.
@@ -92,37 +103,32 @@ def hoeffding_tail(n: ArrayLike, epsilon: ArrayLike, width: ArrayLike = 1) -> Re
     return _tail(n, epsilon, _PER_WIDTH, "width", width)
 
 
-def hoeffding_radius(n: ArrayLike, delta: ArrayLike, width: ArrayLike = 1) -> Result:
+def hoeffding_radius(n: ArrayLike, delta: ArrayLike, *, width: ArrayLike = 1) -> Result:
     """The deviation at which `hoeffding_tail` is δ: width · √(ln(2/δ) / 2n).
 
     Assumes independent variables, each within an interval of length `width`.
-    A radius of `width` or more says nothing.
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, width
+        As in `hoeffding_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    width : float or array_like
-        The length of the interval. If it differs between the variables, pass their `effective_width`.
     """
     return _radius(n, delta, _PER_WIDTH, "width", width)
 
 
-def hoeffding_sample_size(epsilon: ArrayLike, delta: ArrayLike, width: ArrayLike = 1) -> SampleSize:
+def hoeffding_sample_size(epsilon: ArrayLike, delta: ArrayLike, *, width: ArrayLike = 1) -> SampleSize:
     """The smallest n at which `hoeffding_tail` is at most δ: ⌈width² ln(2/δ) / 2ε²⌉.
 
     Assumes independent variables, each within an interval of length `width`.
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon, width
+        As in `hoeffding_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    width : float or array_like
-        The length of the interval. If it differs between the variables, pass their `effective_width`.
     """
     return _sample_size(epsilon, delta, _PER_WIDTH, "width", width)
 
@@ -154,13 +160,10 @@ def subgaussian_radius(n: ArrayLike, delta: ArrayLike, *, sigma: ArrayLike) -> R
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, sigma
+        As in `subgaussian_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    sigma : float or array_like
-        σ, which is at least the standard deviation. If it differs between the variables, pass the root mean
-        square.
     """
     return _radius(n, delta, _PER_SIGMA, "sigma", sigma)
 
@@ -173,13 +176,10 @@ def subgaussian_sample_size(epsilon: ArrayLike, delta: ArrayLike, *, sigma: Arra
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon, sigma
+        As in `subgaussian_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    sigma : float or array_like
-        σ, which is at least the standard deviation. If it differs between the variables, pass the root mean
-        square.
     """
     return _sample_size(epsilon, delta, _PER_SIGMA, "sigma", sigma)
 
@@ -224,14 +224,10 @@ def mcdiarmid_radius(
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n, differences, scaled_difference
+        As in `mcdiarmid_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
-    differences : array_like, optional
-        c₁, …, cₙ, along the last axis.
-    scaled_difference : float or array_like, optional
-        In place of `differences`, a number s with every cᵢ ≤ s / n. For a mean it is the variables' width.
     """
     return _radius(n, delta, _PER_WIDTH, *_scaled_difference(n, differences, scaled_difference))
 
@@ -246,8 +242,8 @@ def mcdiarmid_sample_size(
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon
+        As in `mcdiarmid_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
     scaled_difference : float or array_like
@@ -275,12 +271,11 @@ def dkw_radius(n: ArrayLike, delta: ArrayLike) -> Result:
     """The deviation at which `dkw_tail` is δ: √(ln(2/δ) / 2n).
 
     Assumes independent draws from one distribution function F, continuous or not. Fₙ is the empirical one.
-    A radius of 1 or more says nothing.
 
     Parameters
     ----------
-    n : int or array_like
-        The number of variables.
+    n
+        As in `dkw_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
     """
@@ -294,8 +289,8 @@ def dkw_sample_size(epsilon: ArrayLike, delta: ArrayLike) -> SampleSize:
 
     Parameters
     ----------
-    epsilon : float or array_like
-        The deviation.
+    epsilon
+        As in `dkw_tail`.
     delta : float or array_like
         The probability of failure, in (0, 1).
     """

@@ -11,21 +11,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._core import FloatArray
-from ._domain import Result, broadcast, count, nonnegative, open_unit, positive, probability, result
+from ._domain import (
+    Result,
+    broadcast,
+    count,
+    flag,
+    informative,
+    nonnegative,
+    open_unit,
+    positive,
+    probability,
+)
 from ._entropy import LogCount, log_count_at, vc_log_packing_number
 from ._inversion import SampleSize, log_two_over, smallest_float, smallest_size
 
 _BRACKET_SHARES = 0.5 ** np.arange(1, 9)
 
 
-def _informative(bound: ArrayLike, width: ArrayLike) -> Result:
-    """No deviation or excess risk passes the width, so a bound that reaches it is shown as infinite."""
-    return result(np.where(np.less(bound, width), bound, np.inf))
-
-
 @np.errstate(over="ignore")
 def _excess_risk(radius: Result, width: ArrayLike) -> Result:
-    return _informative(2 * np.asarray(radius), positive(width, "width"))
+    return informative(2 * np.asarray(radius), positive(width, "width"))
 
 
 class _Bound(NamedTuple):
@@ -57,7 +62,7 @@ class _Bound(NamedTuple):
         def suffices(epsilon: FloatArray) -> NDArray[np.bool_]:
             return np.asarray(np.exp(self._log_tail(np.clip(epsilon, floor, width))(n)) <= delta)
 
-        return _informative(smallest_float(suffices, suffices(width).shape), width)
+        return informative(smallest_float(suffices, suffices(width).shape), width)
 
     @np.errstate(all="ignore")
     def sample_size(self, epsilon: ArrayLike, delta: ArrayLike) -> SampleSize:
@@ -83,10 +88,14 @@ def _rademacher_terms(
     }
 
 
+def _spread(empirical: bool) -> int:
+    """One row moves the deviation by width / n, and twice the empirical complexity by 2 width / n more."""
+    return 3 if flag(empirical, "empirical") else 1
+
+
 def _rademacher_tail(n: FloatArray, margin: FloatArray, width: FloatArray, empirical: bool) -> FloatArray:
-    # McDiarmid on each side. One row moves the deviation by width / n, and twice the empirical complexity
-    # by 2 width / n more.
-    spread = 3 if empirical else 1
+    """McDiarmid on each side."""
+    spread = _spread(empirical)
     return np.asarray(np.exp(math.log(2) - 2 * n * np.square(np.maximum(margin, 0) / width / spread)))
 
 
@@ -94,8 +103,8 @@ def _rademacher_tail(n: FloatArray, margin: FloatArray, width: FloatArray, empir
 def rademacher_tail(
     n: ArrayLike,
     epsilon: ArrayLike,
-    complexity: ArrayLike,
     *,
+    complexity: ArrayLike,
     width: ArrayLike = 1,
     lipschitz: ArrayLike = 1,
     empirical: bool = True,
@@ -136,8 +145,8 @@ def rademacher_tail(
 def rademacher_radius(
     n: ArrayLike,
     delta: ArrayLike,
-    complexity: ArrayLike,
     *,
+    complexity: ArrayLike,
     width: ArrayLike = 1,
     lipschitz: ArrayLike = 1,
     empirical: bool = True,
@@ -145,15 +154,15 @@ def rademacher_radius(
     """With probability 1 − δ, sup_f |mean f − E f| ≤ 2 L R + c width √(ln(2/δ) / 2n).
 
     The assumptions, arguments and conventions are those of `rademacher_tail`: R has no factor 2, and c is
-    3 if it is empirical and else 1. A radius of `width` or more is returned as infinity.
+    3 if it is empirical and else 1.
     """
     n, delta, complexity, lipschitz, width = broadcast(
         n=count(n, "n"),
         delta=open_unit(delta, "delta"),
         **_rademacher_terms("complexity", complexity, lipschitz, width),
     )
-    margin = (3 if empirical else 1) * np.sqrt(log_two_over(delta) / 2 / n) * width
-    return _informative(2 * (lipschitz * complexity) + margin, width)
+    margin = _spread(empirical) * np.sqrt(log_two_over(delta) / 2 / n) * width
+    return informative(2 * (lipschitz * complexity) + margin, width)
 
 
 @np.errstate(all="ignore")
@@ -186,8 +195,8 @@ def rademacher_sample_size(
 def rademacher_excess_risk(
     n: ArrayLike,
     delta: ArrayLike,
-    complexity: ArrayLike,
     *,
+    complexity: ArrayLike,
     width: ArrayLike = 1,
     lipschitz: ArrayLike = 1,
     empirical: bool = True,
@@ -195,9 +204,11 @@ def rademacher_excess_risk(
     """With probability 1 − δ, an empirical risk minimiser is within twice `rademacher_radius` of the best.
 
     The assumptions and arguments are those of `rademacher_tail`, for the class of losses; R has no
-    factor 2. A bound of `width` or more is returned as infinity.
+    factor 2.
     """
-    radius = rademacher_radius(n, delta, complexity, width=width, lipschitz=lipschitz, empirical=empirical)
+    radius = rademacher_radius(
+        n, delta, complexity=complexity, width=width, lipschitz=lipschitz, empirical=empirical
+    )
     return _excess_risk(radius, width)
 
 
@@ -215,7 +226,7 @@ def _covering(log_covering: LogCount, width: ArrayLike, norm: float) -> _Bound:
 
 
 def covering_tail(
-    n: ArrayLike, epsilon: ArrayLike, log_covering: LogCount, *, width: ArrayLike = 1, norm: float = 1
+    n: ArrayLike, epsilon: ArrayLike, *, log_covering: LogCount, width: ArrayLike = 1, norm: float = 1
 ) -> Result:
     """A bound on P(sup_f |mean f − E f| > ε) from covering numbers.
 
@@ -241,17 +252,17 @@ def covering_tail(
 
 
 def covering_radius(
-    n: ArrayLike, delta: ArrayLike, log_covering: LogCount, *, width: ArrayLike = 1, norm: float = 1
+    n: ArrayLike, delta: ArrayLike, *, log_covering: LogCount, width: ArrayLike = 1, norm: float = 1
 ) -> Result:
     """The smallest two-sided uniform deviation at which `covering_tail` is at most δ.
 
-    The assumptions and arguments are the same. A radius of `width` or more is returned as infinity.
+    The assumptions and arguments are the same.
     """
     return _covering(log_covering, width, norm).radius(n, delta)
 
 
 def covering_sample_size(
-    epsilon: ArrayLike, delta: ArrayLike, log_covering: LogCount, *, width: ArrayLike = 1, norm: float = 1
+    epsilon: ArrayLike, delta: ArrayLike, *, log_covering: LogCount, width: ArrayLike = 1, norm: float = 1
 ) -> SampleSize:
     """The smallest n at which the two-sided `covering_tail` is at most δ.
 
@@ -261,14 +272,13 @@ def covering_sample_size(
 
 
 def covering_excess_risk(
-    n: ArrayLike, delta: ArrayLike, log_covering: LogCount, *, width: ArrayLike = 1, norm: float = 1
+    n: ArrayLike, delta: ArrayLike, *, log_covering: LogCount, width: ArrayLike = 1, norm: float = 1
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `covering_radius` of the best.
 
-    The assumptions and arguments are those of `covering_tail`, for the class of losses. A bound of `width`
-    or more is returned as infinity.
+    The assumptions and arguments are those of `covering_tail`, for the class of losses.
     """
-    return _excess_risk(covering_radius(n, delta, log_covering, width=width, norm=norm), width)
+    return _excess_risk(covering_radius(n, delta, log_covering=log_covering, width=width, norm=norm), width)
 
 
 def _vc(dimension: ArrayLike, width: ArrayLike, binary: bool) -> _Bound:
@@ -283,11 +293,12 @@ def _vc(dimension: ArrayLike, width: ArrayLike, binary: bool) -> _Bound:
         return lambda n: math.log(4) + log_growth(n) - n / 8 * np.square(epsilon / length)
 
     from_packing = _covering(lambda scale: vc_log_packing_number(scale, size, width=length), length, 1)
-    return _Bound(log_tail if binary else from_packing.log_tail, {"dimension": size, "width": length})
+    chosen = log_tail if flag(binary, "binary") else from_packing.log_tail
+    return _Bound(chosen, {"dimension": size, "width": length})
 
 
 def vc_tail(
-    n: ArrayLike, epsilon: ArrayLike, dimension: ArrayLike, *, width: ArrayLike = 1, binary: bool = False
+    n: ArrayLike, epsilon: ArrayLike, *, dimension: ArrayLike, width: ArrayLike = 1, binary: bool = False
 ) -> Result:
     """A bound on P(sup_f |mean f − E f| > ε) from the VC dimension V.
 
@@ -312,31 +323,30 @@ def vc_tail(
 
 
 def vc_radius(
-    n: ArrayLike, delta: ArrayLike, dimension: ArrayLike, *, width: ArrayLike = 1, binary: bool = False
+    n: ArrayLike, delta: ArrayLike, *, dimension: ArrayLike, width: ArrayLike = 1, binary: bool = False
 ) -> Result:
     """The smallest two-sided uniform deviation at which `vc_tail` is at most δ.
 
-    The assumptions and arguments are the same. A radius of `width` or more is returned as infinity.
+    The assumptions and arguments are the same.
     """
     return _vc(dimension, width, binary).radius(n, delta)
 
 
 def vc_sample_size(
-    epsilon: ArrayLike, delta: ArrayLike, dimension: ArrayLike, *, width: ArrayLike = 1, binary: bool = False
+    epsilon: ArrayLike, delta: ArrayLike, *, dimension: ArrayLike, width: ArrayLike = 1, binary: bool = False
 ) -> SampleSize:
     """The smallest n at which the two-sided `vc_tail` is at most δ, with its assumptions and arguments."""
     return _vc(dimension, width, binary).sample_size(epsilon, delta)
 
 
 def vc_excess_risk(
-    n: ArrayLike, delta: ArrayLike, dimension: ArrayLike, *, width: ArrayLike = 1, binary: bool = False
+    n: ArrayLike, delta: ArrayLike, *, dimension: ArrayLike, width: ArrayLike = 1, binary: bool = False
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `vc_radius` of the best.
 
-    The assumptions and arguments are those of `vc_tail`, for the class of losses. A bound of `width` or
-    more is returned as infinity.
+    The assumptions and arguments are those of `vc_tail`, for the class of losses.
     """
-    return _excess_risk(vc_radius(n, delta, dimension, width=width, binary=binary), width)
+    return _excess_risk(vc_radius(n, delta, dimension=dimension, width=width, binary=binary), width)
 
 
 def _bracketing(log_bracketing: LogCount, width: ArrayLike) -> _Bound:
@@ -358,7 +368,7 @@ def _bracketing(log_bracketing: LogCount, width: ArrayLike) -> _Bound:
 
 
 def bracketing_tail(
-    n: ArrayLike, epsilon: ArrayLike, log_bracketing: LogCount, *, width: ArrayLike = 1
+    n: ArrayLike, epsilon: ArrayLike, *, log_bracketing: LogCount, width: ArrayLike = 1
 ) -> Result:
     """P(sup_f |mean f − E f| > ε) ≤ 2 N[](u) exp(−2 n (ε − u)² / width²), at the best u of ε/2, ε/4 … ε/256.
 
@@ -380,28 +390,27 @@ def bracketing_tail(
 
 
 def bracketing_radius(
-    n: ArrayLike, delta: ArrayLike, log_bracketing: LogCount, *, width: ArrayLike = 1
+    n: ArrayLike, delta: ArrayLike, *, log_bracketing: LogCount, width: ArrayLike = 1
 ) -> Result:
     """The smallest two-sided uniform deviation at which `bracketing_tail` is at most δ.
 
-    The assumptions and arguments are the same. A radius of `width` or more is returned as infinity.
+    The assumptions and arguments are the same.
     """
     return _bracketing(log_bracketing, width).radius(n, delta)
 
 
 def bracketing_sample_size(
-    epsilon: ArrayLike, delta: ArrayLike, log_bracketing: LogCount, *, width: ArrayLike = 1
+    epsilon: ArrayLike, delta: ArrayLike, *, log_bracketing: LogCount, width: ArrayLike = 1
 ) -> SampleSize:
     """The smallest n at which the two-sided `bracketing_tail` is at most δ, under the same assumptions."""
     return _bracketing(log_bracketing, width).sample_size(epsilon, delta)
 
 
 def bracketing_excess_risk(
-    n: ArrayLike, delta: ArrayLike, log_bracketing: LogCount, *, width: ArrayLike = 1
+    n: ArrayLike, delta: ArrayLike, *, log_bracketing: LogCount, width: ArrayLike = 1
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `bracketing_radius` of the best.
 
-    The assumptions and arguments are those of `bracketing_tail`, for the class of losses. A bound of
-    `width` or more is returned as infinity.
+    The assumptions and arguments are those of `bracketing_tail`, for the class of losses.
     """
-    return _excess_risk(bracketing_radius(n, delta, log_bracketing, width=width), width)
+    return _excess_risk(bracketing_radius(n, delta, log_bracketing=log_bracketing, width=width), width)

@@ -56,6 +56,28 @@ def test_nothing_the_size_of_the_input_is_allocated(read):
     assert peak < X.nbytes / 4
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("hoeffding_interval", {"delta": 0.1, "bounds": (0, 1)}),
+        ("empirical_bernstein_interval", {"delta": 0.1, "bounds": (0, 1)}),
+        ("dkw_band", {"delta": 0.1}),
+        ("dkw_band", {"delta": 0.1, "points": [0.5]}),
+        ("orlicz_norm", {}),
+        ("rademacher_complexity", {}),
+        ("greedy_covering_number", {"epsilon": 0.1}),
+        ("greedy_packing_number", {"epsilon": 0.1}),
+        ("dudley_bound", {}),
+    ],
+)
+def test_a_bar_follows_the_rows_only_when_asked(name, options, capsys):
+    X = np.linspace(0, 1, 1000)[:, None]
+    getattr(bounds, name)(X, **options)
+    assert not capsys.readouterr().err
+    getattr(bounds, name)(X, **options, progress=True)
+    assert "100%" in capsys.readouterr().err
+
+
 @readers
 def test_bad_rows_are_named(read):
     X = np.ones((40_000, 2))

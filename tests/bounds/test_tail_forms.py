@@ -35,8 +35,7 @@ CALLS = [
     *[(f"{name}_{form}", first | options) for name, options in CASES for form, first in FORMS.items()],
     ("union_bound", {"tail": 0.01, "n_events": 5}),
     ("expected_maximum_bound", {"n_variables": 5, "sigma": 2}),
-    ("nemirovski_constant", {"dim": 5}),
-    ("nemirovski_bound", {"n": 10, "dim": 5, "second_moment": 2}),
+    ("nemirovski_bound", {"n": 10, "dimension": 5, "second_moment": 2}),
 ]
 every_call = pytest.mark.parametrize(("name", "arguments"), CALLS, ids=[name for name, _ in CALLS])
 
@@ -76,7 +75,7 @@ def test_extremes_neither_overflow_nor_warn(forms):
     assert (np.diff(tails) <= 0).all()
     assert (tails >= 0).all()
     assert (radii > 0).all()
-    assert np.isfinite(radii[:, :2]).all()
+    assert np.isfinite(radii[1:, :2]).all()
     assert sizes.tolist() == sorted(sizes, reverse=True)
     assert sizes[0] == math.inf
 
@@ -126,7 +125,7 @@ def test_an_argument_out_of_its_domain_is_named(name, arguments):
     ]
     whole = [0, 1.5]
     special = {"delta": [0, 1, 2], "tail": [1.5], "epsilon": [0] if name.endswith("size") else []}
-    special |= dict.fromkeys(["n", "rank", "dim", "n_events", "n_variables"], whole)
+    special |= dict.fromkeys(["n", "rank", "dimension", "n_events", "n_variables"], whole)
     for key in numeric(name, arguments):
         for value in [*never, None, *special.get(key, [])]:
             with pytest.raises(ValueError, match=rf"\b{key}\b"):
@@ -163,11 +162,30 @@ def test_other_mistakes_are_explained(call, message):
 
 def test_any_kind_of_real_number_will_do():
     expected = pytest.approx(2 * math.exp(-12.5))
-    assert bounds.hoeffding_tail(np.int8(100), Fraction(1, 2), 2) == expected
+    assert bounds.hoeffding_tail(np.int8(100), Fraction(1, 2), width=2) == expected
     assert bounds.hoeffding_tail(1e2, np.float32(0.5), width=np.array(2)) == expected
-    assert bounds.hoeffding_tail(10**30, 5e-15, 2) == expected
+    assert bounds.hoeffding_tail(10**30, 5e-15, width=2) == expected
 
 
 def test_the_package_imports_no_family_and_no_scikit_learn():
     heavy = {"sklearn", "scipy.stats", "instfast.stream"}
     assert run_python(f"import sys, instfast.bounds; print({heavy} & set(sys.modules))").stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "limit"),
+    [
+        ("hoeffding", {"width": 3}, 3),
+        ("mcdiarmid", {"scaled_difference": 3}, 3),
+        ("dkw", {}, 1),
+        ("bernstein", {"variance": 0.1, "bound": 2}, 2),
+        ("matrix_chernoff", {**MATRIX, "side": "lower"}, 1),
+        ("matrix_chernoff", {**MATRIX, "side": "upper"}, 4),
+        ("vc", {"dimension": 3, "width": 3}, 3),
+    ],
+)
+def test_a_radius_is_infinite_until_it_is_within_the_stated_range(name, options, limit):
+    n = getattr(bounds, f"{name}_sample_size")(limit, 1e-9, **options)
+    before, after = getattr(bounds, f"{name}_radius")([n - 1, n], 1e-9, **options)
+    assert before == math.inf
+    assert 0.8 * limit < after < limit

@@ -74,9 +74,9 @@ def test_ranges_that_differ_between_variables():
     deviation = np.abs(signs @ widths / 16)
     epsilon = np.unique(deviation)
     exact = (deviation >= epsilon[:, None]).mean(axis=1)
-    bound = bounds.hoeffding_tail(16, epsilon, bounds.effective_width(widths))
+    bound = bounds.hoeffding_tail(16, epsilon, width=bounds.effective_width(widths))
     assert holds(exact, bound)
-    assert not holds(exact, bounds.hoeffding_tail(16, epsilon, widths.mean()))
+    assert not holds(exact, bounds.hoeffding_tail(16, epsilon, width=widths.mean()))
     assert_allclose(bound, np.minimum(1, 2 * np.exp(-2 * (16 * epsilon) ** 2 / (widths @ widths))))
     assert_allclose(bounds.mcdiarmid_tail(16, epsilon, differences=widths / 16), bound)
     assert_allclose(bounds.effective_width([[1e300, 7e300], [1e-300, 7e-300]]), [5e300, 5e-300])
@@ -238,4 +238,6 @@ def test_nemirovski_for_vectors_of_signs_in_the_maximum_norm(n, dim):
 
 
 def test_nemirovski_constant():
-    assert_allclose(bounds.nemirovski_constant([1, 2, 100]), [1, 2, math.e * (2 * math.log(100) - 1)])
+    assert_allclose(
+        bounds.nemirovski_bound(1, [1, 2, 100], second_moment=1), [1, 2, math.e * (2 * math.log(100) - 1)]
+    )

@@ -60,31 +60,47 @@ def test_rademacher_bounds_invert_one_another(empirical):
     options = {"width": 2, "lipschitz": np.array([1, 3]), "empirical": empirical}
     epsilon, delta = 0.05, np.array([[0.2], [1e-9]])
     n = bounds.rademacher_sample_size(epsilon, delta, coefficient=4, **options)
-    radius = bounds.rademacher_radius(n, delta, 4 / np.sqrt(n), **options)
+    radius = bounds.rademacher_radius(n, delta, complexity=4 / np.sqrt(n), **options)
     assert np.all(radius <= epsilon)
-    assert np.all(bounds.rademacher_radius(n - 1, delta, 4 / np.sqrt(n - 1), **options) > epsilon)
-    assert_allclose(bounds.rademacher_tail(n, radius, 4 / np.sqrt(n), **options) / delta, 1, rtol=1e-9)
-    assert_array_equal(bounds.rademacher_excess_risk(n, delta, 4 / np.sqrt(n), **options), 2 * radius)
-    assert bounds.rademacher_tail(10**6, 0.1, 0.2, empirical=empirical) == 1
-    assert bounds.rademacher_radius(10**6, 0.1, 0.5, empirical=empirical) == np.inf
+    assert np.all(bounds.rademacher_radius(n - 1, delta, complexity=4 / np.sqrt(n - 1), **options) > epsilon)
+    assert_allclose(
+        bounds.rademacher_tail(n, radius, complexity=4 / np.sqrt(n), **options) / delta, 1, rtol=1e-9
+    )
+    assert_array_equal(
+        bounds.rademacher_excess_risk(n, delta, complexity=4 / np.sqrt(n), **options), 2 * radius
+    )
+    assert bounds.rademacher_tail(10**6, 0.1, complexity=0.2, empirical=empirical) == 1
+    assert bounds.rademacher_radius(10**6, 0.1, complexity=0.5, empirical=empirical) == np.inf
 
 
 def test_constants():
     n, epsilon, width = 400_000, 0.2, 2
     exponent = n * (epsilon / width) ** 2
     for found, expected in [
-        (bounds.covering_tail(n, epsilon, lambda u: -np.log(u), width=2), 8 * 40 * math.exp(-exponent / 128)),
         (
-            bounds.covering_tail(n / 10, epsilon, lambda u: -np.log(u), width=2, norm=np.inf),
+            bounds.covering_tail(n, epsilon, log_covering=lambda u: -np.log(u), width=2),
+            8 * 40 * math.exp(-exponent / 128),
+        ),
+        (
+            bounds.covering_tail(n / 10, epsilon, log_covering=lambda u: -np.log(u), width=2, norm=np.inf),
             30 / math.e ** (800 / 9),
         ),
-        (bounds.vc_tail(n, epsilon, 3, width=2, binary=True), 4 * (2 * math.e * n / 3) ** 3 * math.exp(-500)),
         (
-            bounds.vc_tail(n, epsilon, 3, width=2),
+            bounds.vc_tail(n, epsilon, dimension=3, width=2, binary=True),
+            4 * (2 * math.e * n / 3) ** 3 * math.exp(-500),
+        ),
+        (
+            bounds.vc_tail(n, epsilon, dimension=3, width=2),
             24 * (160 * math.e * math.log(240 * math.e)) ** 3 * math.exp(-exponent / 128),
         ),
-        (bounds.bracketing_tail(1000, epsilon, 1, width=2), 2 * math.e * math.exp(-20 * (255 / 256) ** 2)),
-        (bounds.rademacher_radius(n, 0.1, 0.01, lipschitz=3), 0.06 + 3 * math.sqrt(math.log(20) / (2 * n))),
+        (
+            bounds.bracketing_tail(1000, epsilon, log_bracketing=1, width=2),
+            2 * math.e * math.exp(-20 * (255 / 256) ** 2),
+        ),
+        (
+            bounds.rademacher_radius(n, 0.1, complexity=0.01, lipschitz=3),
+            0.06 + 3 * math.sqrt(math.log(20) / (2 * n)),
+        ),
     ]:
         assert_allclose(found, expected, rtol=1e-10)
 
@@ -99,12 +115,12 @@ def test_independent_coins_the_hardest_finite_class(n, size):
     # Taken as ±1/2, the functions' signed means have the law of their deviations.
     complexity = exact.sum() / n
     for tail in [
-        bounds.covering_tail(n, epsilon, math.log(size)),
-        bounds.covering_tail(n, epsilon, math.log(size), norm=np.inf),
-        bounds.bracketing_tail(n, epsilon, math.log(size)),
-        bounds.vc_tail(n, epsilon, int(math.log2(size)), binary=True),
-        bounds.vc_tail(n, epsilon, int(math.log2(size))),
-        bounds.rademacher_tail(n, epsilon, complexity, empirical=False),
+        bounds.covering_tail(n, epsilon, log_covering=math.log(size)),
+        bounds.covering_tail(n, epsilon, log_covering=math.log(size), norm=np.inf),
+        bounds.bracketing_tail(n, epsilon, log_bracketing=math.log(size)),
+        bounds.vc_tail(n, epsilon, dimension=int(math.log2(size)), binary=True),
+        bounds.vc_tail(n, epsilon, dimension=int(math.log2(size))),
+        bounds.rademacher_tail(n, epsilon, complexity=complexity, empirical=False),
     ]:
         assert np.all(exact <= tail)
 
@@ -113,23 +129,27 @@ def test_independent_coins_the_hardest_finite_class(n, size):
 def test_thresholds_against_kolmogorovs_law(n):
     for delta in (0.5, 0.01):
         for radius in [
-            bounds.bracketing_radius(n, delta, log_thresholds),
-            bounds.vc_radius(n, delta, 1, binary=True),
-            bounds.vc_radius(n, delta, 1),
+            bounds.bracketing_radius(n, delta, log_bracketing=log_thresholds),
+            bounds.vc_radius(n, delta, dimension=1, binary=True),
+            bounds.vc_radius(n, delta, dimension=1),
         ]:
             assert stats.kstwo.isf(delta, n) <= radius
-    assert bounds.bracketing_radius(n, 0.01, log_thresholds) < 2 * stats.kstwo.isf(0.01, n)
+    assert bounds.bracketing_radius(n, 0.01, log_bracketing=log_thresholds) < 2 * stats.kstwo.isf(0.01, n)
 
 
 def test_the_lectures_bracketing_bound_fails_for_one_sign():
     n, epsilon = 1000, 0.1
     exact = 2 * stats.binom.sf(550, n, 0.5)
-    assert 4 * math.exp(-96 * n * epsilon**2 / 76) < exact <= bounds.bracketing_tail(n, epsilon, 0, width=2)
+    assert (
+        4 * math.exp(-96 * n * epsilon**2 / 76)
+        < exact
+        <= bounds.bracketing_tail(n, epsilon, log_bracketing=0, width=2)
+    )
 
 
 def test_the_factor_two_of_symmetrisation_is_needed():
     """All subsets of a continuum: the deviation is 1, and the complexity without absolute value 1/2."""
-    assert bounds.rademacher_tail(10**6, 0.999, 0.5, empirical=False) == 1
+    assert bounds.rademacher_tail(10**6, 0.999, complexity=0.5, empirical=False) == 1
 
 
 def test_contraction_bounds_the_excess_risk_of_a_minimiser():
@@ -171,26 +191,28 @@ def test_the_vc_packing_bound_holds_for_intervals():
 
 
 def test_counts_broadcast():
-    each = [bounds.bracketing_radius(10**4, 0.1, count) for count in (0, 5, np.inf)]
-    assert_array_equal(bounds.bracketing_radius(10**4, 0.1, [0, 5, np.inf]), each)
-    assert each[-1] == bounds.covering_sample_size(0.1, 0.1, [0, np.inf])[1] == np.inf
-    sizes = [bounds.vc_sample_size(0.1, 0.1, dimension, binary=True) for dimension in (0, 7)]
-    assert_array_equal(bounds.vc_sample_size(0.1, 0.1, [0, 7], binary=True), sizes)
+    each = [bounds.bracketing_radius(10**4, 0.1, log_bracketing=count) for count in (0, 5, np.inf)]
+    assert_array_equal(bounds.bracketing_radius(10**4, 0.1, log_bracketing=[0, 5, np.inf]), each)
+    assert each[-1] == bounds.covering_sample_size(0.1, 0.1, log_covering=[0, np.inf])[1] == np.inf
+    sizes = [bounds.vc_sample_size(0.1, 0.1, dimension=dimension, binary=True) for dimension in (0, 7)]
+    assert_array_equal(bounds.vc_sample_size(0.1, 0.1, dimension=[0, 7], binary=True), sizes)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: bounds.vc_tail(0, 0.1, 2), "n must"),
-        (lambda: bounds.vc_tail(9, -0.1, 2), "epsilon"),
-        (lambda: bounds.vc_radius(9, 1, 2), "delta"),
-        (lambda: bounds.vc_radius(9, 0.1, 2.5), "dimension"),
-        (lambda: bounds.vc_radius([9, 10], 0.1, [1, 2, 3]), "broadcast"),
-        (lambda: bounds.covering_tail(9, 0.1, 1, norm=2), "norm"),
-        (lambda: bounds.covering_radius(9, 0.1, -1), "logarithm of a count"),
-        (lambda: bounds.bracketing_tail(9, 0.1, lambda u: u * np.nan), "log_bracketing"),
-        (lambda: bounds.bracketing_sample_size(0.1, 0.1, 1, width=0), "width"),
-        (lambda: bounds.rademacher_radius(9, 0.1, -1), "complexity"),
+        (lambda: bounds.vc_tail(0, 0.1, dimension=2), "n must"),
+        (lambda: bounds.vc_tail(9, -0.1, dimension=2), "epsilon"),
+        (lambda: bounds.vc_radius(9, 1, dimension=2), "delta"),
+        (lambda: bounds.vc_radius(9, 0.1, dimension=2.5), "dimension"),
+        (lambda: bounds.vc_radius([9, 10], 0.1, dimension=[1, 2, 3]), "broadcast"),
+        (lambda: bounds.covering_tail(9, 0.1, log_covering=1, norm=2), "norm"),
+        (lambda: bounds.covering_radius(9, 0.1, log_covering=-1), "logarithm of a count"),
+        (lambda: bounds.bracketing_tail(9, 0.1, log_bracketing=lambda u: u * np.nan), "log_bracketing"),
+        (lambda: bounds.bracketing_sample_size(0.1, 0.1, log_bracketing=1, width=0), "width"),
+        (lambda: bounds.rademacher_radius(9, 0.1, complexity=-1), "complexity"),
+        (lambda: bounds.vc_radius(9, 0.1, dimension=2, binary="no"), "binary"),
+        (lambda: bounds.rademacher_radius(9, 0.1, complexity=0, empirical=None), "empirical"),
         (lambda: bounds.vc_log_packing_number(0.1, 2, norm=0.5), "norm"),
     ],
 )
