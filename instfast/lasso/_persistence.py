@@ -24,8 +24,8 @@ def persistence_bound(
     """How far the mean squared error of `ConstrainedLasso` may exceed the least of any ‖w‖₁ ≤ radius.
 
     It assumes independent rows from one distribution, and neither a linear model nor anything about
-    correlations. A value above ``(y_bound + radius * x_bound)**2``, or four times that with an intercept,
-    says nothing: no error can be larger.
+    correlations. No error can exceed ``(y_bound + radius * x_bound)**2``, or four times that with an
+    intercept, so a bound that reaches that is returned as infinity.
 
     Parameters
     ----------
@@ -40,7 +40,8 @@ def persistence_bound(
     fit_intercept : bool
         Whether the fit, and the best predictor, have an unconstrained intercept.
     """
-    n, size = check_count(n, "n"), check_count(n_features, "n_features") + 1
+    check_number(n, "n")  # one number; the inequalities require a whole one, which 1e6 is
+    size = check_count(n_features, "n_features") + 1
     reach = check_non_negative(radius, "radius") * check_non_negative(x_bound, "x_bound")
     reach += check_non_negative(y_bound, "y_bound")
     centred = check_flag(fit_intercept, "fit_intercept")
@@ -54,4 +55,4 @@ def persistence_bound(
         deviation = float(hoeffding_radius(n, delta / n_means))
     # Scaled to [−1, 1], variables and their products have width 2, and centred products width 4.
     error = 4 * deviation + (2 * deviation) ** 2 if centred else 2 * deviation
-    return 2 * reach * reach * error
+    return 2 * reach * reach * error if 2 * error < (4 if centred else 1) else math.inf

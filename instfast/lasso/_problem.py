@@ -58,7 +58,7 @@ class Problem:
         """scikit-learn's grid, from the least penalty at which every coefficient is zero."""
         if not isinstance(alphas, int):
             return alphas
-        if self.alpha_max <= _RESOLUTION:
+        if self.alpha_max == 0:  # no absolute threshold, or data in small units would get no coefficient
             return np.full(alphas, _RESOLUTION)
         return np.geomspace(self.alpha_max, self.alpha_max * eps, alphas)
 

@@ -33,12 +33,17 @@ def test_the_constants_of_the_bound():
     assert_close(persistence_bound(400, 9, 2, **bounds), 2 * 3**2 * np.sqrt(nemirovski * 4 / 400))
     hoeffding = 2 * np.sqrt(np.log(2 * 55 / 0.1) / 800)
     assert_close(persistence_bound(400, 9, 2, delta=0.1, **bounds), 2 * 3**2 * hoeffding)
+    deviation = np.sqrt(np.log(2 * 65 / 0.1) / 2e6)
+    with_intercept = persistence_bound(1e6, 9, 2, x_bound=1, y_bound=1, delta=0.1)
+    assert_close(with_intercept, 8 * 3**2 * (deviation + deviation**2))
+    assert persistence_bound(357, 9, 2, **bounds) == np.inf  # 16 times Nemirovski's constant is 357.08
+    assert persistence_bound(358, 9, 2, **bounds) < 3**2
     with pytest.raises(ValueError, match="delta"):
         persistence_bound(400, 9, 2, delta=1, **bounds)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize(("n", "p", "radius"), [(200, 30, 0.2), (5000, 30, 0.05), (2000, 1, 0.05)])
+@pytest.mark.parametrize(("n", "p", "radius"), [(1000, 30, 0.2), (5000, 30, 0.05), (2000, 1, 0.05)])
 def test_the_bound_holds_in_simulation(rng, fit_intercept, n, p, radius):
     """For independent signs the moments are the identity, and the best risk is 1."""
     excess, worst_case = [], []
@@ -48,7 +53,7 @@ def test_the_bound_holds_in_simulation(rng, fit_intercept, n, p, radius):
         excess.append(model.coef_ @ model.coef_ + model.intercept_**2)
         worst_case.append(2 * (1 + radius) ** 2 * np.abs(Z.T @ Z / n - np.eye(p + 1)).max())
     expected, likely = (model.excess_risk_bound(x_bound=1, y_bound=1, delta=delta) for delta in (None, 0.1))
-    assert np.mean(excess) <= np.mean(worst_case) <= expected
+    assert np.mean(excess) <= np.mean(worst_case) <= expected < np.inf
     assert np.mean(np.maximum(excess, worst_case) > likely) <= 0.1
     # Without its constant, the lecture's last step is false.
     assert np.mean(worst_case) > 2 * (1 + radius) ** 2 * np.sqrt(np.log(p) / n)

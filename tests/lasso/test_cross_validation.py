@@ -57,6 +57,11 @@ def test_the_defaults_choose_scikit_learns_alpha(seed):
     assert_close(LassoCV().fit(X, y, weight).alpha_, theirs.alpha_)
 
 
+def test_small_units_change_nothing(rng):
+    X, y = regression(rng)
+    assert_close(LassoCV().fit(X * 1e-9, y * 1e-9).coef_, LassoCV().fit(X, y).coef_, 1e-8)
+
+
 def test_groups_reach_the_splitter(rng):
     (X, y), groups, cv = regression(rng), rng.integers(9, size=300), splitters.GroupKFold(3)
     theirs = linear_model.LassoCV(cv=list(cv.split(X, y, groups)), tol=1e-11).fit(X, y)
