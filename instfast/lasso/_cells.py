@@ -16,8 +16,13 @@ class Partition(Protocol):
         """Pairs of a cell and some of its rows. A piece does not know its row numbers."""
 
 
+def _picked(values: NDArray[Any], rows: Rows) -> NDArray[Any]:
+    """`take` is faster than indexing, but would first copy an array that is not contiguous."""
+    return values[rows] if isinstance(rows, slice) or not values.flags.c_contiguous else values.take(rows, 0)
+
+
 def _piece(batch: Batch, rows: Rows) -> Batch:
-    X, y, weight = (None if values is None else values[rows] for values in batch[:3])
+    X, y, weight = (None if values is None else _picked(values, rows) for values in batch[:3])
     assert X is not None
     return batch._replace(X=X, y=y, weight=weight)
 
