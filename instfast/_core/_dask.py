@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .._native.machine import rows_listener
 from ._blas import single_threaded_blas
 from ._progress import Bar
 
@@ -42,7 +43,13 @@ def _whole_rows(array: Any) -> Any:
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 
 
+class PerBlock(dict[int, Any]):
+    """In place of a value for each row, one for each block that has rows, by its first row."""
+
+
 def _rows_of(vector: Any, first: int, stop: int) -> Any:
+    if isinstance(vector, PerBlock):
+        return vector.get(first)
     return getattr(vector, "iloc", vector)[first:stop]
 
 
@@ -64,8 +71,12 @@ class _Task:
         self.__name__ = f"instfast{function.__name__}"  # on the dashboard
 
     def __call__(self, *inputs: Any) -> Any:
-        with single_threaded_blas(), np.errstate(**self._float_errors):
-            return self._call(*inputs)
+        token = rows_listener.set(None)  # a local scheduler may run this in the context of the caller's bar
+        try:
+            with single_threaded_blas(), np.errstate(**self._float_errors):
+                return self._call(*inputs)
+        finally:
+            rows_listener.reset(token)
 
     def on(self, *inputs: Any) -> Any:
         from dask.delayed import delayed
@@ -117,13 +128,15 @@ def _compute(root: Any, leaves: list[Any], bar: Bar | None) -> Any:
             bar.add(*future.result())
         part = whole.result()
     else:
-        keys = {leaf.key for leaf in leaves}
+        keys, shown = {leaf.key for leaf in leaves}, []
 
         def after_task(key: Any, result: Any, *_: Any) -> None:
             if key in keys:
+                shown.extend(result.lengths)
                 bar.add(*result.lengths)
 
         part = root.compute(callbacks=[(None, None, None, after_task, None)])
+        bar.add(sum(part.lengths) - sum(shown))  # a scheduler may fuse a block's task into another
     return part
 
 
@@ -142,7 +155,8 @@ class DaskBlocks:
         if vector is None:
             return None
         if isinstance(vector, list | tuple):
-            vector = np.array(vector, dtype=object if vector and isinstance(vector[0], str) else None)
+            array = np.asarray(vector)  # as text, a NaN among labels would become "nan"
+            vector = np.array(vector, dtype=object) if array.dtype.kind == "U" else array
         shape = np.shape(vector)
         if len(shape) > 0 and shape[1:] in ((), (1,)):
             if _is_dask(vector) and math.isnan(shape[0]):

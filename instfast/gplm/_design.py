@@ -122,6 +122,9 @@ class Design:
             formula.linear, shift, formula.kernels, formula.splines, factors, formula.offset
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Design, (self.formula, self.n_levels, self.shift)
+
     def rows(self, X: NDArray[Any], n_threads: int) -> FloatArray:
         return self._native.rows(X, isa_code(), n_threads)
 

@@ -11,7 +11,6 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from .._core import FloatArray, public, resolve_threads
 from .._core._conditional import offered_unless
 from ._fitting import Fit, continue_fit
-from ._levels import Levels
 from ._model import PartiallyLinearModel
 from ._rows import ModelRows
 from ._settings import LOSSES, check_settings
@@ -61,6 +60,8 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     max_iter : int
     n_threads : int, optional
         None takes OpenMP's limit. The result does not depend on it.
+    progress : bool
+        Show a progress bar while a fit reads its rows.
 
     Attributes
     ----------
@@ -93,6 +94,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         epsilon: float = 1.345,
         max_iter: int = 100,
         n_threads: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.smooth = smooth
         self.linear = linear
@@ -105,6 +107,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         self.epsilon = epsilon
         self.max_iter = max_iter
         self.n_threads = n_threads
+        self.progress = progress
 
     @offered_unless(_takes_several_passes)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -117,12 +120,17 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
 
         def add(fit: Fit | None) -> Fit | None:
             if fit is None:
-                return continue_fit(None, self._new_rows(X, y, sample_weight), settings, n_threads)
-            levels = {column: Levels(**known.save()) for column, known in fit.levels.items()}
-            rows = ModelRows(
-                X, y, sample_weight, fit.formula, estimator=type(self).__name__, loss=self.loss, levels=levels
-            )
-            return continue_fit(fit, rows, settings, n_threads)
+                rows = self._new_rows(X, y, sample_weight)
+            else:
+                levels, name = (
+                    {column: known.copy() for column, known in fit.levels.items()},
+                    type(self).__name__,
+                )
+                rows = ModelRows(
+                    X, y, sample_weight, fit.formula, estimator=name, loss=self.loss, levels=levels
+                )
+            with rows.source.showing(self.progress):
+                return continue_fit(fit, rows, settings, n_threads)
 
         self._advance(add)
         return self
@@ -154,7 +162,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         "exponential" has the sandwich and clustered covariances only.
     prediction_range : (low, high), optional
         Clip the decision function to it.
-    smooth, linear, offset, criterion, safeguard, fit_intercept, max_iter, n_threads
+    smooth, linear, offset, criterion, safeguard, fit_intercept, max_iter, n_threads, progress
         As for `GPLMRegressor`.
 
     Attributes
@@ -179,6 +187,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         fit_intercept: bool = True,
         max_iter: int = 100,
         n_threads: int | None = None,
+        progress: bool = False,
     ) -> None:
         self.smooth = smooth
         self.linear = linear
@@ -190,6 +199,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         self.fit_intercept = fit_intercept
         self.max_iter = max_iter
         self.n_threads = n_threads
+        self.progress = progress
 
     @property
     def classes_(self) -> NDArray[Any]:

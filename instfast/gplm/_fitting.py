@@ -11,15 +11,15 @@ from ._diagnostics import warn_about
 from ._formula import Formula
 from ._hinge import HingeSolver
 from ._levels import Levels
-from ._moments import Moments, add_batches, require_no_underflow
+from ._moments import Moments, add_rows, require_no_underflow
 from ._newton import Estimate, Newton, least_squares
 from ._passes import GramianPasses, HouseholderPasses
 from ._robust import encode_groups
-from ._rows import ModelRows
+from ._rows import ModelRows, no_rows
 from ._settings import Settings
 from ._smoothing import Criterion, Quadratic, estimated_terms, match_radii, radii
 from ._solution import Solution, summarise
-from ._survey import no_rows, survey, unknown_in_advance
+from ._survey import survey, unknown_in_advance
 
 
 class Fit:
@@ -150,9 +150,9 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
         raise ValueError(f'partial_fit cannot continue a fit with the "{before.settings.loss}" loss')
     given = rows.formula if before is None else before.given
     _require_one_pass(given)
-    formula, earlier = (survey(given, ()), None) if before is None else (before.formula, before.moments)
+    formula, earlier = (survey(given, rows), None) if before is None else (before.formula, before.moments)
     with single_threaded_blas():
-        moments = add_batches(earlier, rows, formula, rows.count_levels, n_threads)
+        moments = add_rows(earlier, rows, formula, n_threads)
     return (
         before
         if moments is None or moments is earlier
@@ -168,7 +168,7 @@ def new_fit(rows: ModelRows, groups: Any, settings: Settings, n_threads: int) ->
     codes = None if groups is None else encode_groups(groups)
     with single_threaded_blas():
         formula = survey(rows.formula, rows)
-        moments = add_batches(None, rows.on_link_scale(), formula, rows.count_levels, n_threads)
+        moments = add_rows(None, rows, formula, n_threads)
     if moments is None:
         raise no_rows()
     if codes is not None and len(codes) != rows.source.n_rows:

@@ -4,6 +4,8 @@ It minimises ½ βᵀSβ + Σ w ξ subject to y η + ξ − 1 = s, with s, ξ �
 is one weighted Gramian, so the time is linear in the rows; a few vectors of that length are kept.
 """
 
+import operator
+
 import numpy as np
 from scipy.linalg import cho_solve
 
@@ -11,6 +13,7 @@ from .._core import FloatArray
 from ..stream._factor import triangular
 from ._newton import Estimate
 from ._passes import GramianPasses
+from ._rows import ModelRows
 
 _TOL = 1e-10
 
@@ -19,16 +22,20 @@ def _longest_step(values: FloatArray, changes: FloatArray) -> float:
     return 1 / max(1.0, float(np.max(-changes / values)))
 
 
+def _signs_and_weights(rows: ModelRows, _: int) -> list[tuple[FloatArray, FloatArray]]:
+    return [
+        (
+            np.array(batch.y),
+            np.ones(len(batch.X)) if batch.weight is None else batch.weight.astype(np.float64),
+        )
+        for batch in rows
+    ]
+
+
 class HingeSolver:
     def __init__(self, passes: GramianPasses, max_iter: int) -> None:
         self.passes, self.max_iter = passes, max_iter
-        parts = [
-            (
-                np.array(batch.y),
-                np.ones(len(batch.X)) if batch.weight is None else batch.weight.astype(np.float64),
-            )
-            for batch in passes.rows
-        ]
+        parts = passes.rows.fold(_signs_and_weights, operator.add, 1)
         y, weight = map(np.concatenate, zip(*parts, strict=True))
         self.kept = weight > 0
         self.y, self.weight = y[self.kept], weight[self.kept]

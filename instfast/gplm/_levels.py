@@ -1,7 +1,7 @@
 """Categorical values as codes, given out in the order in which the levels first appear."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,15 @@ class Levels:
 
     def save(self) -> dict[str, Any]:
         return {"label": self.label, "codes": self.codes, "declared": self.declared}
+
+    def copy(self, *, closed: bool = False) -> Self:
+        return type(self)(**self.save(), closed=closed)
+
+    def merged(self, later: "Levels") -> Self:
+        result = self.copy()
+        result.lookup(list(later.codes))
+        result.declare(later.declared)
+        return result
 
     def _code(self, level: Any) -> float:
         if is_missing(level) or level in (np.inf, -np.inf):

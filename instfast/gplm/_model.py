@@ -26,6 +26,7 @@ class PartiallyLinearModel(Estimator[Fit]):
     offset: Hashable | None
     loss: str
     n_threads: int | None
+    progress: bool
 
     def _new_rows(self, X: Any, y: Any, sample_weight: Any) -> ModelRows:
         formula = partial(resolve, smooth=self.smooth, linear=self.linear, offset=self.offset)
@@ -39,7 +40,7 @@ class PartiallyLinearModel(Estimator[Fit]):
 
         Parameters
         ----------
-        X : array or data frame of shape (n, d), or chunks
+        X : array, data frame or Dask array of shape (n, d), or chunks
             Chunks are dicts that carry their own "y" and "sample_weight".
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
@@ -50,7 +51,9 @@ class PartiallyLinearModel(Estimator[Fit]):
         """
         settings = check_settings(self.__dict__, classifies=self._classifies)
         n_threads = resolve_threads(self.n_threads)
-        fit = new_fit(self._new_rows(X, y, sample_weight), groups, settings, n_threads)
+        rows = self._new_rows(X, y, sample_weight)
+        with rows.source.showing(self.progress):
+            fit = new_fit(rows, groups, settings, n_threads)
         self._advance(lambda _: fit)
         return self
 

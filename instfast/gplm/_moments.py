@@ -1,16 +1,19 @@
 """The least-squares pass: a triangular factor of (raw design, response), which is all squared loss needs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import Batch, FloatArray
+from .._core._dask import joined
 from .._native import products
 from ..stream._factor import Factored, factor_rows, qr_block_values, root_of_gramian, triangular
 from ..stream._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._design import Design, explain_nonfinite, require_finite
 from ._formula import Formula
+from ._rows import ModelRows
 
 # Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
 _ALWAYS_PRECISE = 3e7
@@ -180,20 +183,60 @@ def _joined(first: Moments | None, second: Moments | None) -> Moments | None:
     return first.merged(second.widened(n_levels))
 
 
-def add_batches(
-    total: Moments | None,
-    batches: Iterable[Batch],
-    formula: Formula,
-    count_levels: Callable[[], list[int]],
-    n_threads: int,
-) -> Moments | None:
-    """The moments after one more pass. Reading a batch may add levels, so they are counted anew for each."""
+class _Partial(NamedTuple):
+    """Some rows' moments, with the share of each engine still apart."""
+
+    factored: Moments | None
+    unfactored: _Unfactored | None
+    weighted_classes: set[float]
+
+    def merged(self, later: "_Partial") -> "_Partial":
+        return _Partial(
+            _joined(self.factored, later.factored),
+            joined(_Unfactored.merged, self.unfactored, later.unfactored),
+            self.weighted_classes | later.weighted_classes,
+        )
+
+
+def _design_for(rows: ModelRows, formula: Formula) -> Design:
+    return Design(formula, rows.count_levels(), np.zeros(len(formula.linear)))
+
+
+def _is_small(n_rows: int, design: Design) -> bool:
+    return n_rows * design.size**2 <= _ALWAYS_PRECISE
+
+
+def _add_batches(
+    total: Moments | None, formula: Formula, whole_is_large: bool, rows: ModelRows, n_threads: int
+) -> _Partial:
+    """Reading a batch may add levels, so each gets a design of its own."""
     unfactored = None
-    for batch in batches:
-        design = Design(formula, count_levels(), np.zeros(len(formula.linear)))
-        small = len(batch.X) * design.size**2 <= _ALWAYS_PRECISE or len(batch.X) <= 2 * design.size
-        if not small and (part := _by_gramian(batch, design, n_threads)) is not None:
-            unfactored = part if unfactored is None else unfactored.merged(part)
+    for batch in rows.on_link_scale():
+        design, n_rows = _design_for(rows, formula), len(batch.X)
+        large = (whole_is_large or not _is_small(n_rows, design)) and n_rows > 2 * design.size
+        if large and (part := _by_gramian(batch, design, n_threads)) is not None:
+            unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
             total = _joined(total, _by_householder(batch, design, n_threads))
+    return _Partial(total, unfactored, rows.weighted_classes)
+
+
+def _add_blocks(total: Moments | None, formula: Formula, rows: ModelRows) -> _Partial:
+    """The whole of a Dask array chooses the engine, since that sets how finely a kernel is resolved."""
+    rows.settle_codes()
+    n_rows = rows.source.count_rows() if formula.kernels else rows.source.n_rows
+    design = _design_for(rows, formula)
+    large = n_rows is not None and not _is_small(n_rows, design)
+    blocks = rows.fold(partial(_add_batches, None, formula, large), _Partial.merged, 1)
+    before = _Partial(total, None, set())
+    return before if blocks is None else before.merged(blocks)
+
+
+def add_rows(total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int) -> Moments | None:
+    """The moments after one more pass."""
+    total, unfactored, rows.weighted_classes = (
+        _add_blocks(total, formula, rows)
+        if rows.source.distributed
+        else _add_batches(total, formula, False, rows, n_threads)
+    )
     return _joined(total, None if unfactored is None else unfactored.factored())

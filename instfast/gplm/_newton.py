@@ -1,5 +1,6 @@
 """Newton's method for the smooth losses, with the penalties chosen anew at each step."""
 
+import operator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from scipy.special import digamma, ndtr
 from .._core import FloatArray
 from ._basis import Basis
 from ._passes import GramianPasses, Local
+from ._rows import ModelRows
 from ._settings import LOSSES, Settings
 from ._smoothing import Criterion, Quadratic, estimated_terms
 
@@ -48,6 +50,20 @@ def _huber_corner(corner: float, local: Local, epsilon: float, dof: float) -> fl
     return float(
         epsilon * np.sqrt(inside / left if inside > 0 and left > 0.05 * target else local.pearson / target)
     )
+
+
+def _bin_weights(rows: ModelRows, _: int) -> FloatArray:
+    sums, counts = histogram = np.zeros((2, 150_000))
+    for block in (block for batch in rows for block in batch.blocks()):
+        weights = np.ones(len(block.X)) if block.weight is None else block.weight[block.weight > 0]
+        bins = (100 * np.log(weights, dtype=np.float64) + 75_000).astype(int)
+        sums += np.bincount(bins, weights, len(sums))
+        counts += np.bincount(bins, minlength=len(counts))
+    return histogram
+
+
+def _occupied_bins(histogram: FloatArray, _: int) -> FloatArray:
+    return np.compress(histogram[1] > 0, histogram, axis=1)
 
 
 class Newton:
@@ -99,13 +115,8 @@ class Newton:
     @cached_property
     def _weight_histogram(self) -> tuple[FloatArray, FloatArray]:
         """The positive weights in bins 1% wide: each bin's mean weight, and its count."""
-        sums, counts = np.zeros((2, 150_000))
-        for block in (block for batch in self.passes.rows for block in batch.blocks()):
-            weights = np.ones(len(block.X)) if block.weight is None else block.weight[block.weight > 0]
-            bins = (100 * np.log(weights, dtype=np.float64) + 75_000).astype(int)
-            sums += np.bincount(bins, weights, len(sums))
-            counts += np.bincount(bins, minlength=len(counts))
-        return sums[counts > 0] / counts[counts > 0], counts[counts > 0]
+        sums, counts = self.passes.rows.fold(_bin_weights, operator.add, 1, finish=_occupied_bins)
+        return sums / counts, counts
 
     def _pearson(self, local: Local) -> float:
         """For Huber's loss, over the share of rows that have curvature, as his variance formula has it."""

@@ -1,13 +1,14 @@
 """Further passes over rows that can be read again, in the model's coordinates."""
 
 import copy
-from collections.abc import Iterator
-from functools import cached_property, reduce
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import Batch, FloatArray, isa_code
+from .._core._dask import Merge, Summary
 from .._native import design as native
 from ..stream._factor import root_of_gramian, triangular
 from ._basis import Basis
@@ -36,36 +37,61 @@ def evaluate_loss(
     return native.evaluate_loss(native.LOSSES[loss], corner, eta, batch.y, batch.weight, isa_code())
 
 
-def _span(batch: Batch) -> slice:
-    return slice(batch.first_row, batch.first_row + len(batch.X))
+def _added(first: Sums, second: Sums) -> Sums:
+    with np.errstate(all="ignore"):
+        return Sums(*map(np.add, first, second))
+
+
+def _concatenated(first: FloatArray, second: FloatArray) -> FloatArray:
+    return np.concatenate([first, second])
+
+
+def _through(
+    kind: type["GramianPasses"],
+    basis: Basis,
+    of_passes: Callable[..., Summary],
+    rows: ModelRows,
+    n_threads: int,
+    *parts: Any,
+) -> Summary:
+    return of_passes(kind(rows, basis, n_threads), *parts)
 
 
 class GramianPasses:
-    """Each is one threaded native pass."""
+    """Each is one threaded native pass. The public methods take any rows, and the private ones local rows."""
 
     def __init__(self, rows: ModelRows, basis: Basis, n_threads: int) -> None:
         self.rows, self.basis, self.n_threads = rows, basis, n_threads
 
-    def sums(
+    def fold(
         self,
-        batches: Iterator[Batch],
-        beta: FloatArray,
-        loss: str,
-        corner: float = 0.0,
-        *,
-        squared_scores: bool = False,
-    ) -> Sums:
+        of_passes: Callable[..., Summary],
+        merge: Merge[Summary],
+        *per_row: Any,
+        finish: Callable[[Summary, int], Summary] | None = None,
+    ) -> Summary:
+        """As `ModelRows.fold`, for of_passes(self, *per_row)."""
+        if self.rows.source.distributed:
+            of_rows = partial(_through, type(self), self.basis, of_passes)
+            summary: Summary = self.rows.fold(of_rows, merge, 1, per_row=per_row, finish=finish)
+            return summary
+        summary = of_passes(self, *per_row)
+        return summary if finish is None else finish(summary, self.n_threads)
+
+    def _sums(self, batches: Iterable[Batch], beta: FloatArray, loss: str, **options: Any) -> Sums:
         design, raw = self.basis.design, self.basis.to_raw @ beta
-        parts = (
-            design.sums(batch, raw, loss, self.n_threads, corner=corner, squared_scores=squared_scores)
-            for batch in batches
-        )
         with np.errstate(all="ignore"):
-            return reduce(lambda total, part: Sums(*map(np.add, total, part)), parts)
+            return reduce(_added, (design.sums(b, raw, loss, self.n_threads, **options) for b in batches))
+
+    def sums(self, beta: FloatArray, loss: str, corner: float, *, squared_scores: bool = False) -> Sums:
+        return self.fold(
+            lambda local: local._sums(local.rows, beta, loss, corner=corner, squared_scores=squared_scores),
+            _added,
+        )
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
         """None if the loss overflows at β."""
-        sums = self.sums(iter(self.rows), beta, loss, corner)
+        sums = self.sums(beta, loss, corner)
         if not sums.is_finite():
             return None
         root = root_of_gramian(sums.gramian)
@@ -75,6 +101,9 @@ class GramianPasses:
         return Local(root @ self.basis.to_raw, u, *sums.totals)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
+        return self.fold(lambda local: local._predictor(beta, with_offset), _concatenated)
+
+    def _predictor(self, beta: FloatArray, with_offset: bool) -> FloatArray:
         raw = (self.basis.to_raw @ beta)[None]
         return np.concatenate(
             [
@@ -84,18 +113,31 @@ class GramianPasses:
         )
 
     def _given(self, curvature: FloatArray, score: FloatArray) -> Sums:
-        batches = (
-            batch._replace(y=score[_span(batch)], weight=curvature[_span(batch)]) for batch in self.rows
-        )
-        return self.sums(batches, np.zeros(self.basis.to_raw.shape[1]), "given")
+        span = self.rows.span
+        batches = (batch._replace(y=score[span(batch)], weight=curvature[span(batch)]) for batch in self.rows)
+        return self._sums(batches, np.zeros(self.basis.to_raw.shape[1]), "given")
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
         """R with RᵀR = Σ curvature · x xᵀ, for one given value per row."""
-        return root_of_gramian(self._given(curvature, curvature).gramian) @ self.basis.to_raw
+        gramian = self.fold(lambda local, part: local._given(part, part).gramian, np.add, curvature)
+        return root_of_gramian(gramian) @ self.basis.to_raw
 
     def transposed(self, values: FloatArray) -> FloatArray:
         """Σ value · x, for one given value per row."""
+        return self.fold(type(self)._transposed, np.add, values)
+
+    def _transposed(self, values: FloatArray) -> FloatArray:
         return self._given(np.broadcast_to(0.0, values.shape), values).score @ self.basis.to_raw
+
+
+class _Expansion(NamedTuple):
+    factor: FloatArray | None  # None if the loss overflows
+    totals: FloatArray
+
+    def merged(self, later: "_Expansion") -> "_Expansion":
+        if self.factor is None or later.factor is None:
+            return self._replace(factor=None)
+        return _Expansion(triangular(self.factor, later.factor), self.totals + later.totals)
 
 
 class HouseholderPasses(GramianPasses):
@@ -109,6 +151,8 @@ class HouseholderPasses(GramianPasses):
 
     @cached_property
     def _cache(self) -> list[tuple[Batch, FloatArray]] | None:
+        if self.rows.is_block:  # which is read once
+            return None
         source = self.rows.source
         assert source.n_rows is not None
         small = (
@@ -121,29 +165,37 @@ class HouseholderPasses(GramianPasses):
         return self._build() if self._cache is None else iter(self._cache)
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
+        factor, totals = self.fold(lambda local: local._expand(beta, loss, corner), _Expansion.merged)
+        return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], *totals)
+
+    def _expand(self, beta: FloatArray, loss: str, corner: float) -> _Expansion:
         factor, totals = np.empty((0, len(beta) + 1)), np.zeros(3)
         for block, rows in self._blocks():
             score, curvature, part = evaluate_loss(
                 loss, corner, rows @ beta + self.basis.design.offset(block.X), block
             )
             if not (np.isfinite(part).all() and curvature.max() < 1e280):
-                return None
+                return _Expansion(None, totals)
             floor = (score / corner) ** 2 if loss == "huber" else np.abs(score)  # in the units of a weight
             root = np.sqrt(np.maximum(curvature, 1e-10 * floor))  # bounds score / root
             factor = triangular(
                 factor, np.column_stack([root[:, None] * rows, score / np.where(root > 0, root, 1)])
             )
             totals += part
-        return Local(factor[:-1, :-1], factor[:-1, -1], *totals)
+        return _Expansion(factor, totals)
 
-    def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
+    def _predictor(self, beta: FloatArray, with_offset: bool) -> FloatArray:
         offset = self.basis.design.offset
         return np.concatenate([rows @ beta + with_offset * offset(block.X) for block, rows in self._blocks()])
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
+        return self.fold(HouseholderPasses._weighted_root, triangular, curvature)
+
+    def _weighted_root(self, curvature: FloatArray) -> FloatArray:
+        span = self.rows.span
         return reduce(
-            triangular, (np.sqrt(curvature[_span(block), None]) * rows for block, rows in self._blocks())
+            triangular, (np.sqrt(curvature[span(block), None]) * rows for block, rows in self._blocks())
         )
 
-    def transposed(self, values: FloatArray) -> FloatArray:
-        return reduce(np.add, (values[_span(block)] @ rows for block, rows in self._blocks()))
+    def _transposed(self, values: FloatArray) -> FloatArray:
+        return reduce(np.add, (values[self.rows.span(block)] @ rows for block, rows in self._blocks()))

@@ -1,21 +1,70 @@
 """A row source for a model: it resolves the formula at the first chunk, and encodes levels and labels."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from .._core import Batch, RowSource, warn
+from .._core._dask import Merge, PerBlock, Summary
 from .._core._tables import Table, open_table
 from ._formula import Formula
 from ._levels import Labels, Levels
-from ._survey import no_rows
 from ._tables import Schema, open_features, open_labels, read_schema
+
+
+def no_rows() -> ValueError:
+    return ValueError("X has 0 sample(s) whose weight is not zero, so there is nothing to fit")
 
 
 def _passes_differ(how: str) -> ValueError:
     return ValueError(f"the chunks changed between passes: {how}. Each pass must give the same rows.")
+
+
+class _Coding(NamedTuple):
+    """What a worker needs to read a block of a Dask array as every other block is read."""
+
+    formula: Formula
+    estimator: str
+    loss: str | None
+    levels: dict[int, Levels]
+    labels: Labels | None
+    sign: float
+    closed: bool
+
+    def run(self, of_rows: Callable[..., Summary], first_row: int, X: Any, *vectors: Any) -> Summary | None:
+        y, weight, *parts = vectors
+        rows = ModelRows(
+            X,
+            y,
+            weight,
+            self.formula,
+            estimator=self.estimator,
+            loss=self.loss,
+            levels={column: levels.copy(closed=self.closed) for column, levels in self.levels.items()},
+            labels=None if self.labels is None else self.labels.copy(closed=self.closed),
+            block_at=first_row,
+        )
+        rows.sign = self.sign
+        return of_rows(rows, 1, *parts) if rows.source.n_rows else None
+
+
+class _Census(NamedTuple):
+    levels: dict[int, Levels]
+    labels: Labels | None
+    counts: list[tuple[int, int]]  # for each block that has rows: those, and those whose weight is not zero
+
+    @classmethod
+    def of(cls, rows: "ModelRows", _: int) -> "_Census":
+        n_kept = sum(len(b.X) if b.weight is None else int(np.count_nonzero(b.weight)) for b in rows)
+        return cls(rows.levels, rows.labels, [(rows.source.n_rows or 0, n_kept)])
+
+    def merged(self, later: "_Census") -> "_Census":
+        levels = {column: known.merged(later.levels[column]) for column, known in self.levels.items()}
+        labels = None if self.labels is None or later.labels is None else self.labels.merged(later.labels)
+        return _Census(levels, labels, self.counts + later.counts)
 
 
 class ModelRows:
@@ -32,7 +81,10 @@ class ModelRows:
         loss: str | None,  # None when predicting
         levels: Mapping[int, Levels] | None = None,
         labels: Labels | None = None,
+        block_at: int | None = None,  # the first row, if these are one block of a Dask array
     ) -> None:
+        self.is_block = block_at is not None
+        self._counts: list[tuple[int, int]] | None = None  # those of the census
         self._formula, self._estimator, self._loss = formula, estimator, loss
         self.levels, self.labels = dict(levels or {}), labels
         self.sign = 1.0  # −1 once the class that came first turns out to be the positive one
@@ -45,6 +97,7 @@ class ModelRows:
             columns=formula.columns if isinstance(formula, Formula) else None,
             supervised=True,
             estimator=estimator,
+            first_row=block_at or 0,
             open_rows=self._open_rows,
             open_response=self._open_response,
         )
@@ -63,6 +116,56 @@ class ModelRows:
     def count_levels(self) -> list[int]:
         return [len(self.levels[column].codes) for column in self.formula.baselines]
 
+    def span(self, batch: Batch) -> slice:
+        """Where the batch stands among these rows."""
+        first = batch.first_row - self.source.first_row
+        return slice(first, first + len(batch.X))
+
+    def fold(
+        self,
+        of_rows: Callable[..., Summary],
+        merge: Merge[Summary],
+        n_threads: int,
+        *,
+        per_row: Sequence[Any] = (),
+        finish: Callable[[Summary, int], Any] | None = None,
+    ) -> Any:
+        """One pass: of_rows(self, n_threads, *per_row), and then finish(that, n_threads).
+
+        For a Dask array, `of_rows` gets each block that has rows, with its parts of `per_row`, and the
+        results are merged; without rows that gives None. The functions are sent to the workers, so they
+        must not hold these rows.
+        """
+        if not self.source.distributed:
+            summary = of_rows(self, n_threads, *per_row)
+            return summary if finish is None else finish(summary, n_threads)
+        self.settle_codes()
+        job = partial(self._coding(closed=True).run, of_rows)
+        return self.source.reduce_blocks(job, merge, per_row=per_row, finish=finish)
+
+    def _coding(self, *, closed: bool) -> _Coding:
+        return _Coding(self.formula, self._estimator, self._loss, self.levels, self.labels, self.sign, closed)
+
+    def _take_census(self) -> list[tuple[int, int]]:
+        if self._counts is None:
+            job = partial(self._coding(closed=False).run, _Census.of)
+            census = self.source.reduce_blocks(job, _Census.merged)
+            self.levels, self.labels, self._counts = census or (self.levels, self.labels, [])
+        return self._counts
+
+    def settle_codes(self) -> None:
+        """The blocks of a Dask array must agree on the codes of levels and labels, which takes a pass."""
+        if self.levels or self.labels is not None:
+            self._take_census()
+
+    def count_kept(self) -> tuple[PerBlock, int]:
+        """The rows of a Dask array whose weight is not zero: how many come before each block, and in all."""
+        before, first, total = PerBlock(), 0, 0
+        for n_rows, n_kept in self._take_census():
+            before[first] = total
+            first, total = first + n_rows, total + n_kept
+        return before, total
+
     def _open_rows(self, X: Any, name: str) -> Table:
         if not isinstance(self._formula, Formula):
             if (schema := read_schema(X)) is None:
@@ -75,7 +178,7 @@ class ModelRows:
 
     def _open_response(self, y: Any, name: str) -> Table:
         table = open_table(y, name) if self.labels is None else open_labels(y, self.labels)
-        if table.shape[1:] == (1,) and self._loss is not None:
+        if table.shape[1:] == (1,) and self._loss is not None and not self.is_block:
             warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
         return table
 
@@ -86,7 +189,7 @@ class ModelRows:
             if self._first_pass is not None:
                 if self.count_levels() != self._first_pass[0]:
                     raise _passes_differ("a level appeared that the first pass did not have")
-                if batch.first_row + len(batch.X) > (self.source.n_rows or 0):
+                if self.span(batch).stop > (self.source.n_rows or 0):
                     raise _passes_differ(f"there are more than the {self.source.n_rows} rows of the first")
             if self._loss is None:
                 yield batch._replace(y=None, weight=None)

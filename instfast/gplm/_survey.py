@@ -1,6 +1,8 @@
 """What the bases need from the data before the first sum: ranges, length scales and centres."""
 
 from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
@@ -8,6 +10,7 @@ from scipy.linalg.lapack import dpstrf
 from .._core import Batch, FloatArray
 from ._design import kernel_matrix, require_finite
 from ._formula import Formula, KernelTerm
+from ._rows import ModelRows, no_rows
 
 EXACT_ROWS = 1000
 DEFAULT_CENTRES = 256
@@ -26,11 +29,16 @@ def unknown_in_advance(formula: Formula) -> list[str]:
 
 
 class _EvenSample:
-    """Every stride-th row of a stream of unknown length: between `size` and twice that many, or all."""
+    """Every stride-th row of a stream of unknown length: between `size` and twice that many, or all.
 
-    def __init__(self, size: int, n_columns: int) -> None:
-        self.size, self.stride, self.n_seen = size, 1, 0
+    For a part of a stream, give the rows before the part and the length of the whole.
+    """
+
+    def __init__(self, size: int, n_columns: int, n_before: int, n_in_all: int) -> None:
+        self.size, self.stride, self.n_seen = size, 1, n_before
         self.rows = np.empty((0, n_columns))
+        while n_in_all > 2 * size * self.stride:
+            self.stride *= 2
 
     def add(self, rows: FloatArray) -> None:
         self.rows = np.concatenate([self.rows, rows[-self.n_seen % self.stride :: self.stride]])
@@ -58,17 +66,33 @@ def _settled(term: KernelTerm, rows: FloatArray) -> KernelTerm:
     return term._replace(centres=candidates)
 
 
-def survey(formula: Formula, batches: Iterable[Batch]) -> Formula:
-    """The formula with every term complete. The batches are read only if some term needs them."""
+class _Findings(NamedTuple):
+    n_rows: int
+    low: dict[int, float]
+    high: dict[int, float]
+    samples: dict[str, FloatArray]
+
+    def merged(self, later: "_Findings") -> "_Findings":
+        return _Findings(
+            self.n_rows + later.n_rows,
+            {column: min(end, later.low[column]) for column, end in self.low.items()},
+            {column: max(end, later.high[column]) for column, end in self.high.items()},
+            {label: np.concatenate([rows, later.samples[label]]) for label, rows in self.samples.items()},
+        )
+
+
+def _look(formula: Formula, n_in_all: int, batches: Iterable[Batch], _: int, n_before: int = 0) -> _Findings:
     unbounded = [term.columns[0] for term in formula.splines if term.bounds is None]
     low, high = dict.fromkeys(unbounded, np.inf), dict.fromkeys(unbounded, -np.inf)
     samples = {
-        term.label: _EvenSample(max(_CANDIDATES, 2 * int(term.centres or 0)), len(term.columns))
+        term.label: _EvenSample(
+            max(_CANDIDATES, 2 * int(term.centres or 0)), len(term.columns), n_before, n_in_all
+        )
         for term in formula.kernels
         if not _has_centres(term)
     }
     n_rows = 0
-    for batch in batches if unbounded or samples else ():
+    for batch in batches:
         for block in batch.blocks(1 << 16):
             kept = slice(None) if block.weight is None else block.weight != 0  # a NaN is named later
             for column in unbounded:
@@ -83,7 +107,12 @@ def survey(formula: Formula, batches: Iterable[Batch]) -> Formula:
                         require_finite(block, formula)
                     samples[term.label].add(values[kept])
             n_rows += len(block.X[kept, 0])
-    if (unbounded or samples) and n_rows == 0:
+    return _Findings(n_rows, low, high, {label: sample.rows for label, sample in samples.items()})
+
+
+def _completed(formula: Formula, findings: _Findings, _: int) -> Formula:
+    n_rows, low, high, samples = findings
+    if unknown_in_advance(formula) and n_rows == 0:
         raise no_rows()
 
     splines = []
@@ -95,11 +124,22 @@ def survey(formula: Formula, batches: Iterable[Batch]) -> Formula:
             )
         splines.append(spline._replace(bounds=bounds))
     kernels = [
-        _settled(term, samples[term.label].rows if term.label in samples else np.asarray(term.centres))
+        _settled(term, samples[term.label] if term.label in samples else np.asarray(term.centres))
         for term in formula.kernels
     ]
     return formula._replace(kernels=tuple(kernels), splines=tuple(splines))
 
 
-def no_rows() -> ValueError:
-    return ValueError("X has 0 sample(s) whose weight is not zero, so there is nothing to fit")
+def survey(formula: Formula, rows: ModelRows) -> Formula:
+    """The formula with every term complete. The rows are read only if some term needs them."""
+    if not unknown_in_advance(formula):
+        return _completed(formula, _Findings(0, {}, {}, {}), 1)
+    per_row, n_in_all = [], 0
+    if rows.source.distributed and not all(map(_has_centres, formula.kernels)):
+        n_before, n_in_all = rows.count_kept()
+        per_row = [n_before]
+    look, finish = partial(_look, formula, n_in_all), partial(_completed, formula)
+    result: Formula | None = rows.fold(look, _Findings.merged, 1, per_row=per_row, finish=finish)
+    if result is None:
+        raise no_rows()
+    return result
