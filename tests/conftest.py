@@ -1,3 +1,7 @@
+import logging
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -37,3 +41,34 @@ def engine(request, monkeypatch):
         "instfast.gplm._moments._ALWAYS_PRECISE", np.inf if request.param == "householder" else 0
     )
     return request.param
+
+
+@pytest.fixture(scope="session")
+def _client(tmp_path_factory):
+    import dask
+    from distributed import Client, LocalCluster
+
+    # Two BLAS threads, in place of Dask's one, show whether tasks limit themselves.
+    threads = {f"distributed.nanny.pre-spawn-environ.{name}_NUM_THREADS": 2 for name in ("OMP", "OPENBLAS")}
+    with dask.config.set(threads), mock.patch.dict(os.environ):  # Dask sets them in this process too
+        workers = LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path_factory.mktemp("dask")),
+            silence_logs=logging.CRITICAL,
+            env={"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"},
+        )
+    with workers, Client(workers, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def cluster(_client):
+    """The client of two worker processes, which compute this test's Dask arrays."""
+    import dask
+
+    with dask.config.set(scheduler=_client), mock.patch.dict(os.environ):  # as a restarted worker does
+        yield _client

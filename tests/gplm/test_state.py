@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 from instfast._core._sources import _holds_chunks
-from instfast._core._tables import open_table
 from instfast.gplm import GPLMClassifier, GPLMRegressor, Kernel, Spline
 from instfast.stream import Chunks
-from tests.stateful.suite import FORMS, NAMES, SAVED, SavedSuite, StatefulSuite
+from tests.stateful.suite import FORMS, NAMES, SAVED, SavedSuite, StatefulSuite, with_response
 from tests.support import assert_close
 
 TERMS = [
@@ -29,21 +28,6 @@ def fixed_table():
 def assert_no_private_module(model):
     words = [word for _, word, _ in pickletools.genops(pickle.dumps(model)) if isinstance(word, str)]
     assert {word for word in words if word.startswith("instfast")} == {"instfast.gplm"}
-
-
-def with_response(chunk):
-    """The suite gives X alone. Each row's y is a function of the row that ignores the order of columns."""
-    X = chunk["X"] if isinstance(chunk, dict) else chunk
-    try:
-        table = open_table(X, "X")
-    except ValueError:  # the estimator must refuse it too
-        return {"X": X, "y": np.zeros(len(X))}
-    y = np.zeros(table.shape[0])
-    with np.errstate(all="ignore"):
-        for first in range(0, len(y) if len(table.shape) == 2 else 0, 10_000):
-            rows = table.read(first, min(first + 10_000, len(y)))
-            y[first : first + 10_000] = np.nan_to_num(np.sin(rows.max(axis=1).astype(float)))
-    return {"X": X, "y": y}
 
 
 class TestPartialFit(StatefulSuite):

@@ -3,8 +3,7 @@ import pytest
 
 from instfast._core._sources import _holds_chunks
 from instfast.lasso import ConstrainedLasso, Lasso, LassoCV
-from tests.gplm.test_state import with_response
-from tests.stateful.suite import StatefulSuite
+from tests.stateful.suite import StatefulSuite, with_response
 
 
 class LassoSuite(StatefulSuite):

@@ -7,6 +7,7 @@ by saving one pickle per format version in tests/stateful/saved/, with `python -
 import collections
 import copy
 import ctypes
+import io
 import itertools
 import pickle
 import pickletools
@@ -14,14 +15,18 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import dask.array as da
+import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
 from instfast._core import Versioned
+from instfast._core._tables import open_table
 from instfast.stream import Chunks
 from tests.support import assert_close, skewed_rows
 
@@ -87,6 +92,34 @@ def read_only(X):
     return result
 
 
+def with_response(chunk):
+    """The suite gives X alone. Each row's y is a function of the row that ignores the order of columns."""
+    X = chunk["X"] if isinstance(chunk, dict) else chunk
+    if isinstance(X, da.Array):
+        rows = X.rechunk({1: -1})
+        return {
+            "X": X,
+            "y": rows.map_blocks(
+                lambda block: np.nan_to_num(np.sin(block.max(axis=1))), drop_axis=1, dtype=float
+            ),
+        }
+    try:
+        table = open_table(X, "X")
+    except ValueError:  # the estimator must refuse it too
+        return {"X": X, "y": np.zeros(len(X))}
+    y = np.zeros(table.shape[0])
+    with np.errstate(all="ignore"):
+        for first in range(0, len(y) if len(table.shape) == 2 else 0, 10_000):
+            rows = table.read(first, min(first + 10_000, len(y)))
+            y[first : first + 10_000] = np.nan_to_num(np.sin(rows.max(axis=1).astype(float)))
+    return {"X": X, "y": y}
+
+
+def in_hdf5(X):
+    """The file is in memory, and stays open as long as its dataset does."""
+    return h5py.File(io.BytesIO(), "w").create_dataset("X", data=X, chunks=(64, 2), compression="gzip")
+
+
 # Each holds small whole numbers exactly.
 FORMS = {
     "fortran": np.asfortranarray,
@@ -112,6 +145,8 @@ FORMS = {
     "deque of rows": collections.deque,
     "sliceable": Sliceable,
     "chunked sliceable": ChunkedSliceable,
+    "h5py": in_hdf5,
+    "zarr": lambda X: zarr.array(X, chunks=(256, 2)),
     "pandas reordered": reordered_frames,
     "pandas rows reordered": reordered_series,
     "pandas explicit byte order": lambda X: pd.DataFrame(explicit_order(X), columns=NAMES, copy=False),

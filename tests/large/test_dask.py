@@ -1,0 +1,195 @@
+import collections
+import copy
+import operator
+import os
+
+import cloudpickle
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+
+from instfast._core import RowSource
+from instfast._core._dask import DaskBlocks
+from instfast.ica import ICA
+from instfast.lasso import Lasso, LassoCV
+from instfast.stream import Gramian
+from tests.large.blocks import (
+    LAYOUTS,
+    blocked,
+    fatal_once,
+    logged,
+    of_unknown_length,
+    read_log,
+    split_by_column,
+    threads_in_use,
+)
+from tests.large.cases import (
+    REDUCTIONS,
+    assert_same,
+    gplm,
+    read_gplm,
+    read_monitor,
+    sources,
+    stateful_suites,
+    table,
+)
+from tests.support import assert_close
+
+# The rows are longer than some learners' bounds assume.
+pytestmark = pytest.mark.filterwarnings("ignore:a loss vector has norm")
+
+SUITES = stateful_suites()
+every_suite = pytest.mark.parametrize("suite", SUITES.values(), ids=list(SUITES))
+every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=list(LAYOUTS))
+
+
+def is_online(suite):
+    return hasattr(suite.make(), "run")
+
+
+def feed(suite, state, X):
+    if "combiner" in suite.name:  # its suite's targets need a known length
+        suite = copy.copy(suite)
+        suite.source = lambda X: {"X": X, "y": 1.5 + da.zeros_like(X[:, 0])}
+    suite.feed(state, X)
+    return state
+
+
+@pytest.fixture
+def received(cluster, monkeypatch):
+    """The size in bytes of each thing that the client fetches from the cluster."""
+    sizes, gather = [], cluster._gather
+
+    async def measured(*arguments, **options):
+        result = await gather(*arguments, **options)
+        sizes.append(len(cloudpickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(cluster, "_gather", measured)
+    return sizes
+
+
+@every_suite
+class TestEveryState:
+    @every_layout
+    def test_it_continues_as_on_local_rows(self, suite, layout, cluster):
+        head, tail = np.split(suite.rows(1000), [300])
+        suite.assert_same(feed(suite, suite.fed(head), layout(tail)), suite.fed(head, tail))
+
+    def test_each_block_is_computed_once_and_schedulers_agree(self, suite, cluster, tmp_path):
+        X = blocked(suite.rows(700))
+        state = feed(suite, suite.make(), logged(X, tmp_path / "log"))
+        order = read_log(tmp_path / "log")
+        assert (order if is_online(suite) else sorted(order)) == list(range(7))
+        for scheduler in ("synchronous", "threads"):
+            with dask.config.set(scheduler=scheduler):
+                suite.assert_same(feed(suite, suite.make(), X), state, tolerance=0)
+
+    @pytest.mark.parametrize("layout", [blocked, of_unknown_length])
+    def test_a_bad_value_is_named_by_its_row_and_changes_nothing(self, suite, layout, cluster):
+        X, state = suite.rows(700), suite.fed(suite.rows(300))
+        X[611, 2], word = (np.inf, "infinity") if "combiner" in suite.name else (np.nan, "NaN")
+        with pytest.raises(ValueError, match=f"{word}.* row 611, column 2"):
+            feed(suite, state, layout(X))
+        suite.assert_same(state, suite.fed(suite.rows(300)), tolerance=0)
+
+
+@pytest.mark.parametrize("name", [name for name, suite in SUITES.items() if not is_online(suite)])
+def test_a_state_receives_no_rows(name, received):
+    X = SUITES[name].rows(40_000)
+    feed(SUITES[name], SUITES[name].make(), blocked(X))
+    assert 0 < sum(received) < X.nbytes / 50
+
+
+def test_the_measure_sees_rows_that_do_arrive(received):
+    X = sources(40_000)[0]
+    read_monitor(blocked(X))
+    assert sum(received) > X.nbytes
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_a_fit_is_the_local_one_with_one_small_reduction_a_pass(name, received, monkeypatch, tmp_path):
+    call, n_rows, passes = REDUCTIONS[name], 1500 if "hinge" in name else 20_000, []
+    on_cluster = call(blocked, n_rows)
+    assert_same(on_cluster, call(np.asarray, n_rows), 1e-6)
+    # The hinge fetches two numbers for each row. For the others, that is less than a byte.
+    assert 0 < max(received) < n_rows * (20 if "hinge" in name else 0.5)
+
+    reduce = DaskBlocks.reduce
+    monkeypatch.setattr(DaskBlocks, "reduce", lambda *given: passes.append(1) or reduce(*given))
+    with dask.config.set(scheduler="synchronous"):
+        here = call(lambda A: logged(blocked(A), tmp_path / "log") if A.ndim == 2 else A, n_rows)
+    assert_same(here, on_cluster, 0)
+    assert collections.Counter(read_log(tmp_path / "log")) == dict.fromkeys(range(7), len(passes))
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_a_fit_takes_blocks_of_unknown_length(name):
+    with dask.config.set(scheduler="synchronous"):
+        assert_same(REDUCTIONS[name](of_unknown_length), REDUCTIONS[name](np.asarray), 1e-6)
+
+
+@every_layout
+@pytest.mark.parametrize(
+    "vector",
+    [np.asarray, list, blocked, lambda values: da.from_array(values, chunks=400)],
+    ids=["NumPy", "list", "empty blocks", "other blocks"],
+)
+def test_responses_and_weights_are_aligned_with_the_blocks(layout, vector, cluster):
+    X, y, weight = sources()
+    actual = Gramian().update(layout(X), vector(y), vector(weight))
+    assert_close(actual.solve(), Gramian().update(X, y, weight).solve(), 1e-11)
+
+
+def test_vectors_that_do_not_match_are_refused(cluster):
+    X, y, weight = sources()
+    with pytest.raises(ValueError, match="y must have one value per row"):
+        Gramian().update(of_unknown_length(X), y[1:])
+    with pytest.raises(ValueError, match="y has 7 blocks of unknown length, but X has 3"):
+        Gramian().update(split_by_column(X), of_unknown_length(y))
+    weight[1400] = -1
+    with pytest.raises(ValueError, match="negative at row 1400"):
+        Gramian().update(*map(of_unknown_length, (X, y, weight)))
+
+
+def test_lasso_folds_follow_groups(cluster):
+    (X, y, _), groups = sources(), np.arange(1500) // 70
+    actual = LassoCV(3, alphas=5, tol=1e-12).fit(of_unknown_length(X), y, groups=blocked(groups))
+    assert_close(actual.mse_path_, LassoCV(3, alphas=5, tol=1e-12).fit(X, y, groups=groups).mse_path_, 1e-9)
+
+
+@every_layout
+def test_results_for_each_row_come_in_order(layout, cluster):
+    X, y, _ = sources()
+    assert_same(read_monitor(layout(X)), read_monitor(X), 1e-10)
+    ica, features = ICA(method="jade").fit(X), table()[0]
+    for method, rows in [
+        (ica.transform, X),
+        (ica.inverse_transform, X),
+        (Lasso(0.1).fit(X, y).predict, X),
+        (gplm().fit(*table()).predict, features),
+        (gplm("logistic").fit(*table("logistic")).predict_proba, features),
+    ]:
+        assert_close(method(layout(rows)), method(rows))
+
+
+def test_a_task_uses_one_thread(cluster):
+    source = RowSource(blocked(sources()[0]))
+    used = source.fold(threads_in_use, operator.add, 4)
+    assert {(kernel, blas) for _, kernel, blas in used} == {(1, 1)}
+    assert os.getpid() not in {pid for pid, _, _ in used}
+    # The limit is the task's own doing.
+    assert min(result[0][2] for result in cluster.run(threads_in_use, None, 1).values()) > 1
+
+
+def test_a_killed_worker_changes_no_bit(cluster, tmp_path):
+    X, y, weight = table("poisson")
+    with dask.config.set(scheduler="synchronous"):
+        expected = read_gplm(gplm("poisson").fit(blocked(X), y, weight))
+    before = set(cluster.run(os.getpid).values())
+    actual = read_gplm(gplm("poisson").fit(fatal_once(blocked(X), tmp_path / "died"), y, weight))
+    cluster.wait_for_workers(2, timeout=60)
+    assert len(before - set(cluster.run(os.getpid).values())) == 1
+    assert_same(actual, expected, 0)
+    assert_same(actual, read_gplm(gplm("poisson").fit(X, y, weight)), 1e-6)
