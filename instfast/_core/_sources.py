@@ -88,7 +88,10 @@ def _open_vector(
         return None
     table = opener(values, name)
     if table.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(f"{name} must have one value per row of X, shape ({n_rows},), got {table.shape}")
+        raise ValueError(
+            f"{name} must have one value per row of X, shape ({n_rows},), got {table.shape}. "
+            "Rows are samples: X may be transposed."
+        )
     return table
 
 

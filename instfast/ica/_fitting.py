@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core import Columns, RowSource, single_threaded_blas
 from ..stream._comoments import source_comoments
-from ..stream._tensor import MAX_COLUMNS
+from ..stream._tensor import MAX_COLUMNS, require_tensor_fits
 from ._diagnostics import warn_about
 from ._jade import jade
 from ._likelihood import likelihood
@@ -156,6 +156,8 @@ def new_fit(source: RowSource, settings: Settings, n_threads: int) -> Fit:
         settings = settings._replace(method="likelihood" if source.rereadable else "jade")
     if settings.method == "likelihood":
         source.require_another_pass()
+    if settings.method == "jade" and isinstance(count := settings.n_components, int):
+        require_tensor_fits(count, 'Lower n_components, or use method="likelihood".')
     every_direction = settings.n_components in (None, columns.size) or settings.method == "noisy"
     if (every_direction and _tensor_pays(settings, columns.size)) or not source.rereadable:
         fit = continue_fit(None, source, settings, n_threads) or _no_rows()

@@ -11,9 +11,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, RowSource, finite_array, public, resolve_threads, single_threaded_blas
+from .._core import (
+    Columns,
+    FloatArray,
+    RowSource,
+    finite_array,
+    public,
+    resolve_threads,
+    single_threaded_blas,
+)
 from .._native import symmetric
-from ..stream._tensor import MAX_COLUMNS, SymmetricTensor, TensorMoments, batch_tensor, finite_fourth_powers
+from ..stream._tensor import (
+    MAX_COLUMNS,
+    SymmetricTensor,
+    TensorMoments,
+    batch_tensor,
+    finite_fourth_powers,
+    require_tensor_fits,
+)
+from ..stream._underflow import column_spreads, require_fourth_powers_in_range
 
 Indices = NDArray[np.intp]
 
@@ -65,6 +81,7 @@ class Niceness:
 def _blocks(data: Any, name: str) -> Iterator[NDArray[Any]]:
     try:
         for batch in RowSource(data):
+            require_tensor_fits(batch.columns.size, "Judge fewer columns at a time.")
             for block in batch.blocks():
                 block.require_finite()
                 yield block.X
@@ -104,10 +121,6 @@ def _read(
     for s, epsilon in pairs:
         if A is not None and s.shape[1] != A.shape[1]:
             raise ValueError(f"mixing has {A.shape[1]} columns, but sources has {s.shape[1]}")
-        if s.shape[1] > MAX_COLUMNS:
-            raise ValueError(
-                f"sources has {s.shape[1]} columns, and the limit is {MAX_COLUMNS}; it may be transposed"
-            )
         own = _added(own, s, n_threads)
         if A is not None and epsilon is not None:
             if epsilon.shape[1] != len(A):
@@ -115,6 +128,8 @@ def _read(
             joint = _added(joint, np.hstack([epsilon, s @ A.T]), n_threads)
     if own is None:
         raise ValueError("sources has no rows")
+    spreads = column_spreads(own.origin, own.offset, own.covariance)
+    require_fourth_powers_in_range(spreads, Columns(len(spreads)))
     return own, joint
 
 

@@ -14,6 +14,12 @@ from ._sets import Ball, ConvexSet, check_radius
 _MAX_AXIS_RATIO = 1e12
 
 
+def _too_many_dimensions(dim: int) -> ValueError:
+    return ValueError(
+        f"an Ellipsoid has at most {sets.ELLIPSOID_MAX_DIM} dimensions, got {dim}. CustomSet has no limit."
+    )
+
+
 def _inverse_factor(Q: FloatArray) -> FloatArray:
     """The lower triangular R with Q⁻¹ = RᵀR. Q is judged with a unit diagonal, so units do not matter."""
     if (Q.diagonal() <= 0).any():
@@ -42,11 +48,13 @@ class Ellipsoid(ConvexSet):
     """
 
     def __init__(self, Q: Any) -> None:
+        if (dim := max(getattr(Q, "shape", ()), default=0)) > sets.ELLIPSOID_MAX_DIM:  # before it is copied
+            raise _too_many_dimensions(dim)
         Q = finite_array(Q, "Q")
         if Q.ndim != 2 or Q.shape[0] != Q.shape[1] or not Q.size:
             raise ValueError(f"Q must be a square matrix, got shape {Q.shape}")
         if len(Q) > sets.ELLIPSOID_MAX_DIM:
-            raise ValueError(f"an Ellipsoid has at most {sets.ELLIPSOID_MAX_DIM} dimensions, got {len(Q)}")
+            raise _too_many_dimensions(len(Q))
         factor = _inverse_factor(Q)
         _, radii, axes = np.linalg.svd(factor)
         if radii[0] > _MAX_AXIS_RATIO * radii[-1]:

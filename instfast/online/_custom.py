@@ -127,6 +127,11 @@ class CustomSet(ConvexSet):
         return points
 
     def _map_rows(self, operation: int, rows: NDArray[Any], out: FloatArray, n_threads: int) -> bool:
+        length = max(_SPAN_VALUES // self.dim, 1)
+        spans = (slice(first, first + length) for first in range(0, len(rows), length))
+        return all(self._map_span(operation, rows[span], out[span]) for span in spans)
+
+    def _map_span(self, operation: int, rows: NDArray[Any], out: FloatArray) -> bool:
         thetas = np.asarray(rows, dtype=np.float64)
         if not np.isfinite(thetas).all():
             return False

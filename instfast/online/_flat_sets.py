@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import FloatArray, finite_array, public
+from .._core._arguments import as_array
 from .._native import sets
 from ._sets import ConvexSet, check_radius
 
@@ -129,15 +130,16 @@ class Polytope(ConvexSet):
     _has_vertices = True
 
     def __init__(self, vertices: Any) -> None:
-        self._vertices = vertices = _coordinates(vertices, "vertices")
-        if vertices.ndim != 2 or not vertices.size:
-            raise ValueError(f"vertices must have shape (n_vertices, dim), got {vertices.shape}")
-        count, dim = vertices.shape
-        if dim > sets.POLYTOPE_MAX_DIM:
+        vertices = vertices if isinstance(vertices, dict) else as_array(vertices, "vertices")
+        if np.ndim(vertices) == 2 and (dim := vertices.shape[1]) > sets.POLYTOPE_MAX_DIM:
             raise ValueError(
                 f"a Polytope has at most {sets.POLYTOPE_MAX_DIM} dimensions, got {dim}. Rows are vertices: "
                 "the array may be transposed. CustomSet has no limit."
             )
+        self._vertices = vertices = _coordinates(vertices, "vertices")
+        if vertices.ndim != 2 or not vertices.size:
+            raise ValueError(f"vertices must have shape (n_vertices, dim), got {vertices.shape}")
+        count, dim = vertices.shape
         mean = np.array([math.fsum(column) / count for column in vertices.T.tolist()])
         points = np.vstack([vertices, np.clip(mean, vertices.min(axis=0), vertices.max(axis=0))])
         centre = int((points == points[-1]).all(axis=1).argmax())

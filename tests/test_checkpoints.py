@@ -1,0 +1,51 @@
+"""Pickles: their documented format, and that they outlive modules and instruction sets."""
+
+import inspect
+import pickle
+import re
+
+import pytest
+
+from instfast._core import Versioned, use_isa
+from tests.stateful.save import suites
+from tests.stateful.suite import SAVED, StatefulSuite
+from tests.support import ROOT
+from tests.test_input_contract import public_callables
+
+CLASSES = {name: value for name, value in public_callables() if inspect.isclass(value)}
+
+
+def test_every_public_class_pickles_under_a_public_module():
+    assert not [name for name, kind in CLASSES.items() if b"._" in pickle.dumps(kind)]
+
+
+def test_the_manual_lists_every_format_and_a_newer_one_is_refused():
+    page = (ROOT / "docs" / "checkpoints.md").read_text(encoding="utf-8")
+    listed = {
+        name: (int(version), {"format_version", *re.findall(r"\w+", fields)})
+        for names, version, fields in re.findall(r"^\| (.*) \| (\d+) \| (.*) \|$", page, flags=re.MULTILINE)
+        for name in re.findall(r"\w+", names)
+    }
+    found = {}
+    for path in SAVED.glob("*.pickle"):
+        state = pickle.loads(path.read_bytes())
+        kind, saved = type(state), state.__getstate__()
+        found[kind.__name__] = saved["format_version"], set(saved)
+        with pytest.raises(ValueError, match="newer instfast"):
+            kind.__new__(kind).__setstate__(saved | {"format_version": saved["format_version"] + 1})
+    assert listed == found
+    assert found.keys() == {name for name, kind in CLASSES.items() if issubclass(kind, Versioned)}
+
+
+@pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWarning")
+@pytest.mark.filterwarnings("ignore::instfast.online.AssumptionWarning")
+def test_a_state_resumes_under_another_instruction_set(isa):
+    for suite in suites():
+        if isinstance(suite, StatefulSuite):
+            head, tail = suite.rows(300), suite.rows(300, seed=1)
+            for saving, resuming in ((isa, "generic"), ("generic", isa)):
+                with use_isa(saving):
+                    saved, whole = pickle.dumps(suite.fed(head)), suite.fed(head, tail)
+                with use_isa(resuming):
+                    suite.feed(state := pickle.loads(saved), tail)
+                    suite.assert_same(state, whole, tolerance=1e-9)
