@@ -81,6 +81,7 @@ ctypedef struct account:
     int64_t n_rounds
     tally closed, current  # of the finished blocks, and of the block in play
     double *base
+    double *lost  # what rounding has dropped from each entry of `base`, and then from the closed loss
     double *partial
 
 
@@ -116,6 +117,22 @@ cdef inline void add_tally(tally *total, const tally *part) noexcept nogil:
     total.min_mean = min(total.min_mean, part.min_mean)
 
 
+cdef inline void add_keeping_digits(double *total, double *lost, double part) noexcept nogil:
+    """Knuth's two-sum. Regret is the small difference of two totals, so their error must not grow with T."""
+    cdef double rounded = total[0] + part
+    cdef double taken = rounded - total[0]
+    cdef double rest = lost[0] + ((total[0] - (rounded - taken)) + (part - taken))
+    total[0] = rounded + rest
+    lost[0] = rest - (total[0] - rounded)
+
+
+cdef inline void close_block(account *books, Py_ssize_t d, const tally *block) noexcept nogil:
+    cdef double loss = books.closed.loss
+    add_keeping_digits(&loss, books.lost + d, block.loss)
+    add_tally(&books.closed, block)
+    books.closed.loss = loss
+
+
 cdef void play_group(const game *job, block_group *group, double *scratch) noexcept nogil:
     cdef Py_ssize_t b, t, row, d = job.shape.dim
     cdef const double *theta
@@ -146,6 +163,16 @@ cdef void finish_regrets(const game *job, Py_ssize_t first, Py_ssize_t count) no
                 job.books.closed.loss = NAN
 
 
+cdef void restate_regret(const game *job, Py_ssize_t row, const double *base) noexcept nogil:
+    """Closing a block restores dropped digits, so its last regret is taken from the closed totals."""
+    cdef Py_ssize_t c
+    cdef double *theta = job.books.partial + job.shape.dim
+    if job.regrets:
+        for c in range(job.shape.dim):
+            theta[c] = 0 - base[c]
+        job.regrets[row] = job.books.closed.loss + set_support(job.shape, theta)
+
+
 cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
     """Play the next `count` rows, which lie within one block."""
     cdef account *books = job.books
@@ -159,11 +186,12 @@ cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
     finish_regrets(job, job.first, count)
     job.first += count
     if (job.rounds_before + job.first) % job.block == 0:
-        add_tally(&books.closed, &books.current)
+        close_block(books, job.shape.dim, &books.current)
         books.current = no_rounds()
         for c in range(job.shape.dim):
-            books.base[c] += books.partial[c]
+            add_keeping_digits(books.base + c, books.lost + c, books.partial[c])
             books.partial[c] = 0
+        restate_regret(job, job.first - 1, books.base)
 
 
 cdef void play_span(const game *job, Py_ssize_t span) noexcept nogil:
@@ -203,11 +231,13 @@ cdef void play_wave(game *job, Py_ssize_t stop, int n_threads) noexcept nogil:
             play_span(job, span)
     for b in range(job.n_playing):
         finish_regrets(job, job.first + b * job.block, job.block)
-        add_tally(&job.books.closed, job.tallies + b)
+        close_block(job.books, d, job.tallies + b)
+        restate_regret(job, job.first + (b + 1) * job.block - 1,
+                       job.bases + (b + 1) * d if b + 1 < job.n_playing else base)
     for b in range(job.n_next):
         for c in range(d):
             job.bases[b * d + c] = base[c]
-            base[c] += job.totals[b * d + c]
+            add_keeping_digits(base + c, job.books.lost + c, job.totals[b * d + c])
     job.first += job.n_playing * job.block
     job.n_playing = job.n_next
 
@@ -267,7 +297,7 @@ cdef class Ledger:
     cdef readonly double best_loss
 
     def __init__(self, tuple description not None, dict saved=None, tuple rule=None):
-        cdef const double[::1] base, partial
+        cdef const double[::1] base, lost, partial
         self.description, self.shape = description, view_set(description)
         self.rule = decision_rule(kind=RULE_LEADER, max_norm=INFINITY, horizon=INFINITY)
         if rule is not None:
@@ -277,12 +307,13 @@ cdef class Ledger:
         cdef Py_ssize_t d = self.shape.dim
         self.make_room()
         self.books.closed = self.books.current = no_rounds()
-        memset(self.books.base, 0, 3 * d * sizeof(double))
+        memset(self.books.base, 0, (4 * d + 1) * sizeof(double))
         if saved is not None:
-            base, partial = (array(saved[name], dtype=float) for name in ("base", "partial"))
-            if base.shape[0] != d or partial.shape[0] != d or saved["n_rounds"] < 0:
+            base, lost, partial = (array(saved[name], dtype=float) for name in ("base", "lost", "partial"))
+            if base.shape[0] != d or lost.shape[0] != d + 1 or partial.shape[0] != d or saved["n_rounds"] < 0:
                 raise ValueError("the saved rounds do not fit the set")
             memcpy(self.books.base, &base[0], d * sizeof(double))
+            memcpy(self.books.lost, &lost[0], (d + 1) * sizeof(double))
             memcpy(self.books.partial, &partial[0], d * sizeof(double))
             self.books.n_rounds = saved["n_rounds"]
             self.books.closed, self.books.current = saved["closed"], saved["current"]
@@ -292,8 +323,9 @@ cdef class Ledger:
         release(self.books.base)
 
     cdef int make_room(self) except -1:
-        self.books.base = allocate(3, self.shape.dim)  # base, partial and θ = −(base + partial)
-        self.books.partial = self.books.base + self.shape.dim
+        self.books.base = allocate(1, 4 * self.shape.dim + 1)  # base, lost, partial, θ = −(base + partial)
+        self.books.lost = self.books.base + self.shape.dim
+        self.books.partial = self.books.lost + self.shape.dim + 1
         return 0
 
     cdef bint settle(self) noexcept:
@@ -311,10 +343,11 @@ cdef class Ledger:
 
     def saved(self):
         cdef Py_ssize_t d = self.shape.dim
-        base, partial = empty(d), empty(d)
+        base, lost, partial = empty(d), empty(d + 1), empty(d)
         memcpy(output(base, d), self.books.base, d * sizeof(double))
+        memcpy(output(lost, d + 1), self.books.lost, (d + 1) * sizeof(double))
         memcpy(output(partial, d), self.books.partial, d * sizeof(double))
-        return {"n_rounds": self.books.n_rounds, "base": base, "partial": partial,
+        return {"n_rounds": self.books.n_rounds, "base": base, "lost": lost, "partial": partial,
                 "closed": self.books.closed, "current": self.books.current}
 
     @property
@@ -386,7 +419,7 @@ cdef class Ledger:
         cdef Ledger new = Ledger.__new__(Ledger)  # skips reading the description again
         new.description, new.shape, new.rule = self.description, self.shape, self.rule
         new.make_room()
-        memcpy(new.books.base, self.books.base, 2 * self.shape.dim * sizeof(double))
+        memcpy(new.books.base, self.books.base, (3 * self.shape.dim + 1) * sizeof(double))
         new.books.closed, new.books.current = self.books.closed, self.books.current
         new.books.n_rounds = self.books.n_rounds + job.rows.n_rows
         job.kernels, job.shape, job.books = scan_kernels_for(isa), &self.shape, &new.books

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from ._tables import Columns, FrameTable, Table, open_table
 Result = TypeVar("Result")
 
 _MIN_BLOCK_ROWS = 2048
+_GROUP = 32
 _NO_BAR = nullcontext()
 
 
@@ -101,10 +102,16 @@ def _fold_batches(
     source: "RowSource",
     n_threads: int,
 ) -> Summary | None:
-    total = None
-    for batch in source:
-        total = joined(merge, total, of_batch(batch, n_threads))
-    return total
+    """Merge in groups, and groups of groups, so that rounding hardly grows with the number of batches."""
+    levels: list[Summary | None] = [None]  # the latest rows first
+    for count, batch in enumerate(source, 1):
+        levels[0] = joined(merge, levels[0], of_batch(batch, n_threads))
+        level = 0
+        while count % _GROUP ** (level + 1) == 0:
+            levels += [None] * (level + 2 - len(levels))
+            levels[level], levels[level + 1] = None, joined(merge, levels[level + 1], levels[level])
+            level += 1
+    return reduce(partial(joined, merge), reversed(levels))
 
 
 class RowSource:

@@ -141,9 +141,10 @@ class CustomSet(ConvexSet):
 
     def _leader_ledger(self, saved: dict[str, Any] | None = None) -> "CustomLedger":
         if saved is None:
-            return CustomLedger(self, 0, np.zeros(self.dim), np.zeros(self.dim), self._center, _Tally())
-        base, partial, leader = (finite_vector(saved[name], name, self.dim) for name in _VECTORS)
-        return CustomLedger(self, saved["n_rounds"], base, partial, leader, _Tally(**saved["tally"]))
+            base, lost, partial = np.zeros((3, self.dim))
+            return CustomLedger(self, 0, base, lost, partial, self._center, _Tally())
+        base, lost, partial, leader = (finite_vector(saved[name], name, self.dim) for name in _VECTORS)
+        return CustomLedger(self, saved["n_rounds"], base, lost, partial, leader, _Tally(**saved["tally"]))
 
     def _identity(self) -> tuple[Any, ...]:
         return self._function, self._vectorized, self._diameter, self._curvature, *self._center.tolist()
@@ -179,12 +180,22 @@ class _Tally(NamedTuple):
     min_mean: float = math.inf
 
 
-_VECTORS = ("base", "partial", "leader")
+_VECTORS = ("base", "lost", "partial", "leader")
 
 
 def _running(start: Any, terms: FloatArray) -> FloatArray:
     """The sums after each term, added one at a time to `start`."""
     return np.cumsum(np.concatenate([[start], terms]), axis=0)[1:]
+
+
+def _added_keeping_digits(
+    total: FloatArray, lost: FloatArray, part: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """As `add_keeping_digits` in src_c/rounds.pyx, operation for operation."""
+    rounded = total + part
+    taken = rounded - total
+    rest = lost + ((total - (rounded - taken)) + (part - taken))
+    return rounded + rest, rest - ((rounded + rest) - rounded)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,6 +206,7 @@ class CustomLedger:
     W: CustomSet
     n_rounds: int
     base: FloatArray
+    lost: FloatArray  # what rounding has dropped from `base`
     partial: FloatArray
     leader: FloatArray
     tally: _Tally
@@ -243,22 +255,23 @@ class CustomLedger:
                     target[span] = path
         return ledger
 
-    def _sums(self, F: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The summed loss after each row, and the new base and partial."""
-        block, base, partial, pieces = block_rounds(self.W.dim), self.base, self.partial, []
+    def _sums(self, F: FloatArray) -> tuple[FloatArray, ...]:
+        """The summed loss after each row, and the new base, lost and partial."""
+        block, base, lost, partial, pieces = block_rounds(self.W.dim), self.base, self.lost, self.partial, []
         for first in range(-(self.n_rounds % block), len(F), block):
             partials = _running(partial, F[max(first, 0) : first + block])
             pieces.append(base + partials)
             partial = partials[-1].copy()
             if first + block <= len(F):
-                base, partial = base + partial, np.zeros_like(partial)
-        return np.concatenate(pieces), base, partial
+                (base, lost), partial = _added_keeping_digits(base, lost, partial), np.zeros_like(partial)
+                pieces[-1][-1] = base
+        return np.concatenate(pieces), base, lost, partial
 
     def _after(self, F: FloatArray) -> "tuple[CustomLedger, tuple[FloatArray, ...]] | None":
         """The ledger after some rows, and their decisions, regrets and losses."""
         W, tally = self.W, self.tally
         with np.errstate(all="ignore"):
-            sums, base, partial = self._sums(F)
+            sums, base, lost, partial = self._sums(F)
             sizes, norms = _row_norms(F), _row_norms(sums)
         if not (np.isfinite(sizes).all() and np.isfinite(norms).all()):
             return None
@@ -279,6 +292,12 @@ class CustomLedger:
             min_mean=min(tally.min_mean, float((norms / np.arange(self.n_rounds + 1, n_rounds + 1)).min())),
         )
         after = replace(
-            self, n_rounds=n_rounds, base=base, partial=partial, leader=leaders[-1].copy(), tally=tally
+            self,
+            n_rounds=n_rounds,
+            base=base,
+            lost=lost,
+            partial=partial,
+            leader=leaders[-1].copy(),
+            tally=tally,
         )
         return after, (leaders[:-1], regrets, paid)

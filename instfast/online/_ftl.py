@@ -5,12 +5,12 @@ from typing import Any
 from .._core import public
 from ._certificate import Certificate
 from ._leader_bounds import leader_certificate
-from ._learner import Learner
+from ._learner import ScannedLearner
 from ._sets import ConvexSet
 
 
 @public("instfast.online")
-class FTL(Learner):
+class FTL(ScannedLearner):
     """Follow the leader: play the point of `W` with the least total loss so far.
 
     A round with loss vector f costs ⟨w, f⟩. While the summed loss is zero FTL plays the centre of `W`;

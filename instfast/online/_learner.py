@@ -202,3 +202,15 @@ class Learner(Stateful[_State]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._set!r}: {self.n_rounds} rounds, regret {self.regret:.6g}>"
+
+
+class ScannedLearner(Learner):
+    """A learner that depends on the past only through the summed loss, so that its rounds are a scan."""
+
+    _format_version = 2
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 did not keep what rounding drops from the totals."""
+        n_totals = saved["set"].dim + ("closed" in saved["rounds"])  # a native ledger's include its loss
+        return {**saved, "rounds": {**saved["rounds"], "lost": np.zeros(n_totals)}}

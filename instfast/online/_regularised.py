@@ -8,11 +8,11 @@ from .._core import check_count, check_number, public
 from .._native.rounds import REGULARISED, SHRUNKEN, Ledger
 from ._certificate import Certificate
 from ._leader_bounds import ZERO_MEAN, certificate_of, regularised_bounds, shrunken_bounds
-from ._learner import Learner
+from ._learner import ScannedLearner
 from ._sets import Ball, ConvexSet
 
 
-class TunedLeader(Learner):
+class TunedLeader(ScannedLearner):
     """A learner on the scan that is tuned for a scale of the losses, and perhaps for a horizon."""
 
     _rule: ClassVar[int]

@@ -129,9 +129,10 @@ def test_bad_uses_are_refused():
         CustomSet(2, np.sign).argmax([[np.nan, 1]])
 
 
-def test_the_saved_set_and_learner_open():
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_saved_set_and_learner_open(version):
     W = pickle.loads((SAVED / "set-customset-1.pickle").read_bytes())
     assert len({W, CustomSet(2, np.sign, diameter=3), CustomSet(2, np.sign), Ball(2)}) == 3
     assert CustomSet(2, np.sign, diameter=3) == W
-    learner = pickle.loads((SAVED / "ftl-customset-1.pickle").read_bytes()).update([-3, 1])
+    learner = pickle.loads((SAVED / f"ftl-customset-{version}.pickle").read_bytes()).update([-3, 1])
     assert statistics(learner) == statistics(FTL(W).update([1, -2]).update([-3, 1]))

@@ -281,3 +281,9 @@ def test_a_signal_stops_a_long_run_and_changes_nothing():
 def test_scikit_learn_is_not_imported():
     done = run_python("import sys, instfast.online; assert 'sklearn' not in sys.modules")
     assert done.returncode == 0, done.stderr
+
+
+def test_rounding_does_not_grow_with_the_rounds():
+    """The first round costs nothing and every other is the best there is, so the regret is ‖f‖ for ever."""
+    losses = np.broadcast_to([0.3, 0.4], (2 * 10**7, 2))
+    assert FTL(Ball(2)).run(losses).regret == pytest.approx(0.5, abs=2e-14 * len(losses))
