@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from sklearn.model_selection import GroupKFold
 
 from instfast._core import RowSource
 from instfast._core._dask import DaskBlocks
@@ -155,8 +156,9 @@ def test_vectors_that_do_not_match_are_refused(cluster):
 
 def test_lasso_folds_follow_groups(cluster):
     (X, y, _), groups = sources(), np.arange(1500) // 70
-    actual = LassoCV(3, alphas=5, tol=1e-12).fit(of_unknown_length(X), y, groups=blocked(groups))
-    assert_close(actual.mse_path_, LassoCV(3, alphas=5, tol=1e-12).fit(X, y, groups=groups).mse_path_, 1e-9)
+    actual, expected = (LassoCV(GroupKFold(3), alphas=5, tol=1e-12) for _ in range(2))
+    actual.fit(blocked(X), y, groups=groups)
+    assert_close(actual.mse_path_, expected.fit(X, y, groups=groups).mse_path_, 1e-9)
 
 
 @every_layout
