@@ -13,6 +13,11 @@ from ._tables import Columns
 BLOCK_VALUES = 1 << 19
 
 
+def pieces(values: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+    """(first index, view) along a vector. One NumPy call on all of it would be deaf to Ctrl-C."""
+    return ((first, values[first : first + BLOCK_VALUES]) for first in range(0, len(values), BLOCK_VALUES))
+
+
 class Batch(NamedTuple):
     """One or more consecutive rows, as aligned float32 or float64 with any strides. Not yet known finite."""
 
@@ -22,6 +27,12 @@ class Batch(NamedTuple):
     first_row: int
     columns: Columns
     name: str = "X"  # what the caller's argument is called
+
+    def count_samples(self) -> int:
+        """The rows whose weight is not zero."""
+        if self.weight is None:
+            return len(self.X)
+        return sum(int(np.count_nonzero(piece)) for _, piece in pieces(self.weight))
 
     def require_finite(self) -> None:
         """Raise for the first NaN or infinity. Call it once a sum is not finite: it reads every row."""

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .._native import machine
+from .._native import MAY_HAVE_INHERITED_OPENMP, machine
 from .._version import __version__
 from ._arguments import check_count
 
@@ -25,7 +25,7 @@ def _checked_isa(name: str) -> str:
 
 
 _isa = _checked_isa(os.environ.get("INSTFAST_ISA") or next(iter(_ISA_CODES)))
-_forked = False
+_forked = MAY_HAVE_INHERITED_OPENMP
 
 
 def isa_code() -> int:
@@ -53,17 +53,29 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
+def _quota_in(group: Path, files: list[str]) -> int:
+    try:
+        quota, period = map(int, " ".join((group / name).read_text() for name in files).split())
+    except (OSError, ValueError):  # no such cgroup, or the quota is "max"
+        return _MAX_THREADS
+    return math.ceil(quota / period) if quota > 0 and period > 0 else _MAX_THREADS
+
+
 @functools.cache
-def cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that a container's cgroup (version 2 or 1) allows, which libgomp ignores."""
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((root / name).read_text() for name in files).split())
-        except (OSError, ValueError):  # no such cgroup, or the quota is "max"
-            continue
-        if quota > 0 and period > 0:
-            return math.ceil(quota / period)
-    return _MAX_THREADS
+def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The cores that this process's cgroup (version 2 or 1) and those above it allow. libgomp ignores it."""
+    try:
+        lines = os.fsdecode(membership.read_bytes()).splitlines()
+    except OSError:
+        lines = []
+    # A line is "number:controllers:path", and version 2 names no controller.
+    entries = [line.split(":", 2) for line in lines if line.count(":") >= 2]
+    paths = {name: path for _, names, path in entries for name in names.split(",")}
+    cores = _MAX_THREADS
+    for controller, files in (("", ["cpu.max"]), ("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])):
+        own = Path(paths.get(controller, "").lstrip("/"))
+        cores = min(cores, *(_quota_in(root / controller / group, files) for group in (own, *own.parents)))
+    return cores
 
 
 def resolve_threads(n_threads: int | None) -> int:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ._batch import BLOCK_VALUES, Batch
+from ._batch import BLOCK_VALUES, Batch, pieces
 from ._dask import DaskBlocks, Merge, Summary, is_dask_matrix, joined
 from ._progress import Bar, check_progress
 from ._state import public
@@ -334,9 +334,10 @@ class RowSource:
                 y, weight = (
                     None if table is None else table.read(first, stop).reshape(-1) for table in chunk[1:]
                 )
-                if weight is not None and weight.min() < 0:
-                    row = int(np.argmax(weight < 0))
-                    raise ValueError(f"sample_weight is negative at row {done + first + row}")
+                for start, piece in () if weight is None else pieces(weight):
+                    if piece.min() < 0:
+                        row = done + first + start + int(np.argmax(piece < 0))
+                        raise ValueError(f"sample_weight is negative at row {row}")
                 if bar is not None:
                     bar.begin_batch(stop - first)
                 yield Batch(chunk.X.read(first, stop), y, weight, done + first, self.columns, self._name)

@@ -1,6 +1,8 @@
 """Versioned pickles, and state that a failed call leaves as it was."""
 
+import os
 import threading
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -71,6 +73,7 @@ class Stateful(Versioned, Generic[State]):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
         instance._lock = threading.RLock()  # here, so that unpickled and copied instances have their own
+        _instances[id(instance)] = instance
         return instance
 
     def _advance(self, step: Callable[[State], State]) -> None:
@@ -81,3 +84,16 @@ class Stateful(Versioned, Generic[State]):
             if self._state is not before:
                 raise RuntimeError(f"this {type(self).__name__} was changed by the source it was reading")
             self._state = after
+
+
+_instances: weakref.WeakValueDictionary[int, Stateful[Any]] = weakref.WeakValueDictionary()
+
+
+def _renew_locks() -> None:
+    """A thread that was in a step at the fork does not exist in the child, which keeps the state before."""
+    for instance in list(_instances.values()):
+        instance._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

@@ -8,3 +8,17 @@ if importlib.util.find_spec("instfast._native.machine") is None:
         f"the instfast in {Path(__file__).parents[1]} has no compiled extensions. Run `make build` in the "
         "source folder, or leave that folder to import an installed instfast."
     )
+
+
+def _forked_with_openmp() -> bool:
+    """Whether Linux forked this process with no exec since, and GNU OpenMP is loaded already."""
+    forked_without_exec = 0x40  # PF_FORKNOEXEC, among the flags of proc_pid_stat(5)
+    try:
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        return bool(flags & forked_without_exec) and b"libgomp" in Path("/proc/self/maps").read_bytes()
+    except (OSError, ValueError, IndexError):
+        return False
+
+
+# Asked here, before any extension loads OpenMP itself.
+MAY_HAVE_INHERITED_OPENMP = _forked_with_openmp()

@@ -172,7 +172,7 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         return None
     origin = np.zeros(size + 1)
     origin[shifted] = shift
-    n_samples = len(batch.X) if batch.weight is None else int(np.count_nonzero(batch.weight))
+    n_samples = batch.count_samples()
     return _Unfactored(n_samples, origin[1:], gramian, counts, unshifted.n_levels)
 
 

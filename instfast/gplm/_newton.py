@@ -1,7 +1,6 @@
 """Newton's method for the smooth losses, with the penalties chosen anew at each step."""
 
 import operator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import digamma, ndtr
 
 from .._core import FloatArray
+from .._core._lazy import cached_property
 from ._basis import Basis
 from ._passes import GramianPasses, Local
 from ._rows import ModelRows

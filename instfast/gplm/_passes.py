@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import Batch, FloatArray, isa_code
 from .._core._dask import Merge, Summary
+from .._core._lazy import cached_property
 from .._native import design as native
 from ..stream._factor import root_of_gramian, triangular
 from ._basis import Basis

@@ -6,12 +6,12 @@ by linear least squares. Here the aᵢ are the rows of A, and powers of G are ta
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core import FloatArray
+from .._core._lazy import cached_property
 from ._white_data import StoredCumulants
 
 _ROUNDING = 1e-14  # of R, which is a difference, relative to ‖Q‖²

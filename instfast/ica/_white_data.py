@@ -1,11 +1,11 @@
 """The whitened recording as the methods see it, and what they return."""
 
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._core import FloatArray, RowSource
+from .._core._lazy import cached_property
 from ..stream._directional import contract_in_two_passes, marginal_cumulants
 from ..stream._tensor import SymmetricTensor, TensorMoments, projected_tensor
 from ._whitening import Whitening

@@ -106,7 +106,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
         centred = offset[:, None] * offset
         centred *= -weight
         centred += sums[1:, 1:]
-    n_samples = len(batch.X) if batch.weight is None else int(np.count_nonzero(batch.weight))
+    n_samples = batch.count_samples()
     result = CoMoments(n_samples, weight, origin, offset, centred)
     if not result.is_finite():
         explain_overflow(weight, batch)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray
+from .._core import Batch, FloatArray, single_threaded_blas
 from ._comoments import CoMoments, explain_overflow, require_gramian_fits
 from ._spectrum import rank_threshold
 
@@ -13,7 +13,8 @@ def triangular(*blocks: FloatArray) -> FloatArray:
     """The square upper triangular R with RᵀR = Σ BᵀB."""
     stacked = np.concatenate(blocks)
     result = np.zeros((stacked.shape[1],) * 2)
-    result[: len(stacked)] = np.linalg.qr(stacked, mode="r")
+    with single_threaded_blas():  # LAPACK's own threads would ignore n_threads, and change the bits
+        result[: len(stacked)] = np.linalg.qr(stacked, mode="r")
     return result
 
 
@@ -108,8 +109,9 @@ def qr_block_values(n_columns: int) -> int:
     return max(1 << 17, 8 * n_columns**2)
 
 
+@single_threaded_blas()
 def batch_factor(batch: Batch, n_threads: int) -> Factored | None:
-    """The factor of (X, y), or None if every weight is zero. LAPACK does the work, so n_threads is unused."""
+    """The factor of (X, y), or None if every weight is zero. LAPACK does the work, on one thread."""
     require_gramian_fits(batch.columns.size)
     total = None
     for block in batch.blocks(qr_block_values(batch.columns.size)):
