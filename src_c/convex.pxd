@@ -44,3 +44,13 @@ cdef inline convex_set view_set(tuple description) except *:
     if not (0 < shape.dim < 1 << 40 and set_is_complete(&shape, len(parameters) // 8)):
         raise ValueError("not the description of a set")
     return shape
+
+
+cdef inline Py_ssize_t row_cost(tuple description, bint projects) except -1:
+    """The work of one row, roughly, in units of one value on a ball."""
+    cdef Py_ssize_t kind = description[0], dim = description[1], n_parameters = len(description[4]) // 8
+    if kind == SET_POLYTOPE and projects:  # a pass over the vertices for each one that the search takes in
+        return dim * (n_parameters + dim * dim)
+    if kind == SET_LP_BALL:  # powers, which a projection takes inside two nested searches
+        return dim * (64 if projects else 4)
+    return max(dim, n_parameters // 8)

@@ -11,8 +11,9 @@ from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from convex cimport SET_BALL, convex_set, set_argmax, set_support, view_set
+from convex cimport SET_BALL, convex_set, row_cost, set_argmax, set_support, view_set
 from outputs cimport output
+from pacing cimport now, paced
 from rows cimport rows_view, view_rows
 from threads cimport allocate, pause, release, whole_lines
 
@@ -64,7 +65,7 @@ cdef extern from "simd/scan.h" nogil:
 cdef enum:
     SPAN_VALUES = 1 << 18  # of one thread in one wave
     THREAD_VALUES = 1 << 16  # the least that is worth a thread
-    WAVES_PER_SIGNAL_CHECK = 32
+    WAVES_PER_SIGNAL_CHECK = 32  # at most
 
 
 REGULARISED, SHRUNKEN = RULE_REGULARISED, RULE_SHRUNKEN
@@ -242,14 +243,15 @@ cdef void play_wave(game *job, Py_ssize_t stop, int n_threads) noexcept nogil:
     job.n_playing = job.n_next
 
 
-cdef int play_rows(game *job, int n_threads) except -1:
+cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
     cdef Py_ssize_t d = job.shape.dim, n = job.rows.n_rows, lanes = job.kernels.lanes, block = block_rounds(d)
     cdef Py_ssize_t head = min((block - job.rounds_before % block) % block, n)
     cdef Py_ssize_t n_blocks = (n - head) // block, stop = head + n_blocks * block
-    cdef Py_ssize_t wave_blocks, sums_size, tallies_size, best_size, _wave
+    cdef Py_ssize_t wave_blocks, sums_size, tallies_size, best_size, _wave, n_waves = 2
+    cdef double started
     job.block, job.first, job.n_playing = block, 0, 0
-    job.span_blocks = max(SPAN_VALUES // (lanes * block * d), 1) * lanes
-    n_threads = <int> max(min(n_threads, n * d // THREAD_VALUES, n_blocks // lanes), 1)
+    job.span_blocks = max(SPAN_VALUES // (lanes * block * cost), 1) * lanes
+    n_threads = <int> max(min(n_threads, n // max(THREAD_VALUES // cost, 1), n_blocks // lanes), 1)
     job.span_blocks = min(job.span_blocks, (max(n_blocks - 1, 0) // (n_threads * lanes) + 1) * lanes)
     wave_blocks = min(n_threads * job.span_blocks, n_blocks)
     job.thetas_offset = job.scratch_stride = whole_lines(scan_scratch(lanes, d, n))
@@ -270,10 +272,12 @@ cdef int play_rows(game *job, int n_threads) except -1:
         with nogil:
             play_part(job, head)
         while job.first < stop:
+            started = now()
             with nogil:
-                for _wave in range(WAVES_PER_SIGNAL_CHECK):
+                for _wave in range(n_waves):
                     if job.first < stop:
                         play_wave(job, stop, n_threads)
+            n_waves = paced(n_waves, started, WAVES_PER_SIGNAL_CHECK)
             pause(job.first, stop)
         with nogil:
             play_part(job, n - stop)
@@ -424,5 +428,6 @@ cdef class Ledger:
         new.books.n_rounds = self.books.n_rounds + job.rows.n_rows
         job.kernels, job.shape, job.books = scan_kernels_for(isa), &self.shape, &new.books
         job.rule, job.rounds_before = &self.rule, self.books.n_rounds
-        play_rows(job, n_threads)
+        cdef bint projects = self.rule.kind == RULE_REGULARISED
+        play_rows(job, row_cost(self.description, projects) if job.rows.n_rows > 1 else 1, n_threads)
         return new if new.settle() else None
