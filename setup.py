@@ -4,6 +4,7 @@ An extension that declares "simd/NAME.h" gets simd/NAME.c, so a new kernel needs
 
 INSTFAST_WERROR=1          turn compiler warnings into errors
 INSTFAST_EMULATE_AVX512=1  add the 512-bit bodies without their flags, so any CPU can test them
+INSTFAST_SANITIZE=1        build with AddressSanitizer and UBSan, for `make sanitize`
 INSTFAST_SKIP_EXTENSIONS=1 install the Python part alone; the Makefile then compiles in place
 """
 
@@ -22,6 +23,7 @@ from setuptools.modified import newer_group
 SOURCES = Path("src_c")
 LIMITED_API = ("Py_LIMITED_API", "0x030B0000")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 def enabled(variable: str) -> bool:
@@ -41,6 +43,8 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
         sets["neon"] = ["-DLANES=2"]
     if enabled("INSTFAST_EMULATE_AVX512"):
         sets["emulated"] = ["-DLANES=8", "-O1", "-Wno-psabi"]
+    if enabled("INSTFAST_SANITIZE") and "avx512f" not in Path("/proc/cpuinfo").read_text():
+        sets.pop("avx512", None)  # slow to compile, and it could not run
     return sets
 
 
@@ -51,6 +55,9 @@ class BuildWithKernels(build_ext):
         if not msvc:
             common += ["-fno-math-errno", "-fvisibility=hidden"]
             common += ["-Werror"] if enabled("INSTFAST_WERROR") else []
+        sanitizers = SANITIZERS if enabled("INSTFAST_SANITIZE") else []
+        if sanitizers:  # Python's own flags make signed overflow wrap, which would hide it
+            common += [*sanitizers, "-O1", "-g1", "-fno-omit-frame-pointer", "-fno-wrapv"]
         # Only the micro-kernels fuse multiplies and adds; the drivers' sums must round as written.
         fused, unfused = ([], []) if msvc else (["-ffp-contract=fast"], ["-ffp-contract=off"])
         sets = instruction_sets(msvc)
@@ -62,8 +69,8 @@ class BuildWithKernels(build_ext):
             extension.extra_objects = [path for name, path in objects if name in kernels]
             extension.depends = [*extension.depends, *extension.extra_objects, *self.shared_inputs()]
             extension.define_macros = [LIMITED_API, *((f"HAVE_{isa.upper()}", "1") for isa in sets)]
-            extension.extra_compile_args = common + unfused + openmp
-            extension.extra_link_args = [] if msvc else [*openmp, "-lm"]
+            extension.extra_compile_args = common + unfused + openmp + (["-O0"] if sanitizers else [])
+            extension.extra_link_args = [] if msvc else [*openmp, *sanitizers, "-lm"]
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 

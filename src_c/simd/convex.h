@@ -9,7 +9,11 @@
 /* A function with large arrays stays out of line, so that other sets do not pay for its stack frame. */
 #ifdef __GNUC__
 #define OWN_FRAME static __attribute__((noinline, unused))
+#ifdef __SANITIZE_ADDRESS__ /* as INLINE in vec.h */
+#define SPECIALISED static inline
+#else
 #define SPECIALISED static inline __attribute__((always_inline))
+#endif
 #else
 #define OWN_FRAME static __declspec(noinline)
 #define SPECIALISED static __forceinline

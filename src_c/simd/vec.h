@@ -13,9 +13,14 @@
 #endif
 
 #ifdef __GNUC__
+#ifdef __SANITIZE_ADDRESS__ /* one copy of each access is enough to check, and compiles far sooner */
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
-#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #else
 #define INLINE static __forceinline
 #define PREFETCH(address) ((void)(address))
