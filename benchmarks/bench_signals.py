@@ -20,6 +20,8 @@ from instfast.stream import contract, monitor
 
 TARGET = 0.2
 LONG = 10**9
+# At their largest, these reach their longest step only after seconds.
+SLOW_TO_START = ("GPLM", "Gramian", "precise", "eigenvalues", "tensor", "monitor", "Lasso")
 
 
 def longest_gap(call, seconds):
@@ -124,5 +126,5 @@ for name, make in SETS.items():
 @pytest.mark.parametrize("case", CASES)
 def test_the_wait_for_a_signal(case, report):
     with warnings.catch_warnings(action="ignore"):
-        gap = longest_gap(CASES[case](), seconds=2.0 if case.startswith("GPLM") else 0.4)
+        gap = longest_gap(CASES[case](), seconds=5.0 if case.startswith(SLOW_TO_START) else 0.4)
     report(f"Ctrl-C waits at most {1e3 * gap:5.0f} ms  {case}{'' if gap <= TARGET else '  MISSED'}")
