@@ -1,3 +1,4 @@
+import copy
 import logging
 import os
 from unittest import mock
@@ -60,6 +61,7 @@ def _client(tmp_path_factory):
             local_directory=str(tmp_path_factory.mktemp("dask")),
             silence_logs=logging.CRITICAL,
             env={"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"},
+            config=copy.deepcopy(dask.config.config),  # or a restart would try to pickle the client in it
         )
     with workers, Client(workers, set_as_default=False) as client:
         yield client
