@@ -1,4 +1,3 @@
-import copy
 import logging
 import os
 from unittest import mock
@@ -61,7 +60,6 @@ def _client(tmp_path_factory):
             local_directory=str(tmp_path_factory.mktemp("dask")),
             silence_logs=logging.CRITICAL,
             env={"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"},
-            config=copy.deepcopy(dask.config.config),  # or a restart would try to pickle the client in it
         )
     with workers, Client(workers, set_as_default=False) as client:
         yield client
@@ -72,5 +70,7 @@ def cluster(_client):
     """The client of two worker processes, which compute this test's Dask arrays."""
     import dask
 
-    with dask.config.set(scheduler=_client), mock.patch.dict(os.environ):  # as a restarted worker does
+    # By default, a worker that takes 15 s to restart is given up.
+    settings = {"scheduler": _client, "distributed.deploy.lost-worker-timeout": "5 minutes"}
+    with dask.config.set(settings), mock.patch.dict(os.environ):  # as a restarted worker does
         yield _client

@@ -124,7 +124,7 @@ def _compute(root: Any, leaves: list[Any], bar: Bar | None) -> Any:
         from distributed import as_completed
 
         whole, *lengths = client.compute([root, *(_Task(_lengths).on(leaf) for leaf in leaves)])
-        for future in as_completed(lengths):
+        for future in as_completed(lengths, loop=client.loop):
             bar.add(*future.result())
         part = whole.result()
     else:
