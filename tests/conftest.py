@@ -70,7 +70,8 @@ def cluster(_client):
     """The client of two worker processes, which compute this test's Dask arrays."""
     import dask
 
-    # By default, a worker that takes 15 s to restart is given up.
-    settings = {"scheduler": _client, "distributed.deploy.lost-worker-timeout": "5 minutes"}
-    with dask.config.set(settings), mock.patch.dict(os.environ):  # as a restarted worker does
+    # A restarted worker inherits these settings, so they must not hold the client itself. By default, one
+    # that takes 15 s to restart is given up.
+    settings = {"scheduler": "distributed", "distributed.deploy.lost-worker-timeout": "5 minutes"}
+    with dask.config.set(settings), _client.as_current(), mock.patch.dict(os.environ):
         yield _client

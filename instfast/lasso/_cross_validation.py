@@ -152,6 +152,10 @@ class LassoCV(BaseLasso):
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         if isinstance(X, Mapping):
             X, y = X["X"], X.get("y")
+        if source.distributed:  # a splitter needs only the shape, which Dask itself may not know
+            assert source.columns is not None
+            X = np.broadcast_to(0.0, (source.n_rows, source.columns.size))
+            y = y.compute() if hasattr(y, "compute") and hasattr(self.cv, "split") else y
         pairs = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
         partition, splits = given_folds(pairs, source.n_rows)
         require_cells_fit(splits[-1].first_cell + len(splits[-1].train), source)

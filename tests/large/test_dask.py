@@ -154,10 +154,11 @@ def test_vectors_that_do_not_match_are_refused(cluster):
         Gramian().update(*map(of_unknown_length, (X, y, weight)))
 
 
-def test_lasso_folds_follow_groups(cluster):
+@every_layout
+def test_lasso_folds_follow_groups(layout, cluster):
     (X, y, _), groups = sources(), np.arange(1500) // 70
     actual, expected = (LassoCV(GroupKFold(3), alphas=5, tol=1e-12) for _ in range(2))
-    actual.fit(blocked(X), y, groups=groups)
+    actual.fit(layout(X), blocked(y), groups=groups)
     assert_close(actual.mse_path_, expected.fit(X, y, groups=groups).mse_path_, 1e-9)
 
 
