@@ -1,17 +1,19 @@
 """The cumulant and Gramian kernels beside NumPy."""
 
+import functools
+
 import numpy as np
 import pytest
 
 from instfast.stream import Cumulants, Gramian, contract
 from tests.support import assert_close
 
-T = 10**6
 CONTENDERS = pytest.mark.parametrize("contender", ["instfast", "NumPy"])
 
 
-def rows(d):
-    return np.random.default_rng(0).laplace(size=(T, d)) + 1
+@functools.lru_cache(maxsize=1)
+def rows(d, n=10**6):
+    return np.random.default_rng(0).laplace(size=(n, d)) + 1
 
 
 def pair_moments(X, block=2048):
@@ -57,7 +59,7 @@ def test_whole_tensor(race, d, contender):
 
 
 @CONTENDERS
-@pytest.mark.parametrize(("d", "target"), [(6, 8), (16, 8), (64, 3)])
+@pytest.mark.parametrize(("d", "target"), [(6, 15), (16, 12), (64, 5)])
 def test_contract(race, d, target, contender):
     X, directions = rows(d), np.random.default_rng(1).normal(size=(2, d))
     case = f"contract, 2 directions, d = {d}, T = 1e6"
@@ -69,12 +71,12 @@ def test_contract(race, d, target, contender):
 
 
 @CONTENDERS
-@pytest.mark.parametrize("d", [6, 16, 64])
-def test_gramian(race, d, contender):
-    X = rows(d)
-    case = f"Gramian, d = {d}, T = 1e6"
+@pytest.mark.parametrize(("d", "exponent", "target"), [(6, 6, 1.8), (16, 6, 1.8), (64, 6, 1.8), (256, 5, 1)])
+def test_gramian(race, d, exponent, target, contender):
+    X = rows(d, 10**exponent)
+    case = f"Gramian, d = {d}, T = 1e{exponent}"
     if contender == "instfast":
         race(case, contender, lambda: Gramian().update(X).matrix)
     else:
-        result = race(case, "X.T @ X", lambda: X.T @ X, target=1.8)
-        assert_close(Gramian().update(X).matrix, result / T)
+        result = race(case, "X.T @ X", lambda: X.T @ X, target=target)
+        assert_close(Gramian().update(X).matrix, result / len(X))

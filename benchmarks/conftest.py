@@ -1,7 +1,8 @@
 """Each case runs beside its peers, and the run ends with a table of ratios.
 
 A case is a group of tests that call `race(case, contender, function)`. The contender "instfast" is
-ours; any other is a peer. A peer's `target` is the ratio of its time to ours that we aim for.
+ours; any other is a peer. A peer's `target` is the ratio of its time to ours that we aim for. Where
+the peer is ourselves on other input, `limit` is the most that this ratio should be.
 
 The whole suite runs `--laps` times and each contender keeps its best time, so that a busy spell on
 the machine does not decide a ratio.
@@ -14,10 +15,14 @@ from collections import defaultdict
 import pytest
 
 import instfast
+from benchmarks import roof
 
 OURS = "instfast"
 _seconds = defaultdict(dict)
 _targets = {}
+_limits = {}
+_shares = {}
+_roofs = {}  # by lap
 _figures = []
 
 
@@ -42,7 +47,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def race(benchmark, lap):
-    def run(case, contender, function, *, target=None, rounds=None):
+    def run(case, contender, function, *, target=None, limit=None, rounds=None):
         """Time `function` for about half a second, or for `rounds` calls, and return its result."""
         time.sleep(0.3)  # lets the last contender's thread pool stop spinning
         if rounds is None:
@@ -53,9 +58,18 @@ def race(benchmark, lap):
         result = benchmark.pedantic(function, rounds=rounds)
         if benchmark.stats is not None:
             _record(case, contender, benchmark.stats.stats.min, target=target)
+            _limits[case, contender] = limit
         return result
 
     return run
+
+
+@pytest.fixture
+def share(lap):
+    """Report our rate in a case that takes `amount` bytes or flops, as a share of one of the roofs."""
+    if lap not in _roofs:
+        _roofs[lap] = roof.measure()
+    return lambda case, name, amount, target=None: _shares.update({case: (name, amount, target)})
 
 
 @pytest.fixture
@@ -70,17 +84,39 @@ def report():
     return _figures.append
 
 
+def _verdict(value, target, limit=None, spec="g"):
+    if target is not None:
+        return f"target {target:{spec}}" + "  MISSED" * (value < target)
+    return "" if limit is None else f"at most {limit:{spec}}" + "  MISSED" * (value > limit)
+
+
+def _report_shares(terminalreporter):
+    best = {name: max(rates[name] for rates in _roofs.values()) for name in roof.UNITS}
+    terminalreporter.section(
+        ", ".join(f"{name} {best[name]:.1f} {unit}" for name, unit in roof.UNITS.items())
+    )
+    for case, (name, amount, target) in _shares.items():
+        if OURS in _seconds[case]:
+            rate = amount / _seconds[case][OURS] / 1e9
+            terminalreporter.line(
+                f"{case:<52}{rate:>8.1f} {roof.UNITS[name]:<8}{rate / best[name]:>5.0%} of {name:<11}"
+                + _verdict(rate / best[name], target, spec=".0%")
+            )
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     info = instfast.build_info()
     terminalreporter.section(f"best time of the peer / ours ({info['isa']}, {info['n_threads']} threads)")
     for case, seconds in _seconds.items():
         for peer in (name for name in seconds if name != OURS and OURS in seconds):
-            ratio, target = seconds[peer] / seconds[OURS], _targets[case, peer]
-            verdict = "" if target is None else f"target {target:g}×{'' if ratio >= target else '  MISSED'}"
+            ratio = seconds[peer] / seconds[OURS]
+            verdict = _verdict(ratio, _targets[case, peer], _limits.get((case, peer)), ".3g")
             terminalreporter.line(
-                f"{case:<46}{1e3 * seconds[OURS]:>10.4g} ms  {peer:<26}"
+                f"{case:<52}{1e3 * seconds[OURS]:>10.4g} ms  {peer:<26}"
                 f"{1e3 * seconds[peer]:>10.4g} ms{ratio:>8.2f}×  {verdict}"
             )
+    if _roofs:
+        _report_shares(terminalreporter)
     for line in dict.fromkeys(_figures):
         terminalreporter.line(line)
