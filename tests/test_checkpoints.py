@@ -1,22 +1,56 @@
 """Pickles: their documented format, and that they outlive modules and instruction sets."""
 
+import dataclasses
 import inspect
 import pickle
 import re
 
+import numpy as np
 import pytest
 
+from instfast import bounds, gplm, ica, lasso, online, stream
 from instfast._core import Versioned, use_isa
 from tests.stateful.save import suites
 from tests.stateful.suite import SAVED, StatefulSuite
 from tests.support import ROOT
-from tests.test_input_contract import public_callables
+from tests.test_input_contract import ROWS, WIDE, Y, jade, public_callables, regressor
 
 CLASSES = {name: value for name, value in public_callables() if inspect.isclass(value)}
 
 
 def test_every_public_class_pickles_under_a_public_module():
     assert not [name for name, kind in CLASSES.items() if b"._" in pickle.dumps(kind)]
+
+
+def fields_of(value):
+    if not dataclasses.is_dataclass(value):
+        return value
+    return type(value).__name__, {name: fields_of(field) for name, field in vars(value).items()}
+
+
+@pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWarning")
+def test_every_result_and_term_comes_back_from_a_pickle():
+    run = online.FTL(online.Ball(4)).run(ROWS, record=("weights", "regret_path"))
+    results = [
+        run,
+        run.certificate,
+        online.ForecastCombiner().run(ROWS, Y),
+        online.best_expert(ROWS, Y),
+        stream.monitor(ROWS, every=50),
+        ica.niceness(ROWS),
+        jade(ROWS).diagnostics_,
+        lasso.lasso_path(ROWS, Y, alphas=5),
+        regressor(ROWS).effect(1),
+        gplm.Spline("a", bounds=(0, 1)),
+        gplm.Kernel([0, 1], centers=ROWS[:3, :2]),
+        gplm.Factor("a", baseline="b"),
+        bounds.hoeffding_interval(ROWS, 0.1, bounds=WIDE),
+        bounds.dkw_band(ROWS[:, :1], 0.1),
+        bounds.rademacher_complexity(ROWS, n_draws=8, random_state=0),
+    ]
+    assert set(map(type, results)) == set(filter(dataclasses.is_dataclass, CLASSES.values()))
+    for result in results:
+        np.testing.assert_equal(fields_of(pickle.loads(pickle.dumps(result))), fields_of(result))
 
 
 def test_the_manual_lists_every_format_and_a_newer_one_is_refused():

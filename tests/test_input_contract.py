@@ -32,6 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWar
 # Small whole numbers, which every form holds exactly, and so does a shift by 10⁹.
 ROWS = np.round(16 * np.random.default_rng(0).exponential(size=(300, D)) @ (np.eye(D) + np.tri(D) / 4 - 0.3))
 Y = with_response(ROWS)["y"]
+TRENDING = Y + Y.std() * ROWS[:, 0] / 16  # on Y alone, cross-validation keeps no column
 DIRECTION = np.array([1.0, -2.0, 0.5, 3.0])
 
 
@@ -71,9 +72,9 @@ def method(fit, name, *arguments, read=np.asarray, **traits):
 def score(fit, target=lambda X, y: (X, y), **traits):
     def prepare(train):
         model = fit(pd.DataFrame(train, columns=NAMES))
-        return lambda X, y: model.score(*target(X, Y))
+        return lambda X, y: model.score(*target(X, y))
 
-    return Entry(prepare, knows="names", **traits)
+    return Entry(prepare, supervised=True, knows="names", **traits)
 
 
 def each_chunk(function, X):
@@ -144,7 +145,7 @@ def lasso_entries():
     for name, make in LASSOS.items():
         traits = {"degree": 0 if name == "LassoCV" else None, "ignores": ("shift",)}
 
-        def fit(X, y=Y, make=make):
+        def fit(X, y=TRENDING, make=make):
             return make().fit(X, y)
 
         yield f"{name}.predict", method(fit, "predict", **traits)
@@ -346,13 +347,7 @@ def test_frame_columns_are_matched_by_name(key, library):
         prepared(key)(pd.DataFrame(ROWS, columns=["a", "b", "c", "e"]), Y)
 
 
-@pytest.mark.xfail(strict=True, reason="score hands y to scikit-learn, which ignores a mask")
-def test_score_refuses_a_masked_response():
-    with pytest.raises(ValueError, match="row 17"):
-        Lasso().fit(ROWS, Y).score(ROWS, np.ma.masked_array(Y, np.arange(len(Y)) == 17))
-
-
-@pytest.mark.parametrize("key", [key for key in ENTRIES if not key.endswith(".score")])
+@entries()
 def test_no_rows_give_no_output_or_an_error_that_says_so(key):
     for empty in (ROWS[:0], FORMS["pandas"](ROWS[:0]), [ROWS[:0]], Chunks(list)):
         if ENTRIES[key].maps_rows:
@@ -371,10 +366,21 @@ def peak_beside_output(function, X, y):
         tracemalloc.stop()
 
 
-@entries(lambda entry: entry.maps_rows)
-def test_nothing_the_size_of_the_input_is_allocated_beside_the_output(key):
-    X = np.asfortranarray(np.tile(ROWS, (1500, 1)))
-    assert peak_beside_output(prepared(key), X, None) < X.nbytes / 2
+HOLD_THEIR_ERRORS = ("best_expert", "best_convex_combination")
+
+
+@pytest.fixture(scope="module")
+def long_rows():
+    """More than the largest block that any method works in, and half as many again."""
+    return [(np.asfortranarray(np.tile(ROWS, (n, 1))), np.tile(Y, n)) for n in (900, 1350)]
+
+
+@pytest.mark.parametrize("key", [key for key in ENTRIES if key not in HOLD_THEIR_ERRORS])
+def test_nothing_the_size_of_the_input_is_allocated_beside_the_output(key, long_rows):
+    """Half a float for each added row is too much. Buffers of a fixed size cancel."""
+    expected(key)
+    short, long = (peak_beside_output(prepared(key), X, y) for X, y in long_rows)
+    assert long - short < 4 * (len(long_rows[1][1]) - len(long_rows[0][1]))
 
 
 # Refusing
@@ -484,6 +490,15 @@ def learner(make):
     return fed_in_parts(make, "run", lambda state: state.regret, degree=1)
 
 
+def in_units(make):
+    """A learner that is told a bound on the norm of a row."""
+
+    def prepare(train):
+        return learner(lambda: make(D * np.abs(train).max())).prepare(train)
+
+    return Entry(prepare, degree=1)
+
+
 STATES = {
     "Gramian": fed_in_parts(Gramian, "update", correlation, degree=0, ignores=BOTH),
     "Gramian precise": fed_in_parts(
@@ -514,6 +529,13 @@ STATES = {
     "FTL ball": learner(lambda: online.FTL(online.Ball(D))),
     "FTL simplex": learner(lambda: online.FTL(online.Simplex(D))),
     "FTL ellipsoid": learner(lambda: online.FTL(online.Ellipsoid(np.eye(D) + 0.5))),
+    "FTRL ball": in_units(lambda unit: online.FTRL(online.Ball(D), max_norm=unit)),
+    "FTRL simplex": in_units(lambda unit: online.FTRL(online.Simplex(D), max_norm=unit)),
+    "FTSL": in_units(lambda unit: online.FTSL(online.Ball(D), max_norm=unit)),
+    "Hedge": in_units(lambda unit: online.Hedge(D, 1 / unit)),
+    "ABProd": in_units(
+        lambda unit: online.ABProd(online.AdaHedge(D), online.FTL(online.Simplex(D)), loss_range=2 * unit)
+    ),
     "AdaHedge": learner(lambda: online.AdaHedge(D)),
     "FlipFlop": learner(lambda: online.FlipFlop(D)),
 }
@@ -562,13 +584,8 @@ def test_the_shift_or_unit_of_a_column_changes_nothing_that_ignores_it(key, chan
 
 @pytest.mark.parametrize("key", [key for key, entry in EVERYTHING.items() if entry.degree is not None])
 @pytest.mark.parametrize("exponent", [20, -20, 270, -270, 530, -530, 1000, -1000])
-def test_extreme_values_give_the_right_answer_or_say_why_not(key, exponent, request):
+def test_extreme_values_give_the_right_answer_or_say_why_not(key, exponent):
     """Fourth powers leave the range of float64 near 2^±256, and squares near 2^±512."""
-    squares_losses = key in ("ForecastCombiner mlpoly", "ForecastCombiner boa")
-    if key.startswith("ForecastCombiner") and exponent < (-256 if squares_losses else -512):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the combiner does not notice underflow"))
-    if (key, exponent) == ("ICA", -530):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="subnormal variances cost digits"))
     entry, refusal = EVERYTHING[key], None
     try:
         result = on_changed_rows(key, np.ldexp(ROWS, exponent))
@@ -579,4 +596,5 @@ def test_extreme_values_give_the_right_answer_or_say_why_not(key, exponent, requ
         assert_close(unscaled, on_changed_rows(key, ROWS), entry.tolerance)
     else:
         assert abs(exponent) > 256, refusal
-        assert re.search("overflow" if exponent > 0 else "underflow|too small to square", refusal)
+        cause = "overflow" if exponent > 0 else "underflow|too small to square"
+        assert re.search(f"{cause}|max_norm must lie between", refusal)

@@ -1,17 +1,25 @@
 """Each limit on size is refused before anything large is allocated. Broadcast views cost no memory."""
 
+import os
 import tracemalloc
 
 import numpy as np
 import pytest
 
 from instfast import ICA, Cumulants, GPLMRegressor, Gramian, Lasso, bounds, online
+from instfast.gplm import Factor, Kernel
 from instfast.ica import niceness
 from instfast.lasso import LassoCV
 from instfast.stream import contract, monitor
 
 N = 100_000
 Y = np.broadcast_to(0.0, N)
+DISTINCT = np.arange(5000.0)[:, None]
+
+
+def on_distinct_rows(*terms, **options):
+    return lambda _: GPLMRegressor(*terms, **options).fit(DISTINCT, DISTINCT[:, 0])
+
 
 # The number of columns, the call, and the alternative that the message offers.
 LIMITS = {
@@ -25,6 +33,9 @@ LIMITS = {
     "Lasso": (8193, lambda X: Lasso().fit(X, Y), "glmnet"),
     "LassoCV": (8000, lambda X: LassoCV(20).fit(X, Y), "fewer folds"),
     "design": (4096, lambda X: GPLMRegressor().fit(X, Y), "fewer columns"),
+    "chosen centres": (4500, on_distinct_rows(Kernel(0, centers=4500)), "fewer .*centers"),
+    "given centres": (5000, on_distinct_rows(Kernel(0, centers=DISTINCT)), "fewer .*centers"),
+    "levels": (4096, on_distinct_rows(linear=Factor(0)), "identifier"),
     "Ellipsoid": (2049, lambda X: online.Ellipsoid(X[:2049]), "CustomSet"),
     "Polytope": (65, online.Polytope, "CustomSet"),
     "covers": (4097, lambda X: bounds.greedy_covering_number(X, 1), "formula"),
@@ -43,3 +54,17 @@ def test_work_past_a_limit_is_refused_at_once(name):
         assert tracemalloc.get_traced_memory()[1] < 16e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.skipif(not hasattr(os, "sysconf"), reason="the size of the memory is not known")
+def test_an_output_larger_than_memory_is_refused_with_its_size():
+    X = np.broadcast_to(0.0, (10**12, 4))
+    learner, combiner = online.FTL(online.Ball(4)), online.ForecastCombiner()
+    for call in (
+        lambda: learner.run(X, record="weights"),
+        lambda: combiner.run(X, X[:, 0], record="weights"),
+        lambda: online.Ball(4).project(X),
+    ):
+        with pytest.raises(MemoryError, match=r"32,000\.0 GB"):
+            call()
+    assert learner.n_rounds == combiner.n_rounds == 0

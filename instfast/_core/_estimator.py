@@ -1,13 +1,15 @@
 """The base of scikit-learn estimators. Only they import this module, since it imports scikit-learn."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from ._batch import Batch
 from ._sources import RowSource
 from ._state import Stateful
 from ._tables import Columns
@@ -20,6 +22,19 @@ class FittedState(Protocol):
 
 
 Fitted = TypeVar("Fitted", bound=FittedState)
+
+
+def map_blocks(
+    source: RowSource, of_block: Callable[[Batch], NDArray[Any]], dtype: DTypeLike = np.float64
+) -> NDArray[Any]:
+    """One value for each row, written in place if the number of rows is known."""
+    blocks = (block for batch in source for block in batch.blocks())
+    if source.n_rows is None:
+        return np.concatenate([np.empty(0, dtype), *map(of_block, blocks)])
+    result = np.empty(source.n_rows, dtype)
+    for block in blocks:
+        result[block.first_row :][: len(block.X)] = of_block(block)
+    return result
 
 
 class Estimator(Stateful[Fitted | None], BaseEstimator):  # type: ignore[misc]

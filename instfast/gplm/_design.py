@@ -14,6 +14,12 @@ from ._formula import Formula, KernelTerm, SplineTerm
 MAX_COLUMNS = 4096
 
 
+def require_design_fits(size: int) -> None:
+    require_size(
+        size, MAX_COLUMNS, "The Gramian of a design", size**2, "Use fewer columns, levels or centers."
+    )
+
+
 def knot_grid(term: SplineTerm) -> tuple[float, float]:
     """Where the spline's first interval starts, and the length of each."""
     assert term.bounds is not None
@@ -110,13 +116,7 @@ class Design:
         self.linear, self.smooths, self.factors = spans[0], spans[1 : 1 + n_smooths], spans[1 + n_smooths :]
         self.size = spans[-1].stop
         self.n_dense = spans[len(formula.kernels)].stop
-        require_size(
-            self.size,
-            MAX_COLUMNS,
-            "The Gramian of a design",
-            self.size**2,
-            "Use fewer columns, levels or centers.",
-        )
+        require_design_fits(self.size)
         factors = dict(zip(formula.baselines, self.n_levels, strict=True))
         self._native = _compile(
             formula.linear, shift, formula.kernels, formula.splines, factors, formula.offset

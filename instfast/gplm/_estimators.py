@@ -10,7 +10,10 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._core import FloatArray, public, resolve_threads
 from .._core._conditional import offered_unless
+from .._core._estimator import map_blocks
+from .._core._scores import accuracy, r_squared
 from ._fitting import Fit, continue_fit
+from ._levels import ScoredLabels
 from ._model import PartiallyLinearModel
 from ._rows import ModelRows
 from ._settings import LOSSES, check_settings
@@ -19,6 +22,13 @@ from ._settings import LOSSES, check_settings
 def _clipped(values: FloatArray, fit: Fit) -> FloatArray:
     limits = fit.settings.prediction_range
     return values if limits is None else np.clip(values, *limits, out=values)
+
+
+def _expected_response(values: FloatArray, fit: Fit) -> FloatArray:
+    if LOSSES[fit.settings.loss].link == "log":
+        with np.errstate(over="ignore"):
+            np.exp(values, out=values)
+    return _clipped(values, fit)
 
 
 def _takes_several_passes(model: "GPLMRegressor") -> str | None:
@@ -138,11 +148,19 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     def predict(self, X: Any) -> FloatArray:
         """The expected response of each row."""
         fit = self._fitted()
-        values = self._linear_predictor(fit, X)
-        if LOSSES[fit.settings.loss].link == "log":
-            with np.errstate(over="ignore"):
-                np.exp(values, out=values)
-        return _clipped(values, fit)
+        return _expected_response(self._linear_predictor(fit, X), fit)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² of the predictions, as scikit-learn defines it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. The rows are read once.
+        """
+        fit = self._fitted()
+        source, predict = self._predictor(fit, X, y, sample_weight)
+        return r_squared(source, lambda block: _expected_response(predict(block), fit))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -212,16 +230,36 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The likelier class of each row."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.view(np.uint8)]
+        fit, classes = self._fitted(), self.classes_
+        source, predict = self._predictor(fit, X)
+        return map_blocks(
+            source, lambda block: classes[(_clipped(predict(block), fit) > 0).view(np.uint8)], classes.dtype
+        )
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The weighted share of rows that are classified right. A class that the fit did not see is wrong.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. The rows are read once.
+        """
+        fit = self._fitted()
+        labels = ScoredLabels("y", {level: code for code, level in enumerate(fit.classes)})
+        source, predict = self._predictor(fit, X, y, sample_weight, labels)
+        return accuracy(source, lambda block: _clipped(predict(block), fit) > 0)
 
     @offered_unless(_has_no_probabilities)
     def predict_proba(self, X: Any) -> FloatArray:
         """The probability of each class, shape (n, 2)."""
         multiple = 2 if self._fitted().settings.loss == "exponential" else 1  # it estimates half the log-odds
-        odds = np.outer(self.decision_function(X), [-multiple, multiple])
-        result: FloatArray = expit(odds, out=odds)
-        return result
+        fit = self._fitted()
+        source, predict = self._predictor(fit, X)
+        return map_blocks(
+            source,
+            lambda block: expit(np.outer(_clipped(predict(block), fit), [-multiple, multiple])),
+            (np.float64, (2,)),
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -86,14 +86,17 @@ class Levels:
 class Labels(Levels):
     """The two classes of a response."""
 
-    def _code(self, level: Any) -> float:
-        if isinstance(level, float) and np.isfinite(level) and not level.is_integer():
-            raise ValueError(f"Unknown label type: y is continuous (it holds {level}); use GPLMRegressor")
-        code = super()._code(level)
+    def _admit(self, level: Any, code: float) -> None:
         if code == 2:
             raise ValueError(
                 f"Only binary classification is supported. y has the classes {list(self.codes)}."
             )
+
+    def _code(self, level: Any) -> float:
+        if isinstance(level, float) and np.isfinite(level) and not level.is_integer():
+            raise ValueError(f"Unknown label type: y is continuous (it holds {level}); use GPLMRegressor")
+        code = super()._code(level)
+        self._admit(level, code)
         return code
 
     def encode(self, values: NDArray[Any]) -> FloatArray:
@@ -102,6 +105,17 @@ class Labels(Levels):
             if (first | second).all():
                 return np.asarray(second, dtype=np.float64)
         return super().encode(values)
+
+
+class ScoredLabels(Labels):
+    """The two classes of a fit, and any others of their kind that the rows to score hold."""
+
+    def _admit(self, level: Any, code: float) -> None:
+        classes = list(self.codes)[:2]
+        if code >= 2 and isinstance(level, str) != isinstance(classes[0], str):
+            raise ValueError(
+                f"y mixes strings and numbers: it holds {level!r}, and the classes are {classes}"
+            )
 
 
 def factorise(values: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:

@@ -1,12 +1,12 @@
 """What the regressor and the classifier share."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._core import FloatArray, resolve_threads
+from .._core import Batch, FloatArray, RowSource, resolve_threads
 from .._core._estimator import Estimator
 from . import _reporting
 from ._design import Design
@@ -57,21 +57,33 @@ class PartiallyLinearModel(Estimator[Fit]):
         self._advance(lambda _: fit)
         return self
 
-    def _linear_predictor(self, fit: Fit, X: Any) -> FloatArray:
+    def _predictor(
+        self, fit: Fit, X: Any, y: Any = None, sample_weight: Any = None, labels: Labels | None = None
+    ) -> tuple[RowSource, Callable[..., FloatArray]]:
+        """The rows, and the function from a batch of them to its linear predictor."""
         solution, n_threads = fit.solution(), resolve_threads(self.n_threads)
         levels = {
             column: Levels(fit.levels[column].label, codes, closed=True)
             for column, codes in solution.levels.items()
         }
-        rows = ModelRows(X, None, None, fit.formula, estimator=type(self).__name__, loss=None, levels=levels)
+        name = type(self).__name__
+        rows = ModelRows(
+            X, y, sample_weight, fit.formula, estimator=name, loss=None, levels=levels, labels=labels
+        )
         design, raw = Design(fit.formula, solution.n_levels, solution.shift), solution.raw[None]
-        if rows.source.n_rows is None:
-            return np.concatenate(
-                [np.empty(0), *(design.multiply(batch, raw, n_threads)[:, 0] for batch in rows)]
-            )
-        result = np.empty(rows.source.n_rows)
-        for batch in rows:
-            design.multiply(batch, raw, n_threads, out=result[batch.first_row :][: len(batch.X), None])
+
+        def predict(batch: Batch, out: FloatArray | None = None) -> FloatArray:
+            return design.multiply(batch._replace(y=None, weight=None), raw, n_threads, out=out)[:, 0]
+
+        return rows.source, predict
+
+    def _linear_predictor(self, fit: Fit, X: Any) -> FloatArray:
+        source, predict = self._predictor(fit, X)
+        if source.n_rows is None:
+            return np.concatenate([np.empty(0), *map(predict, source)])
+        result = np.empty(source.n_rows)
+        for batch in source:
+            predict(batch, result[batch.first_row :][: len(batch.X), None])
         return result
 
     def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from .._core import Batch, FloatArray
-from ._design import kernel_matrix, require_finite
+from ._design import kernel_matrix, require_design_fits, require_finite
 from ._formula import Formula, KernelTerm
 from ._rows import ModelRows, no_rows
 
@@ -57,6 +57,7 @@ def _settled(term: KernelTerm, rows: FloatArray) -> KernelTerm:
         return term
     count = term.centres or (EXACT_ROWS if len(rows) <= EXACT_ROWS else DEFAULT_CENTRES)
     candidates = np.unique(rows, axis=0)
+    require_design_fits(1 + min(count, len(candidates)))
     if len(candidates) > count:
         # Pivoted Cholesky takes next the row that the centres so far represent worst. Its choice among
         # equals must not hang on rounding, so earlier rows are favoured by a hair.

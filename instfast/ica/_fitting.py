@@ -5,8 +5,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core import Columns, RowSource, single_threaded_blas
-from ..stream._comoments import source_comoments
+from ..stream._comoments import CoMoments, source_comoments
 from ..stream._tensor import MAX_COLUMNS, require_tensor_fits
+from ..stream._underflow import SMALLEST_FACTOR, require_comoments_in_range
 from ._diagnostics import warn_about
 from ._jade import jade
 from ._likelihood import likelihood
@@ -16,7 +17,7 @@ from ._settings import SPECTRAL, Settings
 from ._solution import Solution, standardise
 from ._spectral import best_of_trials, expected_contractions
 from ._white_data import StoredCumulants, WhiteRows
-from ._whitening import Whitening, whiten
+from ._whitening import NoVariationError, Whitening, whiten
 
 _ALWAYS_STORED = 32
 
@@ -40,7 +41,7 @@ class Fit:
         if self._solution is None:
             assert self.moments is not None
             with single_threaded_blas():
-                solution = _solve_moments(self.moments, self.settings)
+                solution = _solve_moments(self.moments, self.columns, self.settings)
             self._solution = _reported(solution, self.settings)
         return self._solution
 
@@ -109,15 +110,23 @@ def _solve(
     return standardise(separation, whitening, Q, n_samples=n_samples, rank=rank, gaussians=gaussians)
 
 
-def _solve_moments(moments: StreamMoments, settings: Settings) -> Solution:
-    full = whiten(moments.second)
+def _whitened(second: CoMoments, columns: Columns) -> Whitening:
+    try:
+        require_comoments_in_range(second, columns)
+    except ValueError as error:  # larger rows may yet come
+        raise NoVariationError(str(error).removesuffix(".")) from None
+    return whiten(second)
+
+
+def _solve_moments(moments: StreamMoments, columns: Columns, settings: Settings) -> Solution:
+    full = _whitened(moments.second, columns)
     whitening, count = _subspace(full, settings)
     Q = StoredCumulants(moments.cumulants(whitening))
     return _solve(Q, whitening, count, settings, moments.second.n_samples, full.size)
 
 
 def _solve_rows(source: RowSource, settings: Settings, n_threads: int) -> Solution:
-    full = whiten(source_comoments(source, n_threads) or _no_rows())
+    full = _whitened(source_comoments(source, n_threads) or _no_rows(), source.columns or _no_rows())
     whitening, count = _subspace(full, settings)
     rows = WhiteRows(source, whitening, n_threads)
     Q = rows.stored() if _tensor_pays(settings, rows.size) else rows
@@ -144,6 +153,10 @@ def continue_fit(before: Fit | None, source: RowSource, settings: Settings, n_th
     if moments is earlier:
         return before
     assert source.columns is not None
+    assert moments is not None
+    # One tiny channel may grow later, and is judged when the solution is read.
+    if max(moments.second.covariance.max(), 0) ** 0.5 + np.abs(moments.second.mean).max() < SMALLEST_FACTOR:
+        require_comoments_in_range(moments.second, source.columns)
     if settings.method == "auto":
         settings = settings._replace(method="jade")
     return Fit(source.columns, settings, moments)

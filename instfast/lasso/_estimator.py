@@ -1,14 +1,16 @@
 """The Lasso estimator, and what it shares with its cross-validated and constrained forms."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from .._core import FloatArray, RowSource, public, resolve_threads
-from .._core._estimator import Estimator
+from .._core import Batch, FloatArray, RowSource, public, resolve_threads
+from .._core._estimator import Estimator, map_blocks
+from .._core._scores import r_squared
 from ..stream._comoments import CoMoments
 from ..stream._underflow import require_comoments_in_range
 from ._cells import Partition, Whole
@@ -21,6 +23,14 @@ from ._state import Fit, Solution, TooFewRowsError
 def problem_of(fit: Fit, sums: CoMoments) -> Problem:
     require_comoments_in_range(sums, fit.columns)
     return Problem(sums, fit.settings)
+
+
+def _predictions(solution: Solution, block: Batch) -> FloatArray:
+    with np.errstate(all="ignore"):
+        values: FloatArray = block.X @ solution.coef + solution.intercept
+    if not np.isfinite(values).all():
+        block.explain_nonfinite_sums("predictions")
+    return values
 
 
 class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
@@ -110,14 +120,19 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
         ----------
         X : array or data frame of shape (n_samples, n_features), or chunks of such rows
         """
-        solution, parts = self._solution(), [np.empty(0)]
-        for batch in self._rows_like_fitted(X):
-            for block in batch.blocks():
-                with np.errstate(all="ignore"):
-                    parts.append(block.X @ solution.coef + solution.intercept)
-                if not np.isfinite(parts[-1]).all():
-                    block.explain_nonfinite_sums("predictions")
-        return np.concatenate(parts)
+        return map_blocks(self._rows_like_fitted(X), partial(_predictions, self._solution()))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R² of the predictions, as scikit-learn defines it.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. The rows are read once.
+        """
+        fit, name = self._fitted(), type(self).__name__
+        source = RowSource(X, y, sample_weight, columns=fit.columns, supervised=True, estimator=name)
+        return r_squared(source, partial(_predictions, self._solved(fit)))
 
     @property
     def coef_(self) -> FloatArray:

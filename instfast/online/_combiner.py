@@ -22,6 +22,7 @@ from .._native import experts
 from ._book import entry, new_book, restored_book, saved_book
 from ._forecasts import checked_loss, labelled_predictions, require_targets, require_usable
 from ._paths import Path
+from ._underflow import TINY_TARGET, first_tiny_row, has_tiny_losses, require_larger_rows
 
 _RULES = ("mlpoly", "boa", "adahedge", "flipflop", "ftl")
 _RECORDABLE = ("predictions", "weights")
@@ -230,6 +231,7 @@ class ForecastCombiner(Stateful[_State]):
                 if (
                     book is not None
                     and (after := self._after_round(book, forecasts, y, prediction)) is not None
+                    and (abs(y) >= TINY_TARGET or not has_tiny_losses(after) or not (y or forecasts.any()))
                 ):
                     self._state = _State(columns, after)
                     return self
@@ -343,7 +345,7 @@ class ForecastCombiner(Stateful[_State]):
         else:
             book = self._new_book(np.ones(d)) if state.book is None else state.book
             waiting, n_issued = np.empty((0, d)), 0
-        book = book.copy()
+        book, tiny_row = book.copy(), None
         for batch in source:
             require_targets(batch)
             for block in batch.blocks(max(1 << 16, waiting.size, d * sum(schedule))) if late else [batch]:
@@ -357,16 +359,18 @@ class ForecastCombiner(Stateful[_State]):
                 )
                 if n_known < 0:
                     self._explain(block, scored)
+                if tiny_row is None and has_tiny_losses(book):
+                    tiny_row = first_tiny_row(book, block)
                 if queue is not None:
                     waiting, n_issued = queue[n_known:].copy(), n_issued + n
         if not source.n_rows and state.book is not None:
             return state
-        if not late:
-            return _State(source.columns, book)
-        informed = book.copy()
-        if not experts.drain(informed, waiting, isa_code()):
+        informed = book.copy() if late else book
+        if late and not experts.drain(informed, waiting, isa_code()):
             raise ValueError(_OVERFLOW)
-        return _State(source.columns, informed, _Backlog(schedule, book, waiting, n_issued))
+        if tiny_row is not None:
+            require_larger_rows(informed, tiny_row)
+        return _State(source.columns, informed, _Backlog(schedule, book, waiting, n_issued) if late else None)
 
     def _explain(self, batch: Batch, issued: FloatArray | None = None) -> NoReturn:
         require_usable(batch, self._loss)

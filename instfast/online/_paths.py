@@ -1,5 +1,7 @@
 """Outputs with one entry per row."""
 
+import math
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -44,12 +46,26 @@ def recorded_names(record: str | Iterable[str]) -> tuple[str, ...]:
     return names
 
 
+def _require_memory(shape: tuple[int, ...]) -> None:
+    """A system that overcommits would grant the array, and kill the process as it fills."""
+    size = 8 * math.prod(shape)
+    if size > 1 << 28 and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if 0 < memory < size:
+            raise MemoryError(
+                f"an output of shape {shape} would take {size / 1e9:,.1f} GB, and this machine has "
+                f"{memory / 1e9:,.1f} GB. Pass fewer rows at a time, or record less."
+            )
+
+
 class Path:
     """An output that is filled batch by batch: in place if its length is known, and else in pieces."""
 
     def __init__(self, n_rows: int | None, *row_shape: int) -> None:
         self._growing = n_rows is None
-        self._pieces = [np.empty((n_rows or 0, *row_shape))]
+        shape = (n_rows or 0, *row_shape)
+        _require_memory(shape)
+        self._pieces = [np.empty(shape)]
 
     def room(self, batch: Batch) -> FloatArray:
         """Where the results for `batch` go."""
