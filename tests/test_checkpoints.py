@@ -23,6 +23,8 @@ def test_every_public_class_pickles_under_a_public_module():
 
 
 def fields_of(value):
+    if isinstance(value, Versioned):
+        return value.__getstate__()
     if not dataclasses.is_dataclass(value):
         return value
     return type(value).__name__, {name: fields_of(field) for name, field in vars(value).items()}

@@ -245,7 +245,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
             As for `fit`. The rows are read once.
         """
         fit = self._fitted()
-        labels = ScoredLabels("y", {level: code for code, level in enumerate(fit.classes)})
+        labels = ScoredLabels("y", {level: code for code, level in enumerate(fit.classes or ())})
         source, predict = self._predictor(fit, X, y, sample_weight, labels)
         return accuracy(source, lambda block: _clipped(predict(block), fit) > 0)
 

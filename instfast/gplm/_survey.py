@@ -57,7 +57,7 @@ def _settled(term: KernelTerm, rows: FloatArray) -> KernelTerm:
         return term
     count = term.centres or (EXACT_ROWS if len(rows) <= EXACT_ROWS else DEFAULT_CENTRES)
     candidates = np.unique(rows, axis=0)
-    require_design_fits(1 + min(count, len(candidates)))
+    require_design_fits(1 + min(int(count), len(candidates)))
     if len(candidates) > count:
         # Pivoted Cholesky takes next the row that the centres so far represent worst. Its choice among
         # equals must not hang on rounding, so earlier rows are favoured by a hair.
