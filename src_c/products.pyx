@@ -12,6 +12,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                     panel_stride)
+from panel_single cimport (fill_single_ones, single_job, single_kernels_for, single_length, single_look_ahead,
+                           start_single_job)
 from rows cimport rows_value, rows_view, view_rows
 from threads cimport segment_sum, sum_segments
 
@@ -41,6 +43,7 @@ N_HELD = PANEL_HELD
 
 ctypedef struct product_job:
     const panel_kernels *kernels
+    single_job single
     rows_view inputs[MAX_INPUTS]
     const double *shift
     const double *projection
@@ -97,6 +100,63 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
         first += count
 
 
+cdef void sum_single_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
+                             double *sums) noexcept nogil:
+    """The same in float32, where a panel holds twice the rows."""
+    cdef const product_job *job = <const product_job *> context
+    cdef Py_ssize_t count, length, n_ones = 0
+    cdef lookahead ahead
+    while first < stop:
+        count = min(2 * job.block_rows, stop - first)
+        length = single_length(count)
+        if count != n_ones:
+            fill_single_ones(panel, count)
+            n_ones = count
+        ahead = single_look_ahead(&job.inputs[0], first + count, count, job.n_tiles)
+        job.single.kernels.pack(&job.inputs[0], first, count, job.single.centring, panel + job.stride,
+                                job.stride, &ahead)
+        if job.n_projected:
+            job.single.kernels.project(job.single.matrix, job.n_projected, job.n_packed, panel,
+                                       panel + job.n_packed * job.stride, job.stride, length)
+        run_steps(job, panel, length, sums, &ahead)
+        first += count
+
+
+cdef int sum_in_single(product_job job, segment_sum work, const double[::1] units, int isa, int n_threads,
+                       double[::1] sums) except -1:
+    """Sum with each packed and projected column divided by its unit, and restore the units."""
+    cdef Py_ssize_t i, n_scaled = job.n_packed + job.n_projected
+    if job.n_inputs != 1 or units.shape[0] != n_scaled:
+        raise ValueError("float32 products need one input, and a unit for each packed and projected column")
+
+    # The unit of each sum is what the steps make of a single row that holds the columns' units.
+    cdef double[::1] row = np.zeros((job.n_columns + PANEL_HELD) * panel_length(1))
+    cdef double[::1] sum_units = np.zeros(work.n_sums)
+    cdef product_job one_row = job
+    cdef lookahead nothing = look_ahead(&job.inputs[0], 0, 0, 0)
+    one_row.stride = panel_length(1)
+    for i in range(n_scaled):
+        row[i * one_row.stride] = units[i]
+    run_steps(&one_row, &row[0], one_row.stride, &sum_units[0], &nothing)
+
+    cdef float[::1] _kept = start_single_job(&job.single, &job.inputs[0], job.shift, &units[1], isa,
+                                             job.n_projected * job.n_packed)
+    for i in range(job.n_projected * job.n_packed):
+        job.single.matrix[i] = <float> (job.projection[i] * units[i % job.n_packed]
+                                        / units[job.n_packed + i // job.n_packed])
+    job.kernels = &job.single.kernels.products
+    work.function, work.job = sum_single_segment, &job
+    work.block_rows, work.row_cost = 2 * job.block_rows, work.row_cost / 2
+    sum_segments(&work, n_threads, &sums[0])
+    for i in range(work.n_sums):
+        sums[i] *= sum_units[i]
+    return 0
+
+
+def has_single_kernels(int isa):
+    return single_kernels_for(isa).pack != NULL
+
+
 cdef int check_range(int64_t first, int64_t count, Py_ssize_t size) except -1:
     if first < 0 or count < 0 or count > size - first:
         raise ValueError("the plan reaches outside its panel or its sums")
@@ -140,8 +200,12 @@ cdef class Plan:
             self.n_outputs += self.outputs[i, 1]
 
     def run(self, tuple inputs, const double[::1] shift, const double[:, ::1] projection, int isa,
-            int n_threads):
-        """The plan's sums over the rows of `inputs`, which stand side by side."""
+            int n_threads, const double[::1] units=None):
+        """The plan's sums over the rows of `inputs`, which stand side by side.
+
+        With `units`, a power of two near the size of each packed and projected column, the products
+        are float32.
+        """
         cdef product_job job
         cdef segment_sum work
         cdef Py_ssize_t i, c, position = 0, n_packed = 1
@@ -171,7 +235,10 @@ cdef class Plan:
         work.n_sums, work.scratch_size = self.n_sums, (self.n_columns + PANEL_HELD) * job.stride
         work.block_rows, work.row_cost = self.block_rows, self.row_cost
         cdef double[::1] sums = np.empty(self.n_sums)
-        sum_segments(&work, n_threads, &sums[0])
+        if units is None:
+            sum_segments(&work, n_threads, &sums[0])
+        else:
+            sum_in_single(job, work, units, isa, n_threads, sums)
 
         result = np.empty(self.n_outputs)
         cdef double[::1] out = result

@@ -11,4 +11,5 @@ def score_sums(
     curvature: bool,
     isa: int,
     n_threads: int,
+    units: NDArray[np.float64] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...

@@ -33,6 +33,8 @@ _MIN_CURVATURE = 1e-2
 _MAX_STEP = 0.5
 _MAX_HALVINGS = 12
 _LOSS_ROUNDING = 1e-10  # per source
+# Float32 products serve until the gradient is down to this many times their rounding.
+_CLEAR_OF_ROUNDING = 8
 _MAX_REVISIONS = 8  # of one source's density, after which it stays, so that the descent must end
 _MAX_SUBSAMPLE_ITERATIONS = 50
 _MAX_RESTARTS = 3
@@ -48,6 +50,7 @@ class Point(NamedTuple):
     loss: float
     gradient: FloatArray
     curvature: FloatArray
+    rounding: float  # of float32 products, or 0
 
 
 class Secant(NamedTuple):
@@ -56,14 +59,22 @@ class Secant(NamedTuple):
     product: float
 
 
-def _evaluate(rows: WhiteRows, unmixing: FloatArray, densities: Densities, measure_curvature: bool) -> Point:
-    marginals, products, curvature = average(
-        rows, unmixing, COEFFICIENTS[densities], curvature=measure_curvature or any(is_skewed(densities))
+def _evaluate(
+    rows: WhiteRows, unmixing: FloatArray, densities: Densities, measure_curvature: bool, single: bool = False
+) -> Point:
+    marginals, products, curvature, rounding = average(
+        rows,
+        unmixing,
+        COEFFICIENTS[densities],
+        curvature=measure_curvature or any(is_skewed(densities)),
+        single=single,
     )
     if curvature is None:
         curvature = independent_curvature(densities, marginals)
     loss = mean_losses(densities, marginals).sum() - np.linalg.slogdet(unmixing)[1]
-    return Point(unmixing, densities, marginals, float(loss), products - np.eye(rows.size), curvature)
+    return Point(
+        unmixing, densities, marginals, float(loss), products - np.eye(rows.size), curvature, rounding
+    )
 
 
 def _precondition(point: Point, gradient: FloatArray) -> FloatArray:
@@ -91,14 +102,17 @@ def _direction(point: Point, memory: deque[Secant]) -> FloatArray:
 
 
 def _line_search(
-    rows: WhiteRows, point: Point, direction: FloatArray, measure_curvature: bool
+    rows: WhiteRows, point: Point, direction: FloatArray, measure_curvature: bool, single: bool
 ) -> tuple[Point, FloatArray] | None:
     """The first of ever shorter steps that lowers the loss, with the point it leads to."""
     step = direction * (_MAX_STEP / max(np.abs(direction).max(), _MAX_STEP))
     for _ in range(_MAX_HALVINGS):
-        trial = _evaluate(rows, point.unmixing + step @ point.unmixing, point.densities, measure_curvature)
+        trial = _evaluate(
+            rows, point.unmixing + step @ point.unmixing, point.densities, measure_curvature, single
+        )
         rise, slope = trial.loss - point.loss, np.vdot(point.gradient, step)
-        if abs(rise) < _LOSS_ROUNDING * rows.size:  # the trapezoid rule is then the more exact
+        rounding = max(_LOSS_ROUNDING, point.rounding + trial.rounding)
+        if abs(rise) < rounding * rows.size:  # the trapezoid rule is then the more exact
             rise = (slope + np.vdot(trial.gradient, step)) / 2
         if rise <= 0:
             return trial, step
@@ -110,7 +124,8 @@ def _descend(
     rows: WhiteRows, unmixing: FloatArray, densities: Densities, tol: float, max_iter: int
 ) -> tuple[Point, bool, int]:
     """The last point, whether it is a minimum, and the number of iterations."""
-    point = _evaluate(rows, unmixing, densities, measure_curvature=False)
+    single = True
+    point = _evaluate(rows, unmixing, densities, measure_curvature=False, single=single)
     memory: deque[Secant] = deque(maxlen=_MEMORY)
     revisions = np.zeros(rows.size, dtype=int)
     n_iter = 0
@@ -122,15 +137,19 @@ def _descend(
             revisions += revising
             densities = np.where(revising, revised, point.densities)
             rescaled = (SCALES[densities] / SCALES[point.densities])[:, None] * point.unmixing
-            point = _evaluate(rows, rescaled, densities, slow)
+            point = _evaluate(rows, rescaled, densities, slow, single)
             memory.clear()
-        converged = bool(np.abs(point.gradient).max() < tol)
+        largest = float(np.abs(point.gradient).max())
+        converged = largest + point.rounding < tol
         if converged or n_iter == max_iter:
             return point, converged, n_iter
         n_iter += 1
-        found = _line_search(rows, point, _direction(point, memory), slow)
+        single = single and largest > _CLEAR_OF_ROUNDING * point.rounding
+        found = _line_search(rows, point, _direction(point, memory), slow, single)
         if found is None:
-            if not memory:
+            if point.rounding:
+                point, single = _evaluate(rows, point.unmixing, point.densities, slow), False
+            elif not memory:
                 return point, False, n_iter
             memory.clear()
             continue

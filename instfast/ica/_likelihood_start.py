@@ -103,7 +103,7 @@ def rough_separation(rows: WhiteRows) -> tuple[FloatArray, Densities]:
     """
     rotation, coefficients = _generic_rotation(rows.size), COEFFICIENTS[np.full(rows.size, PEAKED)]
     for _ in range(_MAX_ROTATIONS):
-        marginals, products, _ = average(rows, SCALES[PEAKED] * rotation, coefficients)
+        marginals, products, *_ = average(rows, SCALES[PEAKED] * rotation, coefficients, single=True)
         turn = nearest_rotation(products - np.diag(coefficients[:, 0] * marginals.cube * marginals.second))
         rotation = turn @ rotation
         if np.abs(turn.diagonal()).min() > 1 - _SETTLED:

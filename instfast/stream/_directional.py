@@ -21,6 +21,7 @@ from .._core import (
 from .._native import products, symmetric
 from ._plans import bilinear_plan, cross_plan, directional_plan, power_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
+from ._single import projected_sums
 from ._tensor import finite_fourth_powers
 from ._underflow import SMALLEST_FACTOR, require_fourth_powers_in_range
 
@@ -130,10 +131,13 @@ def _sum_over(
     shift: FloatArray,
     projection: FloatArray,
     n_threads: int,
+    single: bool = False,
 ) -> FloatArray:
     """A plan does not pickle, so it is looked up where the rows are."""
 
     def of_batch(batch: Batch, threads: int) -> FloatArray:
+        if single:
+            return finite_fourth_powers(projected_sums(plan(), batch.X, shift, projection, threads), batch)
         return finite_fourth_powers(plan().run((batch.X,), shift, projection, isa_code(), threads), batch)
 
     sums: FloatArray | None = source.summarise(of_batch, operator.add, n_threads)
@@ -142,14 +146,14 @@ def _sum_over(
 
 
 def _variances(
-    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int
+    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int, single: bool
 ) -> tuple[FloatArray, Trial]:
     """A shift near the mean, and about it E[z̃] and each E[u z̃], as the rows of the trial's sums."""
     k, d = directions.shape
     projection = _projection(directions)
 
     def sum_about(shift: FloatArray) -> Trial:
-        sums = _sum_over(source, partial(cross_plan, d, k), shift, projection, n_threads)
+        sums = _sum_over(source, partial(cross_plan, d, k), shift, projection, n_threads, single)
         means = sums.reshape(k + 1, d + 1) / sums[0]
         too_far = judge(means, 1.0, means[1:, 0], np.sum(means[1:, 1:] * directions, axis=1)).too_far
         return Trial(means, means[0, 1:], too_far)
@@ -168,16 +172,16 @@ def _half_ranges(source: RowSource) -> FloatArray:
 
 
 def contract_in_two_passes(
-    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int
+    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int, *, single: bool = False
 ) -> FloatArray:
     """H(η) = E[(u − σ)(u + σ) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
 
     That is k weighted Gramians, where one pass with the mean unknown needs 2k + 1. `guess` is a
-    point near the mean.
+    point near the mean. `single` allows float32 products, which a result that will be whitened cannot bear.
     """
     k, d = directions.shape
     with np.errstate(all="ignore"):
-        shift, (means, offset, _) = _variances(source, guess, directions, n_threads)
+        shift, (means, offset, _) = _variances(source, guess, directions, n_threads, single)
         cross = means[1:, 1:] - means[1:, :1] * offset
         sigma = np.sqrt(np.maximum(np.sum(cross * directions, axis=1), 0))
         origin = shift + offset
@@ -195,7 +199,9 @@ def contract_in_two_passes(
             assert source.columns is not None
             require_fourth_powers_in_range(_half_ranges(source), source.columns, directions)
         fourth = symmetric.square(
-            _sum_over(source, partial(bilinear_plan, d, k, needs_rest), origin, projection, n_threads),
+            _sum_over(
+                source, partial(bilinear_plan, d, k, needs_rest), origin, projection, n_threads, single
+            ),
             d + needs_rest,
         )
         if needs_rest:

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._core import Batch, FloatArray, isa_code, require_size
+from .._core import Batch, FloatArray, isa_code, require_size, single_threaded_blas
 from .._native import products, symmetric
-from ._plans import n_pairs, tensor_plan
+from ._plans import gram_plan, n_pairs, tensor_plan
 from ._shift import Trial, judge, sum_near_mean
+from ._single import MAX_CANCELLATION, projected_sums, single_pays, units_near, unreported_rows
 
 MAX_COLUMNS = 128
 _UNFOLD_VALUES = 1 << 18
+# With fewer columns, the pass for the covariance takes all the time that float32 products save.
+_MIN_SINGLE_COLUMNS = 6
+# Down to this eigenvalue of the correlation matrix, float32 products need no whitening.
+_NEARLY_WHITE = 1 / 16
+_MIN_ROWS_PER_WHITENED_COLUMN = 1000  # mapping the tensor back takes O(d⁵)
 
 
 def require_tensor_fits(d: int, alternative: str) -> None:
@@ -72,11 +79,15 @@ class SymmetricTensor(NamedTuple):
         return result
 
 
+def _second_order_positions(d: int) -> NDArray[np.intp]:
+    j, i = np.tril_indices(d + 1)
+    positions: NDArray[np.intp] = i * (i + 1) * (i + 2) // 6 + j * (j + 1) * (j + 2) * (j + 3) // 24
+    return positions
+
+
 def _second_order(sums: FloatArray, d: int) -> FloatArray:
     """Σ z̃ z̃ᵀ: the entries (0, 0, i, j)."""
-    j, i = np.tril_indices(d + 1)
-    positions = i * (i + 1) * (i + 2) // 6 + j * (j + 1) * (j + 2) * (j + 3) // 24
-    result: FloatArray = symmetric.square(sums[positions], d + 1)[0]
+    result: FloatArray = symmetric.square(sums[_second_order_positions(d)], d + 1)[0]
     return result
 
 
@@ -140,9 +151,57 @@ def finite_fourth_powers(sums: FloatArray, batch: Batch | None = None) -> FloatA
     return sums
 
 
+def _single_sums(batch: Batch, origin: FloatArray, second: FloatArray, n_threads: int) -> FloatArray | None:
+    """Σ z̃⊗⁴ from float32 products, given Σ z̃ z̃ᵀ. None if the columns are too close to dependent.
+
+    Along a direction of variance λ, errors of the entries count 1 / λ² times. So correlated rows are
+    whitened on their way in, which costs only 1 / √λ, and the tensor is mapped back in float64.
+    """
+    n, d = batch.X.shape
+    sizes = np.sqrt(np.where(second.diagonal() > 0, second.diagonal() / n, 1.0))
+    correlation = (second / n - np.outer(second[0] / n, second[0] / n)) / sizes / sizes[:, None]
+    correlation[second.diagonal() == 0, second.diagonal() == 0] = 1
+    units, least = units_near(sizes), np.linalg.eigvalsh(correlation[1:, 1:])[0]
+    if least >= _NEARLY_WHITE:
+        return tensor_plan(d).run((batch.X,), origin, None, isa_code(), n_threads, units)
+    if least < MAX_CANCELLATION**-2 or n < _MIN_ROWS_PER_WHITENED_COLUMN * d:
+        return None
+    correlation[0, 0] = 1
+    with single_threaded_blas(), np.errstate(all="ignore"):
+        # Rounded here as the kernel would round it, so that the way back undoes it exactly.
+        basis = np.tril(np.linalg.inv(np.linalg.cholesky(correlation))) * (units / sizes)
+        basis = basis.astype(np.float32).astype(np.float64)
+        every_unit = np.concatenate([units, np.ones(d + 1)])
+        white = tensor_plan(d, d + 1).run(
+            (batch.X,), origin, basis / units, isa_code(), n_threads, every_unit
+        )
+        back = units[:, None] * np.tril(np.linalg.inv(basis))
+        return SymmetricTensor(white, d + 1).transformed(back).packed
+
+
+def _single_tensor(batch: Batch, n_threads: int) -> TensorMoments | None:
+    """Orders three and four from float32 products, if that is safe. The lower ones come from float64."""
+    d = batch.columns.size
+
+    def sum_about(shift: FloatArray) -> Trial:
+        with unreported_rows():
+            triangle = gram_plan(d, False).run((batch.X,), shift, None, isa_code(), n_threads)
+        second = symmetric.square(finite_fourth_powers(triangle, batch), d + 1)[0]
+        return judge(second, second[0, 0], second[0, 1:], second.diagonal()[1:])
+
+    origin, trial = sum_near_mean(products.guess_mean(batch.X), sum_about)
+    sums = _single_sums(batch, origin, trial.sums, n_threads)
+    if sums is None or not np.isfinite(sums).all():
+        return None
+    sums[_second_order_positions(d)] = trial.sums[np.tril_indices(d + 1)]
+    return TensorMoments(len(batch.X), origin, sums)
+
+
 def batch_tensor(batch: Batch, n_threads: int) -> TensorMoments:
     d = batch.columns.size
     require_tensor_fits(d, "Keep only some contractions, with Cumulants(directions) or contract.")
+    if single_pays(batch.X) and d >= _MIN_SINGLE_COLUMNS and (moments := _single_tensor(batch, n_threads)):
+        return moments
 
     def sum_about(shift: FloatArray) -> Trial:
         sums = finite_fourth_powers(tensor_plan(d).run((batch.X,), shift, None, isa_code(), n_threads), batch)
@@ -161,5 +220,5 @@ def projected_tensor(batch: Batch, centre: FloatArray, basis: FloatArray, n_thre
     """
     k, d = basis.shape
     require_tensor_fits(k, "Use fewer components.")
-    sums = tensor_plan(d, k + 1).run((batch.X,), centre, _keeping_constant(basis), isa_code(), n_threads)
+    sums = projected_sums(tensor_plan(d, k + 1), batch.X, centre, _keeping_constant(basis), n_threads)
     return TensorMoments(len(batch.X), np.zeros(k), finite_fourth_powers(sums, batch))

@@ -6,7 +6,9 @@ enum { TILE = REGISTERS == 32 ? 6 : 3 };
 
 /* sum += a * b. A full tile has no spare register, and left to itself the compiler spills sums or
  * reloads operands, at two thirds of the speed. */
-#ifdef __AVX2__
+#if defined(__AVX2__) && defined(SINGLE)
+#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#elif defined(__AVX2__)
 #define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #else
 #define ACCUMULATE(sum, a, b) ((sum) += (a) * (b))
@@ -46,6 +48,8 @@ INLINE void tick(stretch *fetch)
 }
 
 /* ---- pack ---- */
+
+#ifndef SINGLE /* panel_single.c includes this file, and has its own packing and table */
 
 INLINE double read_item(const char *address, int item_size)
 {
@@ -167,9 +171,11 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
     pack_ahead(rows, first, count, shift, panel, stride, &nothing);
 }
 
+#endif
+
 /* ---- project ---- */
 
-INLINE void project_tile(int height, int width, const double *matrix, ptrdiff_t n_in, const double *panel,
+INLINE void project_tile(int height, int width, const real *matrix, ptrdiff_t n_in, const double *panel,
                          double *out, ptrdiff_t stride)
 {
     vec sums[4][3];
@@ -191,7 +197,7 @@ INLINE void project_tile(int height, int width, const double *matrix, ptrdiff_t 
             vec_store(out + i * stride + v * LANES, sums[i][v]);
 }
 
-INLINE void project_strip(int width, const double *matrix, ptrdiff_t n_out, ptrdiff_t n_in,
+INLINE void project_strip(int width, const real *matrix, ptrdiff_t n_out, ptrdiff_t n_in,
                           const double *panel, double *out, ptrdiff_t stride)
 {
     ptrdiff_t i = 0;
@@ -205,7 +211,7 @@ INLINE void project_strip(int width, const double *matrix, ptrdiff_t n_out, ptrd
         project_tile(1, width, matrix + i * n_in, n_in, panel, out + i * stride, stride);
 }
 
-static void project(const double *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
+static void project(const real *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
                     ptrdiff_t stride, ptrdiff_t length)
 {
     ptrdiff_t t = 0;
@@ -231,7 +237,13 @@ static void multiply(const double *factor, const double *columns, ptrdiff_t coun
 /* sums[h] += the sum of the lanes of partial[h] */
 INLINE void add_lane_sums(double *sums, const vec partial[PANEL_HELD])
 {
-#if LANES == 4 && defined(__AVX2__)
+#if LANES == 4 && defined(__AVX2__) && defined(SINGLE)
+    const vec ab = _mm256_unpacklo_ps(partial[0], partial[1]) + _mm256_unpackhi_ps(partial[0], partial[1]);
+    const vec cd = _mm256_unpacklo_ps(partial[2], partial[3]) + _mm256_unpackhi_ps(partial[2], partial[3]);
+    const vec halves = _mm256_blend_ps(ab, cd, 0xcc) + _mm256_shuffle_ps(ab, cd, 0x4e);
+    const __m128 totals = _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
+    _mm256_storeu_pd(sums, _mm256_loadu_pd(sums) + _mm256_cvtps_pd(totals));
+#elif LANES == 4 && defined(__AVX2__)
     const vec ab = _mm256_unpacklo_pd(partial[0], partial[1]) + _mm256_unpackhi_pd(partial[0], partial[1]);
     const vec cd = _mm256_unpacklo_pd(partial[2], partial[3]) + _mm256_unpackhi_pd(partial[2], partial[3]);
     const vec totals = _mm256_blend_pd(ab, cd, 0xc) + _mm256_permute2f128_pd(ab, cd, 0x21);
@@ -309,4 +321,6 @@ static void weighted_dots(const double *const *held, const double *const *factor
     dots(kept, columns + done * stride, count - done, stride, length, sums + PANEL_HELD * done, ahead);
 }
 
+#ifndef SINGLE
 ISA_TABLE(panel_kernels) = {pack, pack_ahead, project, multiply, dots, weighted_dots};
+#endif

@@ -6,7 +6,14 @@
  * correct the processor's estimate r by the series of (1 − e)^(−1/2), where e = 1 − q r². */
 INLINE vec reciprocal_root(vec q)
 {
-#ifdef __AVX2__
+#if defined(__AVX2__) && defined(SINGLE)
+#if LANES == 8
+    const vec r = _mm512_rsqrt14_ps(q);
+#else
+    const vec r = _mm256_rsqrt_ps(q);
+#endif
+    return r + r * (0.5f - (0.5f * q) * (r * r));
+#elif defined(__AVX2__)
 #if LANES == 8
     const vec r = _mm512_rsqrt14_pd(q);
 #else
@@ -22,7 +29,8 @@ INLINE vec reciprocal_root(vec q)
 INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t count, double *scores,
                          double *slopes, double *sums, const int skewed)
 {
-    const ptrdiff_t length = (count + PANEL_STEP - 1) / PANEL_STEP * PANEL_STEP;
+    const ptrdiff_t per_double = sizeof(double) / sizeof(real), step_rows = per_double * PANEL_STEP;
+    const ptrdiff_t length = (count + step_rows - 1) / step_rows * PANEL_STEP;
     const vec a = vec_splat(coefficients[0]), b = vec_splat(coefficients[1]), c = vec_splat(coefficients[2]);
     const vec e = vec_splat(coefficients[3]);
     vec root = vec_splat(0), reciprocal = root, cube = root, fifth = root, second = root, fourth = root;
@@ -50,7 +58,7 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
             vec_store(slopes + t, r_cubed * (a + 2 * b - bend * r_squared) + 3 * c * square);
         }
     }
-    const double n_zeros = (double)(length - count);
+    const double n_zeros = (double)(per_double * length - count);
     sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
     sums[SCORE_RECIPROCAL] += vec_sum(reciprocal) - n_zeros;
     sums[SCORE_CUBE] += vec_sum(cube) - n_zeros;
@@ -71,4 +79,6 @@ static void score(const double *coefficients, const double *y, ptrdiff_t count, 
         score_column(coefficients, y, count, scores, NULL, sums, 0);
 }
 
+#ifndef SINGLE
 ISA_TABLE(score_kernels) = {score};
+#endif

@@ -1,5 +1,7 @@
 /* `vec` is LANES doubles with the arithmetic operators of C. With one lane it is a plain double, so
- * the generic path needs no compiler extension. */
+ * the generic path needs no compiler extension.
+ *
+ * In a file that defines SINGLE, the same bytes are 2 × LANES floats (see panel_single.h). */
 #ifndef INSTFAST_VEC_H
 #define INSTFAST_VEC_H
 
@@ -41,12 +43,18 @@
 #define REGISTERS 16
 #endif
 
+#ifdef SINGLE
+typedef float real;
+#else
+typedef double real;
+#endif
+
 #if LANES == 1
 typedef double vec;
 typedef int64_t mask; /* the result of comparing vecs: nonzero where true */
 #define LANE(v, i) (v)
 #else
-typedef double vec __attribute__((vector_size(8 * LANES)));
+typedef real vec __attribute__((vector_size(8 * LANES)));
 typedef __typeof__((vec){0} < (vec){0}) mask;
 #define LANE(v, i) (v)[i]
 #endif
@@ -61,7 +69,32 @@ INLINE vec vec_load(const double *source)
 INLINE void vec_store(double *target, vec v) { memcpy(target, &v, sizeof v); }
 
 /* x - 0 is x even for x = -0, so this compiles to a bare broadcast. */
-INLINE vec vec_splat(double x) { return x - (vec){0}; }
+INLINE vec vec_splat(real x) { return x - (vec){0}; }
+
+#ifdef SINGLE
+
+INLINE double vec_sum(vec v)
+{
+#if LANES == 4 && defined(__AVX2__)
+    const __m256d wide = _mm256_cvtps_pd(_mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1));
+    const __m128d half = _mm256_castpd256_pd128(wide) + _mm256_extractf128_pd(wide, 1);
+    return half[0] + half[1];
+#else
+    UNROLL for (int width = LANES; width > 1; width /= 2)
+        UNROLL for (int i = 0; i < width; i++)
+            v[i] += v[i + width];
+    return (double)v[0] + v[1];
+#endif
+}
+
+INLINE vec vec_sqrt(vec v)
+{
+    for (int i = 0; i < 2 * LANES; i++)
+        v[i] = sqrtf(v[i]);
+    return v;
+}
+
+#else
 
 INLINE double vec_sum(vec v)
 {
@@ -124,5 +157,7 @@ INLINE vec vec_sqrt(vec v)
     return v;
 #endif
 }
+
+#endif /* SINGLE */
 
 #endif

@@ -1,0 +1,87 @@
+#include "panel_single.h"
+
+#if LANES == 1
+ISA_TABLE(single_kernels) = {0};
+#else
+
+#define SINGLE
+#include "panel.c"
+
+/* Floats that live in a panel, whose other users take it for doubles. */
+typedef float __attribute__((may_alias)) panel_float;
+
+/* Transpose SINGLE_STEP rows of four adjacent columns. `shift` points into a centring of d columns. */
+INLINE void pack_four_columns(const char *source, ptrdiff_t row_stride, const float *shift, ptrdiff_t d,
+                              double *target, ptrdiff_t stride)
+{
+#ifdef __AVX2__
+    const __m256 shifts = _mm256_loadu2_m128(shift, shift), scales = _mm256_loadu2_m128(shift + d, shift + d);
+    const __m256 rests = _mm256_loadu2_m128(shift + 2 * d, shift + 2 * d);
+    UNROLL for (int half = 0; half < 2; half++, source += 4 * row_stride, target += 4) {
+        __m256 rows[4]; /* rows[t] holds rows t and t + 4 */
+        UNROLL for (int t = 0; t < 4; t++, source += row_stride) {
+            const __m256 raw = _mm256_loadu2_m128((const float *)(source + 4 * row_stride), (const float *)source);
+            rows[t] = (raw - shifts) * scales - rests;
+        }
+        const __m256 left_top = _mm256_unpacklo_ps(rows[0], rows[1]), left_low = _mm256_unpacklo_ps(rows[2], rows[3]);
+        const __m256 right_top = _mm256_unpackhi_ps(rows[0], rows[1]), right_low = _mm256_unpackhi_ps(rows[2], rows[3]);
+        _mm256_storeu_ps((float *)target, _mm256_shuffle_ps(left_top, left_low, 0x44));
+        _mm256_storeu_ps((float *)(target + stride), _mm256_shuffle_ps(left_top, left_low, 0xee));
+        _mm256_storeu_ps((float *)(target + 2 * stride), _mm256_shuffle_ps(right_top, right_low, 0x44));
+        _mm256_storeu_ps((float *)(target + 3 * stride), _mm256_shuffle_ps(right_top, right_low, 0xee));
+    }
+#else
+    for (int c = 0; c < 4; c++) {
+        const float origin = shift[c], scale = shift[d + c], rest = shift[2 * d + c];
+        panel_float *column = (panel_float *)(target + c * stride);
+        for (int t = 0; t < SINGLE_STEP; t++)
+            column[t] = (((const float *)(source + t * row_stride))[c] - origin) * scale - rest;
+    }
+#endif
+}
+
+INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, ptrdiff_t count, const float *shift,
+                        ptrdiff_t d, panel_float *restrict column)
+{
+    const float origin = shift[0], scale = shift[d], rest = shift[2 * d];
+    for (ptrdiff_t t = 0; t < count; t++)
+        column[t] = (*(const float *)(source + t * row_stride) - origin) * scale - rest;
+}
+
+static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const float *centring, double *panel,
+                 ptrdiff_t stride, lookahead *ahead)
+{
+    const ptrdiff_t d = rows->n_columns, row_stride = rows->row_stride, item_size = sizeof(float);
+    ptrdiff_t done = 0;
+
+    if (rows->column_stride == item_size && d >= 4) {
+        stretch fetch = take_stretch(ahead, count / SINGLE_STEP * (d / 4));
+        for (; done + SINGLE_STEP <= count; done += SINGLE_STEP) {
+            const char *source = rows_address(rows, first + done, 0);
+            double *target = panel + done / 2;
+            for (ptrdiff_t c = 0; c + 4 <= d; c += 4) {
+                tick(&fetch);
+                pack_four_columns(source + c * item_size, row_stride, centring + c, d, target + c * stride, stride);
+            }
+            if (d % 4) /* packs some columns twice */
+                pack_four_columns(source + (d - 4) * item_size, row_stride, centring + d - 4, d,
+                                  target + (d - 4) * stride, stride);
+        }
+        if (done == count)
+            return;
+    }
+    for (ptrdiff_t c = 0; c < d; c++) {
+        const char *source = rows_address(rows, first + done, c);
+        panel_float *column = (panel_float *)(panel + c * stride);
+        if (row_stride == item_size) /* a constant stride lets the compiler vectorise */
+            pack_column(source, item_size, count - done, centring + c, d, column + done);
+        else
+            pack_column(source, row_stride, count - done, centring + c, d, column + done);
+        for (ptrdiff_t t = count; t % SINGLE_STEP; t++)
+            column[t] = 0;
+    }
+}
+
+ISA_TABLE(single_kernels) = {pack, project, {.multiply = multiply, .dots = dots, .weighted_dots = weighted_dots}};
+
+#endif
