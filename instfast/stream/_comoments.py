@@ -5,9 +5,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from .._core import Batch, FloatArray, RowSource, isa_code, require_size
-from .._native import products, symmetric
+from .._native import centring, products
 from ._plans import gram_plan
-from ._shift import Trial, judge, sum_near_mean
+from ._shift import Trial, sum_near_mean
 
 MAX_COLUMNS = 8192
 
@@ -47,16 +47,15 @@ class CoMoments(NamedTuple):
 
     def is_finite(self) -> bool:
         """Whether the mean of the squares is, which bounds every other entry."""
-        with np.errstate(all="ignore"):
-            return bool(
-                np.isfinite(self.centred.trace() / self.weight + self.origin @ self.origin + self.weight)
-            )
+        return centring.is_finite(self)
 
     def comoments(self) -> "CoMoments":
         return self
 
     def leading(self, size: int) -> "CoMoments":
         """The same for the first `size` columns alone."""
+        if size == len(self.origin):
+            return self
         return self._replace(
             origin=self.origin[:size], offset=self.offset[:size], centred=self.centred[:size, :size]
         )
@@ -64,51 +63,39 @@ class CoMoments(NamedTuple):
     def merged(self, other: "CoMoments") -> "CoMoments":
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         weight = heavy.weight + light.weight
-        with np.errstate(all="ignore"):
-            gap = (light.origin - heavy.origin) + (light.offset - heavy.offset)
-            offset = heavy.offset + gap * (light.weight / weight)
-            origin = heavy.origin + offset
-            centred = gap[:, None] * gap
-            centred *= heavy.weight / weight * light.weight
-            centred += light.centred
-            centred += heavy.centred
-            offset -= origin - heavy.origin
-        result = CoMoments(self.n_samples + other.n_samples, weight, origin, offset, centred)
-        if not result.is_finite():
+        result = CoMoments(self.n_samples + other.n_samples, weight, *centring.merge(heavy, light))
+        if not centring.is_finite(result):
             explain_overflow(weight)
         return result
 
 
 def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     """The co-moments of (X, y), or None if every weight is zero."""
-    d = batch.columns.size
-    require_gramian_fits(d)
-    variables = (batch.X,) if batch.y is None else (batch.X, batch.y)
-    weights = () if batch.weight is None else (batch.weight,)
-    size = d + len(variables) - 1
-    plan = gram_plan(size, bool(weights))
+    X, y, weights, size = batch.X, batch.y, batch.weight, batch.columns.size
+    require_gramian_fits(size)
+    inputs: tuple[FloatArray, ...] = (X,)
+    guess = products.guess_mean(X)
+    if y is not None:
+        inputs, guess, size = (X, y), np.concatenate([guess, products.guess_mean(y)]), size + 1
+    if weights is not None:
+        inputs += (weights,)
+    plan = gram_plan(size, weights is not None)
+    weight = 0.0
 
     def sum_about(shift: FloatArray) -> Trial:
-        shifts = np.append(shift, 0.0) if weights else shift
-        (sums,) = symmetric.square(
-            plan.run(variables + weights, shifts, None, isa_code(), n_threads), size + 1
-        )
-        if not np.isfinite(sums.trace()):
-            explain_overflow(sums[0, 0], batch)
-        return judge(sums, sums[0, 0], sums[0, 1:], sums.diagonal()[1:])
+        nonlocal weight
+        shifts = shift if weights is None else np.concatenate([shift, [0.0]])
+        triangle = plan.run(inputs, shifts, None, isa_code(), n_threads)
+        if (found := centring.centre(triangle, size)) is None:
+            explain_overflow(triangle[0], batch)
+        weight, centred, offset, too_far = found
+        return Trial(centred, offset, too_far)
 
-    with np.errstate(all="ignore"):
-        guess = np.concatenate([products.guess_mean(values) for values in variables])
-        origin, (sums, offset, _) = sum_near_mean(guess, sum_about)
-        weight = float(sums[0, 0])
-        if weight == 0:
-            return None
-        centred = offset[:, None] * offset
-        centred *= -weight
-        centred += sums[1:, 1:]
-    n_samples = batch.count_samples()
-    result = CoMoments(n_samples, weight, origin, offset, centred)
-    if not result.is_finite():
+    origin, (centred, offset, _) = sum_near_mean(guess, sum_about)
+    if weight == 0:
+        return None
+    result = CoMoments(batch.count_samples(), weight, origin, offset, centred)
+    if not centring.is_finite(result):
         explain_overflow(weight, batch)
     return result
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import FloatArray, RowSource, public
+from .._native import centring
 from ._accumulator import Accumulator, Seen
 from ._comoments import CoMoments, batch_comoments
 from ._factor import Factored, batch_factor
@@ -64,10 +65,10 @@ class Gramian(Accumulator[Any]):
             raise ValueError("cannot merge a precise Gramian with one that is not")
 
     def _seen_in_range(self, *, power: int = 2) -> Seen[Any]:
-        columns, sums = self._seen()
+        seen = columns, sums = self._seen()
         features = sums.leading(columns.size)
         require_comoments_in_range(features.comoments(), columns, power=power)
-        return Seen(columns, features)
+        return seen if features is sums else Seen(columns, features)
 
     def _features(self) -> CoMoments | Factored:
         features: CoMoments | Factored = self._seen_in_range().sums
@@ -89,6 +90,8 @@ class Gramian(Accumulator[Any]):
     def matrix(self) -> FloatArray:
         """XᵀX / n, uncentred, shape (d, d). With weights, XᵀWX / Σw."""
         features = self._features()
+        if isinstance(features, CoMoments):
+            return centring.second_moments(features)
         return features.covariance + np.outer(features.mean, features.mean)
 
     @property

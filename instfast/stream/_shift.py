@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import FloatArray
+from .._native import centring
 
 _MAX_PASSES = 3
 
@@ -20,16 +21,19 @@ class Trial(NamedTuple):
 
 def judge(sums: FloatArray, weight: float, first: FloatArray, second: FloatArray) -> Trial:
     """Judge sums by their Σ z and Σ z². Centring them cancels digits once the mean of z passes its spread."""
-    offset = first / weight if weight > 0 else np.zeros_like(first)
-    return Trial(sums, offset, bool((offset * first > 0.5 * second).any()))
+    return Trial(sums, *centring.judge(weight, first, second))
 
 
 def sum_near_mean(guess: FloatArray, sum_about: Callable[[FloatArray], Trial]) -> tuple[FloatArray, Trial]:
     """Sum about `guess`, and again about the mean in the rare case that the guess was poor."""
     shift, trial = guess, sum_about(guess)
-    for _ in range(_MAX_PASSES - 1):
-        if not trial.too_far or np.array_equal(better := shift + trial.offset, shift):
+    n_passes = 1
+    while trial.too_far and n_passes < _MAX_PASSES:
+        with np.errstate(over="ignore"):
+            better = shift + trial.offset
+        if np.array_equal(better, shift):
             break
+        n_passes += 1
         shift, trial = better, sum_about(better)
     return shift, trial
 

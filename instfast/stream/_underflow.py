@@ -7,6 +7,7 @@ once larger ones have joined them.
 import numpy as np
 
 from .._core import Columns, FloatArray
+from .._native import centring
 from ._comoments import CoMoments
 from ._spectrum import VALUE_NOISE, rank_threshold
 
@@ -16,6 +17,8 @@ SMALLEST_FACTOR = 1e-150
 
 def require_comoments_in_range(sums: CoMoments, columns: Columns, *, power: int = 2) -> None:
     """Raise if the weighted powers of a column, or of the response after the last, have lost digits."""
+    if centring.far_from_underflow(sums):
+        return
     spread = np.sqrt(np.maximum(sums.centred.diagonal(), 0) / sums.weight)
     size = np.maximum(spread, np.abs(sums.mean) * (VALUE_NOISE / rank_threshold(columns.size) ** 0.5))
     weight = min(sums.weight / sums.n_samples, 1.0)
@@ -37,16 +40,14 @@ def require_comoments_in_range(sums: CoMoments, columns: Columns, *, power: int 
 
 def column_spreads(origin: FloatArray, offset: FloatArray, covariance: FloatArray) -> FloatArray:
     """Standard deviations. Where a variance may have vanished by underflow, the size of the mean."""
-    spread = np.sqrt(np.maximum(covariance.diagonal(), 0))
-    mean = np.maximum(np.abs(origin), np.abs(offset))
-    return np.where((spread == 0) & (mean < 1e10 * SMALLEST_FACTOR), mean, spread)
+    return centring.spreads(origin, offset, covariance, 1e10 * SMALLEST_FACTOR)
 
 
 def require_fourth_powers_in_range(
     spreads: FloatArray, columns: Columns, directions: FloatArray | None = None
 ) -> None:
     """Raise if the products (ηᵀz)² z_i z_j underflow, or with no directions, any product of four."""
-    if not spreads.any():
+    if (directions is None and min(spreads.tolist(), default=0) > 1e-50) or not spreads.any():
         return
     index = int(np.argmin(np.where(spreads > 0, spreads, np.inf)))
     with np.errstate(all="ignore"):
