@@ -18,7 +18,7 @@ from .._core import (
     matched_by_name,
     require_size,
 )
-from .._native import products, symmetric
+from .._native import centring, products, symmetric
 from ._plans import bilinear_plan, cross_plan, directional_plan, power_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._single import projected_sums
@@ -33,12 +33,15 @@ def check_directions(directions: Any, columns: Columns | None = None) -> FloatAr
 
     Labelled ones are put in the order of `columns`.
     """
-    if has_labels(directions, "directions"):
-        directions = matched_by_name(directions, "directions", columns)
-    array = finite_array(directions, "directions")
+    if type(directions) is np.ndarray and directions.dtype == float and centring.all_finite(directions):
+        array = directions.copy()
+    elif has_labels(directions, "directions"):
+        array = finite_array(matched_by_name(directions, "directions", columns), "directions")
+    else:
+        array = finite_array(directions, "directions")
     if array.ndim not in (1, 2) or array.size == 0:
         raise ValueError(f"directions must have shape (d,) or (k, d), got {array.shape}")
-    k, d = np.atleast_2d(array).shape
+    k, d = array.shape if array.ndim == 2 else (1, len(array))
     what = f"A set of {k} contractions"
     require_size(d, int((_MAX_VALUES / k) ** 0.5), what, k * d * d, "Take fewer directions at a time.")
     return array
@@ -52,10 +55,10 @@ def require_matching(directions: FloatArray, d: int) -> None:
         )
 
 
-def _projection(directions: FloatArray, constants: FloatArray | float = 0.0) -> FloatArray:
-    """The matrix that maps z̃ to constants + directions @ z."""
+def _projection(directions: FloatArray) -> FloatArray:
+    """The matrix that maps z̃ to directions @ z."""
     result = np.empty((len(directions), directions.shape[1] + 1))
-    result[:, 0], result[:, 1:] = constants, directions
+    result[:, 0], result[:, 1:] = 0, directions
     return result
 
 
@@ -154,9 +157,7 @@ def _variances(
 
     def sum_about(shift: FloatArray) -> Trial:
         sums = _sum_over(source, partial(cross_plan, d, k), shift, projection, n_threads, single)
-        means = sums.reshape(k + 1, d + 1) / sums[0]
-        too_far = judge(means, 1.0, means[1:, 0], np.sum(means[1:, 1:] * directions, axis=1)).too_far
-        return Trial(means, means[0, 1:], too_far)
+        return Trial(*centring.judge_projections(sums, directions))
 
     return sum_near_mean(guess, sum_about)
 
@@ -181,21 +182,11 @@ def contract_in_two_passes(
     """
     k, d = directions.shape
     with np.errstate(all="ignore"):
-        shift, (means, offset, _) = _variances(source, guess, directions, n_threads, single)
-        cross = means[1:, 1:] - means[1:, :1] * offset
-        sigma = np.sqrt(np.maximum(np.sum(cross * directions, axis=1), 0))
-        origin = shift + offset
-        rest = offset - (origin - shift)  # the part of the mean that `origin` cannot hold
-        centre = directions @ rest
-        projection = np.concatenate([_projection(directions, sign * sigma - centre) for sign in (-1, 1)])
-
-        # Column j spreads by at least |Cη|_j / σ. Mostly the rest is nothing beside that.
-        spread = np.max(np.abs(cross) / np.where(sigma > 0, sigma, np.inf)[:, None], axis=0)
-        needs_rest = bool(np.any(np.abs(rest) > 1e-13 * spread))
-        # Exact sizes cost a pass, so they are found only if those lower bounds are close to underflow.
-        means = np.maximum(np.abs(shift), np.abs(offset))
-        least = spread.min(initial=np.inf, where=(spread > 0) | ((means > 0) & (means < 1e-50)))
-        if not min(least, sigma.min(), least * sigma.min()) >= SMALLEST_FACTOR:
+        shift, trial = _variances(source, guess, directions, n_threads, single)
+        origin, rest, cross, projection, smallest = centring.aim_second_pass(shift, trial.sums, directions)
+        needs_rest = rest is not None
+        # Exact sizes cost a pass, so they are found only if their lower bounds are close to underflow.
+        if not smallest >= SMALLEST_FACTOR:
             assert source.columns is not None
             require_fourth_powers_in_range(_half_ranges(source), source.columns, directions)
         fourth = symmetric.square(
@@ -204,7 +195,7 @@ def contract_in_two_passes(
             ),
             d + needs_rest,
         )
-        if needs_rest:
+        if rest is not None:
             fourth = translate_triangles(fourth, -rest)[:, 1:, 1:]
         assert source.n_rows
         return _minus_twice_outer(fourth / source.n_rows, cross)

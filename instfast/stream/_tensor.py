@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Batch, FloatArray, isa_code, require_size, single_threaded_blas
-from .._native import products, symmetric
+from .._native import centring, products, symmetric
 from ._plans import gram_plan, n_pairs, tensor_plan
 from ._shift import Trial, judge, sum_near_mean
 from ._single import MAX_CANCELLATION, projected_sums, single_pays, units_near, unreported_rows
 
 MAX_COLUMNS = 128
 _UNFOLD_VALUES = 1 << 18
+_MAX_GATHERED_SIDE = 16  # its table of positions takes 0.5 MB
 # With fewer columns, the pass for the covariance takes all the time that float32 products save.
 _MIN_SINGLE_COLUMNS = 6
 # Down to this eigenvalue of the correlation matrix, float32 products need no whitening.
@@ -24,6 +26,25 @@ _MIN_ROWS_PER_WHITENED_COLUMN = 1000  # mapping the tensor back takes O(d⁵)
 
 def require_tensor_fits(d: int, alternative: str) -> None:
     require_size(d, MAX_COLUMNS, "The whole fourth-order tensor", math.comb(d + 4, 4), alternative)
+
+
+def _positions(*shape: int) -> NDArray[np.intp]:
+    """Where each entry of a corner of the tensor is among the distinct ones."""
+    i, j, k, m = np.sort(np.indices(shape, dtype=np.intp), axis=0)
+    positions: NDArray[np.intp] = (
+        i + j * (j + 1) // 2 + k * (k + 1) * (k + 2) // 6 + m * (m + 1) * (m + 2) * (m + 3) // 24
+    )
+    return positions
+
+
+@lru_cache(maxsize=8)
+def _dense_positions(d: int) -> NDArray[np.intp]:
+    return _positions(d, d, d, d)
+
+
+@lru_cache(maxsize=32)
+def _second_order_positions(d: int) -> NDArray[np.intp]:
+    return _positions(1, 1, d + 1, d + 1)[0, 0]
 
 
 class SymmetricTensor(NamedTuple):
@@ -71,6 +92,8 @@ class SymmetricTensor(NamedTuple):
         return SymmetricTensor(np.concatenate(distinct), k)
 
     def dense(self) -> FloatArray:
+        if self.d <= _MAX_GATHERED_SIDE:
+            return self.packed.take(_dense_positions(self.d))
         result = np.empty((self.d,) * 4)
         pairs = zip(*np.tril_indices(self.d), strict=True)
         for block in self.unfolded_blocks():
@@ -79,21 +102,14 @@ class SymmetricTensor(NamedTuple):
         return result
 
 
-def _second_order_positions(d: int) -> NDArray[np.intp]:
-    j, i = np.tril_indices(d + 1)
-    positions: NDArray[np.intp] = i * (i + 1) * (i + 2) // 6 + j * (j + 1) * (j + 2) * (j + 3) // 24
-    return positions
-
-
 def _second_order(sums: FloatArray, d: int) -> FloatArray:
     """Σ z̃ z̃ᵀ: the entries (0, 0, i, j)."""
-    result: FloatArray = symmetric.square(sums[_second_order_positions(d)], d + 1)[0]
-    return result
+    return sums[_second_order_positions(d)]
 
 
 def _first_order(sums: FloatArray, d: int) -> FloatArray:
     """Σ z: the entries (0, 0, 0, j)."""
-    return sums[[math.comb(j + 3, 4) for j in range(1, d + 1)]]
+    return sums[_second_order_positions(d)[0, 1:]]
 
 
 def _keeping_constant(matrix: FloatArray) -> FloatArray:
@@ -121,7 +137,7 @@ class TensorMoments(NamedTuple):
     @property
     def covariance(self) -> FloatArray:
         second = _second_order(self.sums, len(self.origin)) / self.n_samples
-        return second[1:, 1:] - np.outer(second[0, 1:], second[0, 1:])
+        return second[1:, 1:] - second[1:, :1] * second[0, 1:]
 
     def merged(self, other: "TensorMoments") -> "TensorMoments":
         n_samples = self.n_samples + other.n_samples
@@ -144,7 +160,7 @@ class TensorMoments(NamedTuple):
 
 def finite_fourth_powers(sums: FloatArray, batch: Batch | None = None) -> FloatArray:
     """Return `sums` if they are finite; else name the bad value in `batch`, or report the overflow."""
-    if not np.isfinite(sums).all():
+    if not centring.all_finite(sums):
         if batch is not None:
             batch.require_finite()
         raise ValueError("the values are too large: their fourth powers overflow float64. Rescale the data.")
@@ -193,7 +209,7 @@ def _single_tensor(batch: Batch, n_threads: int) -> TensorMoments | None:
     sums = _single_sums(batch, origin, trial.sums, n_threads)
     if sums is None or not np.isfinite(sums).all():
         return None
-    sums[_second_order_positions(d)] = trial.sums[np.tril_indices(d + 1)]
+    sums[_second_order_positions(d)] = trial.sums
     return TensorMoments(len(batch.X), origin, sums)
 
 
