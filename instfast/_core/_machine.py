@@ -81,9 +81,13 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/pro
 def resolve_threads(n_threads: int | None) -> int:
     """The threads for one call. None reads OpenMP's limit anew, so that threadpoolctl and joblib work."""
     if n_threads is None:
-        count = min(machine.max_threads(), cpu_quota())
+        count, limit = machine.max_threads(), cpu_quota()
+    elif type(n_threads) is int and n_threads > 0:
+        count, limit = n_threads, _MAX_THREADS
     else:
-        count = min(check_count(n_threads, "n_threads"), _MAX_THREADS)
+        count, limit = check_count(n_threads, "n_threads"), _MAX_THREADS
+    if count > limit:
+        count = limit
     # libgomp hangs in a child that was forked after a parallel region.
     return count if machine.HAS_OPENMP and not _forked else 1
 

@@ -13,7 +13,7 @@ from ._batch import BLOCK_VALUES, Batch, pieces
 from ._dask import DaskBlocks, Merge, Summary, is_dask_matrix, joined
 from ._progress import Bar, check_progress
 from ._state import public
-from ._tables import Columns, FrameTable, Table, open_table
+from ._tables import Columns, FrameTable, Table, is_plain, open_table
 
 Result = TypeVar("Result")
 
@@ -127,6 +127,12 @@ class RowSource:
     they are.
     """
 
+    _whole: Batch | None = None  # all the rows, if they need no opening, converting or progress bar
+    _single: _Chunk | None = None
+    _started: Iterator[_Chunk] | None = None
+    _dask: DaskBlocks | None = None
+    _bar: Bar | None = None
+
     def __init__(
         self,
         X: Any,
@@ -142,16 +148,18 @@ class RowSource:
         open_response: Callable[[Any, str], Table] = open_table,
     ) -> None:
         self.columns, self.first_row = columns, first_row
-        self.rereadable = not isinstance(X, Iterator)
         self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
         self._supervised = supervised
         self._estimator, self._name = estimator, name
         self._open_rows, self._open_response = open_rows, open_response
-        self._single: _Chunk | None = None
-        self._started: Iterator[_Chunk] | None = None
-        self._dask: DaskBlocks | None = None
-        self._bar: Bar | None = None
         self._chunks = X
+        if sample_weight is None and open_rows is open_table and is_plain(X) and X.ndim == 2 and X.size:
+            n_rows, size = X.shape
+            fits = y is None or (open_response is open_table and is_plain(y) and y.shape == (n_rows,))
+            if fits and (columns is None or columns.size == size):
+                self.columns, self.n_rows = columns or Columns(size), n_rows
+                self._whole = Batch(X, y, None, first_row, self.columns, name)
+                return
         if _is_dict(X) and is_dask_matrix(X.get("X")) and y is None and sample_weight is None:
             X, y, sample_weight = self._parts_of(X)
         if is_dask_matrix(X):
@@ -171,6 +179,10 @@ class RowSource:
             return
         chunks = map(self._open_chunk, X)
         self._started = _resumed(list(itertools.islice(chunks, 1)), chunks)
+
+    @property
+    def rereadable(self) -> bool:
+        return not isinstance(self._chunks, Iterator)
 
     @staticmethod
     def require_rereadable(X: Any) -> None:
@@ -205,6 +217,8 @@ class RowSource:
         """With `progress`, the passes inside this context move a bar."""
         if progress is False or not check_progress(progress):
             return _NO_BAR
+        if self._whole is not None:
+            self._single, self._whole = self._open(self._whole.X, self._whole.y, None), None
         self._bar = Bar()
         return self._bar
 
@@ -216,6 +230,8 @@ class RowSource:
         Both functions may be pickled and run elsewhere, even twice. So they must not change their
         arguments, nor hold the source.
         """
+        if self._whole is not None:
+            return of_batch(self._whole, n_threads)
         return self.fold(partial(_fold_batches, of_batch, merge), merge, n_threads)
 
     def fold(
@@ -321,6 +337,9 @@ class RowSource:
         return map(self._open_chunk, self._chunks)
 
     def __iter__(self) -> Iterator[Batch]:
+        return self._batches() if self._whole is None else iter((self._whole,))
+
+    def _batches(self) -> Iterator[Batch]:
         done, bar = self.first_row, self._bar
         if bar is not None:
             bar.begin_pass(self.n_rows)

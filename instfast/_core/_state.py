@@ -71,9 +71,9 @@ class Stateful(Versioned, Generic[State]):
     _lock: threading.RLock
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        instance = super().__new__(cls)
+        instance = object.__new__(cls)
         instance._lock = threading.RLock()  # here, so that unpickled and copied instances have their own
-        _instances[id(instance)] = instance
+        _instances.add(weakref.ref(instance, _instances.discard))
         return instance
 
     def _advance(self, step: Callable[[State], State]) -> None:
@@ -86,13 +86,14 @@ class Stateful(Versioned, Generic[State]):
             self._state = after
 
 
-_instances: weakref.WeakValueDictionary[int, Stateful[Any]] = weakref.WeakValueDictionary()
+_instances: set[weakref.ref[Stateful[Any]]] = set()  # a WeakSet would cost several times as much
 
 
 def _renew_locks() -> None:
     """A thread that was in a step at the fork does not exist in the child, which keeps the state before."""
-    for instance in list(_instances.values()):
-        instance._lock = threading.RLock()
+    for reference in _instances.copy():
+        if (instance := reference()) is not None:
+            instance._lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

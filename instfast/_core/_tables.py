@@ -39,6 +39,11 @@ def _kernels_read(array: NDArray[Any]) -> bool:
     return array.dtype in _KERNEL_DTYPES and array.flags.aligned
 
 
+def is_plain(values: Any) -> bool:
+    """Whether `values` is a NumPy array, of no subclass, that the kernels read as it is."""
+    return type(values) is np.ndarray and values.dtype in _KERNEL_DTYPES and values.flags.aligned
+
+
 class Table:
     """Rows of an array, or of anything with a shape that slices into arrays (HDF5, Zarr)."""
 
@@ -47,7 +52,7 @@ class Table:
         self.values = values
         self.shape: tuple[int, ...] = tuple(values.shape)
         self.names: tuple[Hashable, ...] | None = None
-        self.in_place = type(values) is np.ndarray and _kernels_read(values)
+        self.in_place = is_plain(values)
 
     def _slice(self, first: int, stop: int) -> Any:
         return self.values[first:stop]
@@ -257,7 +262,7 @@ def _open_vectors(values: Any, name: str) -> Table:
 
 def has_labels(values: Any, name: str) -> bool:
     """Whether a vector, or a stack of vectors, names its entries."""
-    return isinstance(_open_vectors(values, name), FrameTable | SeriesRows)
+    return not is_plain(values) and isinstance(_open_vectors(values, name), FrameTable | SeriesRows)
 
 
 def matched_by_name(values: Any, name: str, columns: Columns | None) -> FloatArray:

@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Columns, FloatArray, RowSource, Stateful, isa_code, resolve_threads, warn
+from .._core import Columns, FloatArray, RowSource, Stateful, check_count, isa_code, resolve_threads, warn
 from ._certificate import AssumptionWarning, Certificate
 from ._paths import Path, RunResult, recorded_names
 from ._sets import ConvexSet, finite_vector
@@ -44,6 +44,7 @@ class Ledger(Protocol):
 
 
 _State = tuple[Columns, Ledger]
+_NO_PATHS = ()
 
 
 def _as_one_row(f: Any, dim: int) -> Any:
@@ -58,8 +59,7 @@ class Learner(Stateful[_State]):
     """A subclass checks its arguments, supplies the first ledger, and says how to pickle them."""
 
     def __init__(self, W: ConvexSet, ledger: Ledger, n_threads: int | None) -> None:
-        resolve_threads(n_threads)
-        self._n_threads = None if n_threads is None else int(n_threads)
+        self._n_threads = None if n_threads is None else check_count(n_threads, "n_threads")
         self._set, self._state = W, (Columns(W.dim), ledger)
 
     def predict(self) -> FloatArray:
@@ -87,7 +87,7 @@ class Learner(Stateful[_State]):
         self,
         F: Any,
         *,
-        record: str | Iterable[str] = (),
+        record: str | Iterable[str] = _NO_PATHS,
         n_threads: int | None = None,
         progress: bool = False,
     ) -> RunResult:
@@ -107,7 +107,7 @@ class Learner(Stateful[_State]):
         -------
         RunResult
         """
-        return self._run(F, "F", recorded_names(record), n_threads, progress)
+        return self._run(F, "F", () if record is _NO_PATHS else recorded_names(record), n_threads, progress)
 
     def _run(
         self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None, progress: bool
@@ -132,7 +132,7 @@ class Learner(Stateful[_State]):
         weights = Path(source.n_rows, columns.size) if "weights" in record else None
         regrets = Path(source.n_rows) if "regret_path" in record else None
         for batch in source:
-            rooms = [path.room(batch) if path else None for path in (weights, regrets)]
+            rooms = weights.room(batch) if weights else None, regrets.room(batch) if regrets else None
             after = ledger.played(batch.X, isa_code(), threads, *rooms)
             if after is None:
                 batch.explain_nonfinite_sums("sums")
@@ -183,7 +183,9 @@ class Learner(Stateful[_State]):
         return (self._broken_assumption(ledger),)
 
     def _warn_if_newly_broken(self, before: Ledger, after: Ledger) -> None:
-        for earlier, message in zip(self._complaints(before), self._complaints(after), strict=True):
+        if not any(complaints := self._complaints(after)):
+            return
+        for earlier, message in zip(self._complaints(before), complaints, strict=True):
             if message and not earlier:
                 warn(message, AssumptionWarning)
 

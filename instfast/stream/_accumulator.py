@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
-from .._core import Batch, Columns, FloatArray, RowSource, Stateful, joined, resolve_threads
+from .._core import Batch, Columns, FloatArray, RowSource, Stateful, check_count, joined, resolve_threads
 
 
 class Summary(Protocol):
@@ -35,6 +35,8 @@ class Seen(NamedTuple, Generic[Sums]):
         return len(self.sums.origin) > self.columns.size
 
     def merged(self, other: "Seen[Sums]") -> "Seen[Sums]":
+        if self.columns is other.columns and len(self.sums.origin) == len(other.sums.origin):
+            return Seen(self.columns, self.sums.merged(other.sums))
         if self.has_response != other.has_response:
             raise ValueError("some rows have a response y and others have none; give y with all or with none")
         return Seen(self.columns.joined(other.columns), self.sums.merged(other.sums))
@@ -51,8 +53,7 @@ class Accumulator(Stateful[Seen[Sums] | None]):
     """The state is None until the first row."""
 
     def __init__(self, n_threads: int | None) -> None:
-        resolve_threads(n_threads)
-        self._n_threads = None if n_threads is None else int(n_threads)
+        self._n_threads = None if n_threads is None else check_count(n_threads, "n_threads")
         self._state = None
 
     @abstractmethod

@@ -153,11 +153,12 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None, progress:
     -------
     array of shape (d, d) or (k, d, d)
     """
-    check_directions(directions)  # before an iterator loses a chunk
+    wanted = check_directions(directions)  # before an iterator loses a chunk
     threads = resolve_threads(n_threads)
     source = RowSource(X)
-    wanted = check_directions(directions, source.columns)
     if source.columns is not None:
+        if source.columns.names:
+            wanted = check_directions(directions, source.columns)
         require_matching(wanted, source.columns.size)
     if source.n_rows and not source.distributed:
         guess = products.guess_mean(next(iter(source)).X)
