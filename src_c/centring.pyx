@@ -6,7 +6,7 @@ would warn of an overflow that the caller reports as an error. Typed memoryviews
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
-from libc.string cimport memcpy, strcmp
+from libc.string cimport memcpy
 
 from outputs cimport output
 
@@ -20,6 +20,14 @@ ctypedef struct grid:
     Py_ssize_t n_rows, n_columns, row_stride, column_stride
 
 
+cdef inline bint names_double(const char *code) noexcept:
+    """Whether a buffer's format is a double in this machine's byte order, however spelt."""
+    cdef int one = 1
+    if code[0] == (c'<' if (<char *> &one)[0] else c'>') or code[0] == c'=' or code[0] == c'@':
+        code += 1
+    return code[0] == c'd' and code[1] == 0
+
+
 cdef grid view(object array, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
     """A float64 matrix, or a vector as one row, of that shape; −1 is any length.
 
@@ -29,7 +37,7 @@ cdef grid view(object array, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
     cdef grid found
     PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
     cdef int last = buffer.ndim - 1
-    cdef bint fits = 0 <= last <= 1 and not (strcmp(buffer.format, b"d") and strcmp(buffer.format, b"=d"))
+    cdef bint fits = 0 <= last <= 1 and names_double(buffer.format)
     found = grid(<const char *> buffer.buf, 1, 0, 0, 0)
     if fits:
         found.n_columns, found.column_stride = buffer.shape[last], buffer.strides[last]
