@@ -44,7 +44,7 @@ def _dense_positions(d: int) -> NDArray[np.intp]:
 
 @lru_cache(maxsize=32)
 def _second_order_positions(d: int) -> NDArray[np.intp]:
-    return _positions(1, 1, d + 1, d + 1)[0, 0]
+    return _positions(1, 1, d + 1, d + 1).reshape(d + 1, d + 1)
 
 
 class SymmetricTensor(NamedTuple):
