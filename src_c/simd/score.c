@@ -2,32 +2,52 @@
 #include "panel.h"
 #include "vec.h"
 
-/* 1 / √q to rounding, for 1 ≤ q < 1e38. A root and a division would take longer than all the rest, so
- * correct the processor's estimate r by the series of (1 − e)^(−1/2), where e = 1 − q r². */
-INLINE vec reciprocal_root(vec q)
+#ifdef __AVX2__
+/* The processor's estimate of 1 / √q, to at least 11 bits. */
+INLINE vec rough_reciprocal_root(vec q)
 {
+#if LANES == 8 && defined(SINGLE)
+    return _mm512_rsqrt14_ps(q);
+#elif LANES == 8
+    return _mm512_rsqrt14_pd(q);
+#elif defined(SINGLE)
+    return _mm256_rsqrt_ps(q);
+#else
+    return _mm256_cvtps_pd(_mm_rsqrt_ps(_mm256_cvtpd_ps(q)));
+#endif
+}
+#endif
+
+/* out = 1 / √q to rounding, for q = 1 + y² < 1e38. A root and a division would take longer than all the
+ * rest, so correct the estimate r by the series of (1 − e)^(−1/2), where e = 1 − q r².
+ *
+ * Several short loops keep more rows in flight than one long chain of dependent operations. */
+INLINE void reciprocal_roots(const double *y, ptrdiff_t length, double *out)
+{
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t), q = 1 + value * value;
 #if defined(__AVX2__) && defined(SINGLE)
-#if LANES == 8
-    const vec r = _mm512_rsqrt14_ps(q);
-#else
-    const vec r = _mm256_rsqrt_ps(q);
-#endif
-    return r + r * (0.5f - (0.5f * q) * (r * r));
+        const vec r = rough_reciprocal_root(q);
+        vec_store(out + t, r + r * (0.5f - (0.5f * q) * (r * r)));
 #elif defined(__AVX2__)
-#if LANES == 8
-    const vec r = _mm512_rsqrt14_pd(q);
+        vec_store(out + t, rough_reciprocal_root(q));
 #else
-    const vec r = _mm256_cvtps_pd(_mm_rsqrt_ps(_mm256_cvtpd_ps(q)));
+        vec_store(out + t, 1 / vec_sqrt(q));
 #endif
-    const vec e = 1 - q * (r * r);
-    return r + (r * e) * (0.5 + e * (0.375 + e * (0.3125 + e * 0.2734375)));
-#else
-    return 1 / vec_sqrt(q);
+    }
+#if defined(__AVX2__) && !defined(SINGLE)
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t), r = vec_load(out + t), e = 1 - (1 + value * value) * (r * r);
+        vec_store(out + t, r + (r * e) * (0.5 + e * (0.375 + e * (0.3125 + e * 0.2734375))));
+    }
 #endif
 }
 
+/* Which coefficients may be nonzero: a alone, all but e, or all. */
+enum shape { PEAKED, EVEN, SKEWED };
+
 INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t count, double *scores,
-                         double *slopes, double *sums, const int skewed)
+                         double *slopes, double *sums, const enum shape shape)
 {
     const ptrdiff_t per_double = sizeof(double) / sizeof(real), step_rows = per_double * PANEL_STEP;
     const ptrdiff_t length = (count + step_rows - 1) / step_rows * PANEL_STEP;
@@ -36,11 +56,7 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
     vec root = vec_splat(0), reciprocal = root, cube = root, fifth = root, second = root, fourth = root;
     vec odd = root;
 
-    /* Two short loops keep more rows in flight than one long chain of dependent operations. */
-    for (ptrdiff_t t = 0; t < length; t += LANES) {
-        const vec value = vec_load(y + t);
-        vec_store(scores + t, reciprocal_root(1 + value * value));
-    }
+    reciprocal_roots(y, length, scores);
     for (ptrdiff_t t = 0; t < length; t += LANES) {
         const vec value = vec_load(y + t), square = value * value, r = vec_load(scores + t);
         const vec r_squared = r * r, r_cubed = r * r_squared;
@@ -51,10 +67,12 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
         second += square;
         fourth += square * square;
         odd += value * r;
-        const vec even_score = value * (a * r + (c * square - b * r_cubed));
-        vec_store(scores + t, skewed ? even_score + e * r_cubed : even_score);
-        if (slopes) {
-            const vec bend = skewed ? 3 * (b + e * value) : 3 * b;
+        const vec even_score = shape == PEAKED ? a * (value * r) : value * (a * r + (c * square - b * r_cubed));
+        vec_store(scores + t, shape == SKEWED ? even_score + e * r_cubed : even_score);
+        if (slopes && shape == PEAKED) {
+            vec_store(slopes + t, a * r_cubed);
+        } else if (slopes) {
+            const vec bend = shape == SKEWED ? 3 * (b + e * value) : 3 * b;
             vec_store(slopes + t, r_cubed * (a + 2 * b - bend * r_squared) + 3 * c * square);
         }
     }
@@ -71,12 +89,17 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
 static void score(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,
                   double *sums)
 {
+    const int peaked = coefficients[1] == 0 && coefficients[2] == 0;
     if (coefficients[3] != 0)
-        score_column(coefficients, y, count, scores, slopes, sums, 1);
+        score_column(coefficients, y, count, scores, slopes, sums, SKEWED);
+    else if (peaked && slopes)
+        score_column(coefficients, y, count, scores, slopes, sums, PEAKED);
+    else if (peaked)
+        score_column(coefficients, y, count, scores, NULL, sums, PEAKED);
     else if (slopes)
-        score_column(coefficients, y, count, scores, slopes, sums, 0);
+        score_column(coefficients, y, count, scores, slopes, sums, EVEN);
     else
-        score_column(coefficients, y, count, scores, NULL, sums, 0);
+        score_column(coefficients, y, count, scores, NULL, sums, EVEN);
 }
 
 #ifndef SINGLE

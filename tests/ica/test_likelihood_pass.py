@@ -10,6 +10,7 @@ from tests.support import EDGE_LENGTHS, LAYOUTS, assert_close, skewed_rows
 def parameters(rng, d, k):
     coefficients = rng.normal(size=(k, 4))
     coefficients[1::2, 3] = 0  # even densities have a loop of their own
+    coefficients[1::4, 1:] = 0  # and so has the peaked one
     return rng.normal(size=d), rng.normal(size=(k, d)) / np.sqrt(d), coefficients
 
 
