@@ -11,12 +11,14 @@ KERNEL_TESTS = $(addprefix tests/, \
 	stream/test_gramian.py stream/test_cumulants.py stream/test_monitor.py gplm/test_design.py \
 	ica/test_likelihood_pass.py ica/test_jade.py lasso/test_lasso.py online/test_ftl.py online/test_sets.py \
 	online/test_set_leaders.py online/test_regularised.py online/test_experts.py online/test_combiner.py \
-	online/test_prod.py)
+	online/test_prod.py stream/test_float32.py ica/test_float32.py)
 # Of those, the sweeps over sizes and layouts. `make sanitize KERNEL_CASES=` runs the files whole.
 KERNEL_CASES = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
 	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent
+# Emulation is slow, so it leaves out the plain C kernels and the longest inputs.
+NEON_CASES = ($(KERNEL_CASES)) and not (generic or lengths_around or many_waves)
 
-.PHONY: build demo test sanitize bench lint clean
+.PHONY: build demo test sanitize check-clang check-neon bench lint clean
 
 demo: build
 	$(BIN)/python -m instfast
@@ -36,6 +38,12 @@ sanitize: $(VENV)/.extra-test
 		OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
 		$(abspath $(BIN))/python -m pytest -n 2 --capture=sys --max-worker-restart=0 \
 		$(KERNEL_TESTS) -k "$(KERNEL_CASES)" $(ARGS)
+
+check-clang: $(VENV)/.extra-test
+	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) -k "$(KERNEL_CASES)" $(ARGS)
+
+check-neon: $(VENV)/.extra-test
+	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh $(KERNEL_TESTS) -k "$(NEON_CASES)" $(ARGS)
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python -m pytest benchmarks --benchmark-quiet $(ARGS)

@@ -1,0 +1,26 @@
+# Shared by the checks that build a copy of the package. They run from the repository's root.
+# PYTHON has the build and test requirements. LAUNCHER, such as `nice`, starts each compiler and test run.
+PYTHON=${PYTHON:-$PWD/.venv/bin/python}
+LAUNCHER=${LAUNCHER:-}
+
+# require "DEBIAN PACKAGES" COMMAND...: stop unless the command succeeds.
+require() {
+    packages=$1
+    shift
+    "$@" >/dev/null 2>&1 || { echo "$0 needs the Debian packages: $packages" >&2; exit 1; }
+}
+
+# links_openmp COMPILER
+links_openmp() {
+    mkdir -p build
+    printf '#include <omp.h>\n#include <stdio.h>\nint main(void) { return !omp_get_max_threads(); }\n' |
+        "$1" -fopenmp -x c - -o "build/probe-$1"
+}
+
+# build_copy FOLDER COMPILER: the package and its tests in FOLDER/tree, with warnings as errors.
+build_copy() {
+    rm -rf "$1/tree/tests"
+    INSTFAST_WERROR=1 CC="$LAUNCHER $2" LDSHARED="$2 -shared" \
+        "$PYTHON" setup.py --quiet build --build-base "$1" --build-lib "$1/tree"
+    cp -R tests pyproject.toml "$1/tree"
+}
