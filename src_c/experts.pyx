@@ -4,6 +4,7 @@ Hedge's rounds are cut into blocks at fixed round numbers, and its summed loss i
 blocks plus that of the block in play. So whole blocks can be played at once, with the bits of any order.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -302,7 +303,16 @@ def drain(book, queue, int isa):
     cdef rows_view rows = view_rows(queue)
     cdef book_header *header = open_book(book, rows.n_columns)
     cdef double *scratch = allocate(1, expert_scratch(rows.n_columns))
-    with nogil:
-        expert_kernels_for(isa).drain(header, &rows, scratch)
-    release(scratch)
+    cdef Py_ssize_t n_left = rows.n_rows
+    try:
+        while n_left > 0:
+            rows.n_rows = min(SPAN_VALUES // rows.n_columns + 1, n_left)
+            with nogil:
+                expert_kernels_for(isa).drain(header, &rows, scratch)
+            n_left -= rows.n_rows
+            if n_left > 0:
+                rows.data += rows.n_rows * rows.row_stride
+                PyErr_CheckSignals()
+    finally:
+        release(scratch)
     return is_finite(header, rows.n_columns)

@@ -12,6 +12,7 @@ Where checkpoints are `dense`, those copies would far outweigh the rows, and pas
 would be slow. Step 1 then keeps none, and step 3 sums each segment again in its own core's cache.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -71,6 +72,7 @@ ctypedef struct scan_job:
     bint dense
     Py_ssize_t segment_rows, wave_rows, group_size, scratch_stride
     Py_ssize_t first, stop, first_point, stop_point  # the present wave
+    Py_ssize_t n_solved  # of its groups
 
     double *shift
     double *zeros
@@ -173,7 +175,7 @@ cdef inline void solve_points(const scan_job *job, const checkpoint *points, Py_
 cdef void solve_group(void *context, Py_ssize_t group, int thread) noexcept nogil:
     cdef const scan_job *job = <scan_job *> context
     cdef checkpoint points[MONITOR_MAX_CHECKPOINTS]
-    cdef Py_ssize_t first = job.first_point + group * job.group_size
+    cdef Py_ssize_t first = job.first_point + (job.n_solved + group) * job.group_size
     cdef Py_ssize_t i, n_rows, count = min(job.group_size, job.stop_point - first)
     cdef Py_ssize_t segment = (rows_at(job, first) - 1 - job.first) // job.segment_rows
     for i in range(count):
@@ -203,16 +205,23 @@ cdef void solve_dense_segment(void *context, Py_ssize_t segment, int thread) noe
     solve_points(job, points, first, count, thread)
 
 
-cdef bint run_wave(scan_job *job, int n_threads) noexcept nogil:
-    cdef Py_ssize_t n_segments = pieces(job.stop - job.first, job.segment_rows)
+cdef bint run_wave(scan_job *job, int n_threads) except -1:
+    cdef Py_ssize_t n_groups, n_segments = pieces(job.stop - job.first, job.segment_rows)
+    cdef Py_ssize_t per_check = n_threads * max((1 << 27) // (job.group_size * job.d * job.d * job.d), 1)
     job.first_point, job.stop_point = points_within(job, job.first), points_within(job, job.stop)
-    run_tasks(sum_segment, job, n_segments, n_threads)
-    if not fold_segments(job, n_segments):
-        return False
-    if job.dense:
-        run_tasks(solve_dense_segment, job, n_segments, n_threads)
-    else:
-        run_tasks(solve_group, job, pieces(job.stop_point - job.first_point, job.group_size), n_threads)
+    with nogil:
+        run_tasks(sum_segment, job, n_segments, n_threads)
+        if not fold_segments(job, n_segments):
+            return False
+        if job.dense:
+            run_tasks(solve_dense_segment, job, n_segments, n_threads)
+            return True
+    job.n_solved, n_groups = 0, pieces(job.stop_point - job.first_point, job.group_size)
+    while job.n_solved < n_groups:
+        PyErr_CheckSignals()
+        with nogil:
+            run_tasks(solve_group, job, min(per_check, n_groups - job.n_solved), n_threads)
+        job.n_solved += per_check
     return True
 
 
@@ -271,7 +280,6 @@ def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origi
     cdef comoments state
     cdef Py_ssize_t d, n_points, n_segments, epoch_stop
     cdef double *memory = NULL
-    cdef bint finite = True
     job.rows = view_rows(X)
     d = job.d = job.rows.n_columns
     if not (1 <= d <= MONITOR_MAX_COLUMNS and job.rows.n_rows and 0 <= phase < every and weight >= 0):
@@ -305,9 +313,7 @@ def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origi
             while job.stop < epoch_stop:
                 job.first = job.stop
                 job.stop = min(job.first + job.wave_rows, epoch_stop)
-                with nogil:
-                    finite = run_wave(&job, n_threads)
-                if not finite:
+                if not run_wave(&job, n_threads):
                     return False
                 pause(job.stop, job.rows.n_rows)
             close_epoch(&job, state)

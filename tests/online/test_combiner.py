@@ -323,3 +323,14 @@ def test_a_row_given_as_a_dict_is_told_what_to_be():
         combiner.predict(row)
     with pytest.raises(ValueError, match="pandas Series"):
         combiner.update(row, 1.5)
+
+
+def test_a_long_backlog_is_learned_whole(rng):
+    X, y = forecasts(rng, 3000, 100)
+    late, prompt = (ForecastCombiner("ftl", linearize=False) for _ in range(2))
+    X[-900:, 7] = y[-900:]  # only the last rows make this expert the leader
+    X[:-900, 7] = X[:-900, np.argmin(((X - y[:, None])[:-900] ** 2).sum(axis=0))] + 1e-3
+    X[:-900, 7] += 0.01 * np.sign(X[:-900, 7] - y[:-900])
+    late.run(X, y, delay=10**6)
+    prompt.run(X, y)
+    assert late.weights[7] == prompt.weights[7] == 1
