@@ -59,3 +59,11 @@ def test_every_1000th_row(race, contender):
         race(case, contender, lambda: monitor(X, every=1000))
     else:
         race(case, "a plain Gramian", lambda: Gramian().update(X), target=1 / 1.5)
+
+
+@pytest.mark.parametrize("contender", ["instfast", "C order"])
+@pytest.mark.parametrize(("n", "every"), [(10**5, 1), (10**6, 1000)])
+def test_fortran_order(race, n, every, contender):
+    X = np.asarray(rows(n, 8), order="F" if contender == "instfast" else "C")
+    case = f"monitor, every {every}, d = 8, Fortran order"
+    race(case, contender, lambda: monitor(X, every=every), target=1 / 1.2)

@@ -74,8 +74,16 @@ def race_run(race, W, exponent, contender, peer, target):
 @CONTENDERS
 @SIZES
 def test_ball(race, d, exponent, contender):
-    peer, target = (ball_cumsum, 10) if contender == "cumsum" else (ball_loop, 1.5)
+    peer, target = (ball_cumsum, 10) if contender == "cumsum" else (ball_loop, 3)
     race_run(race, Ball(d), exponent, contender, peer, target)
+
+
+@pytest.mark.parametrize("contender", ["instfast", "C order"])
+@SIZES
+def test_ball_in_fortran_order(race, d, exponent, contender):
+    F = np.asarray(losses(d, 10**exponent), order="F" if contender == "instfast" else "C")
+    case = f"FTL, ball, d = {d}, Fortran order"
+    race(case, contender, lambda: FTL(Ball(d)).run(F), target=1 / 1.2)
 
 
 @CONTENDERS

@@ -2,7 +2,8 @@
 
 Whole blocks are taken in waves that fit the cache. A thread plays its span of one wave while it
 prefetches and totals its span of the next, so main memory is read once, beside the arithmetic.
-Between waves the totals become bases and the tallies are folded, in round order.
+Between waves the totals become bases and the tallies are folded, in round order. Where a
+row is so dear that a wave would keep a signal waiting, its blocks are played a slice of rows at a time.
 """
 
 cimport cython
@@ -42,10 +43,11 @@ cdef extern from "simd/scan.h" nogil:
 
     ctypedef struct block_group:
         const rows_view *rows
-        Py_ssize_t first, count, n_blocks, ahead
+        Py_ssize_t first, count, block, n_blocks, ahead
         double rounds_before
         const double *bases
         double *partial
+        double *totals
         tally *tallies
         double *thetas
         double *paid
@@ -55,17 +57,30 @@ cdef extern from "simd/scan.h" nogil:
         Py_ssize_t lanes
         void (*total)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_blocks,
                       Py_ssize_t upcoming, double *totals, double *scratch) noexcept nogil
-        void (*play)(const convex_set *shape, const decision_rule *rule, const block_group *group,
+        bint (*play)(const convex_set *shape, const decision_rule *rule, const block_group *group,
                      double *scratch) noexcept nogil
 
     Py_ssize_t scan_scratch(Py_ssize_t lanes, Py_ssize_t d, Py_ssize_t count)
     const scan_kernels *scan_kernels_for(int isa)
 
 
+cdef extern from * nogil:
+    """
+    #ifdef __GNUC__
+    #define take_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+    #else
+    #include <intrin.h>
+    #define take_ticket(counter) _InterlockedExchangeAdd(counter, 1)
+    #endif
+    """
+    long take_ticket(long *counter)
+
+
 cdef enum:
-    SPAN_VALUES = 1 << 18  # of one thread in one wave
+    SPAN_VALUES = 1 << 17  # of one thread in one wave
+    SLICE_VALUES = 1 << 24  # of one thread between two signal checks, at most
     THREAD_VALUES = 1 << 16  # the least that is worth a thread
-    WAVES_PER_SIGNAL_CHECK = 32  # at most
+    WAVES_PER_SIGNAL_CHECK = 64  # at most
 
 
 REGULARISED, SHRUNKEN = RULE_REGULARISED, RULE_SHRUNKEN
@@ -86,6 +101,11 @@ ctypedef struct account:
     double *partial
 
 
+ctypedef struct claims:  # on the groups of one span
+    long n_taken, n_stolen
+    char own_lines[112]
+
+
 ctypedef struct game:
     const scan_kernels *kernels
     const convex_set *shape
@@ -93,14 +113,16 @@ ctypedef struct game:
     account *books
     rows_view rows
     int64_t rounds_before  # row 0
-    Py_ssize_t block, span_blocks, scratch_stride, thetas_offset
+    Py_ssize_t block, slice_rows, span_blocks, scratch_stride, thetas_offset
     double *weights  # the recorded paths, or NULL
     double *regrets
     double *losses
     double *scratch
-    # The wave in play starts at row `first`, and the next one follows it.
-    Py_ssize_t first, n_playing, n_next
+    # The wave in play starts at row `first`, and the next one follows it. Each block has played `done` rows.
+    Py_ssize_t first, done, n_playing, n_next
+    claims *spans
     double *bases
+    double *partials  # NULL unless blocks are sliced
     double *totals  # of the next wave
     double *best  # the best loss after each round, while regrets are recorded
     tally *tallies
@@ -134,23 +156,25 @@ cdef inline void close_block(account *books, Py_ssize_t d, const tally *block) n
     books.closed.loss = loss
 
 
-cdef void play_group(const game *job, block_group *group, double *scratch) noexcept nogil:
+cdef bint play_group(const game *job, block_group *group, double *scratch) noexcept nogil:
+    """Returns whether the totals ahead were found too."""
     cdef Py_ssize_t b, t, row, d = job.shape.dim
     cdef const double *theta
-    group.rows, group.rounds_before = &job.rows, job.rounds_before + group.first
+    group.rows, group.block, group.rounds_before = &job.rows, job.block, job.rounds_before + group.first
     group.thetas = scratch + job.thetas_offset if job.weights or job.regrets else NULL
     group.paid = job.regrets + group.first if job.regrets else NULL
     group.losses = job.losses + group.first if job.losses else NULL
-    job.kernels.play(job.shape, job.rule, group, scratch)
+    cdef bint totalled = job.kernels.play(job.shape, job.rule, group, scratch)
     if group.thetas == NULL:
-        return
+        return totalled
     for b in range(group.n_blocks):
         for t in range(group.count):
-            row, theta = group.first + b * group.count + t, group.thetas + (b * (group.count + 1) + t) * d
+            row, theta = group.first + b * job.block + t, group.thetas + (b * (group.count + 1) + t) * d
             if job.weights:
                 rule_decide(job.rule, job.shape, theta, job.rounds_before + row, job.weights + row * d)
             if job.regrets:
                 job.best[row - job.first] = 0 - set_support(job.shape, theta + d)
+    return totalled
 
 
 cdef void finish_regrets(const game *job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -179,10 +203,9 @@ cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
     cdef account *books = job.books
     cdef block_group group
     cdef Py_ssize_t c
-    if count == 0:
-        return
     group.first, group.count, group.n_blocks, group.ahead = job.first, count, 1, 0
     group.bases, group.partial, group.tallies = books.base, books.partial, &books.current
+    group.totals = NULL
     play_group(job, &group, job.scratch)
     finish_regrets(job, job.first, count)
     job.first += count
@@ -195,41 +218,73 @@ cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
         restate_regret(job, job.first - 1, books.base)
 
 
-cdef void play_span(const game *job, Py_ssize_t span) noexcept nogil:
-    cdef double *scratch = job.scratch + span * job.scratch_stride
-    cdef Py_ssize_t i, b = span * job.span_blocks, d = job.shape.dim, lanes = job.kernels.lanes
-    cdef Py_ssize_t row, upcoming
+cdef int play_parts(game *job, Py_ssize_t stop) except -1:
+    """Play up to row `stop`, which is within the present block."""
+    while job.first < stop:
+        with nogil:
+            play_part(job, min(job.slice_rows, stop - job.first))
+        if job.first < stop:
+            pause(job.first, job.rows.n_rows)
+    return 0
+
+
+cdef void play_and_total(const game *job, Py_ssize_t b, Py_ssize_t then, double *scratch) noexcept nogil:
+    """Play the group from block b on, and total its like in the next wave. Block `then` will follow."""
+    cdef Py_ssize_t i, row, upcoming, d = job.shape.dim, lanes = job.kernels.lanes
     cdef block_group group
-    group.count, group.partial = job.block, NULL
-    while b < (span + 1) * job.span_blocks:
-        if b < job.n_playing:
-            group.first, group.n_blocks = job.first + b * job.block, min(lanes, job.n_playing - b)
-            group.ahead = job.n_playing * job.block if b < job.n_next else 0
-            group.bases, group.tallies = job.bases + b * d, job.tallies + b
+    if b < job.n_playing:
+        group.first, group.n_blocks = job.first + b * job.block + job.done, min(lanes, job.n_playing - b)
+        group.count = min(job.slice_rows, job.block - job.done)
+        group.ahead = job.n_playing * job.block if b < job.n_next else 0
+        group.bases, group.tallies = job.bases + b * d, job.tallies + b
+        group.partial = job.partials + b * d if job.partials else NULL
+        group.totals = job.totals + b * d if b + lanes <= job.n_next and not job.partials else NULL
+        if job.done == 0:
             for i in range(group.n_blocks):
                 group.tallies[i] = no_rounds()
-            play_group(job, &group, scratch)
-        if b < job.n_next:
-            row = job.first + (job.n_playing + b) * job.block
-            upcoming = row + lanes * job.block
-            if (b + lanes) % job.span_blocks == 0:
-                upcoming += (job.n_next - job.span_blocks) * job.block
-            job.kernels.total(&job.rows, row, job.block, min(lanes, job.n_next - b),
-                              upcoming if 0 <= upcoming < job.rows.n_rows else row, job.totals + b * d,
-                              scratch)
+            if group.partial:
+                memset(group.partial, 0, group.n_blocks * d * sizeof(double))
+        if play_group(job, &group, scratch):
+            return
+    if b < job.n_next and job.done == 0:
+        row = job.first + (job.n_playing + b) * job.block
+        upcoming = row + (then - b) * job.block
+        job.kernels.total(&job.rows, row, job.block, min(lanes, job.n_next - b),
+                          upcoming if 0 <= upcoming < job.rows.n_rows else row, job.totals + b * d, scratch)
+
+
+cdef void play_spans(const game *job, Py_ssize_t own, int n_threads) noexcept nogil:
+    """Play one's own span from its start, then what is left of the next few from their ends. A slow core
+    thus gives up much the same groups in every wave, and each stays with the cache that totalled it."""
+    cdef double *scratch = job.scratch + own * job.scratch_stride
+    cdef Py_ssize_t i, span, lanes = job.kernels.lanes, n_groups = job.span_blocks // lanes
+    cdef Py_ssize_t first = own * job.span_blocks, b = first, restart = first + job.n_next
+    while take_ticket(&job.spans[own].n_taken) < n_groups:
+        play_and_total(job, b, b + lanes if b + lanes < first + job.span_blocks else restart, scratch)
         b += lanes
+    for i in range(1, min(n_threads, 4)):
+        span = (own + i) % n_threads
+        while take_ticket(&job.spans[span].n_taken) < n_groups:
+            b = (span + 1) * job.span_blocks - (take_ticket(&job.spans[span].n_stolen) + 1) * lanes
+            play_and_total(job, b, restart, scratch)
 
 
 cdef void play_wave(game *job, Py_ssize_t stop, int n_threads) noexcept nogil:
-    """Play the present wave and prepare the next, which ends by row `stop`."""
+    """Play the present wave, or its next slice, and prepare the next wave, which ends by row `stop`."""
     cdef Py_ssize_t span, b, c, d = job.shape.dim
     cdef double *base = job.books.base
     job.n_next = min((stop - job.first) // job.block - job.n_playing, n_threads * job.span_blocks)
+    for span in range(n_threads):
+        job.spans[span].n_taken = job.spans[span].n_stolen = 0
     if n_threads == 1:
-        play_span(job, 0)
-    else:  # a static schedule leaves each span with the cache that totalled it
+        play_spans(job, 0, 1)
+    else:
         for span in prange(n_threads, num_threads=n_threads, schedule="static"):
-            play_span(job, span)
+            play_spans(job, span, n_threads)
+    if job.n_playing and job.done + job.slice_rows < job.block:
+        job.done += job.slice_rows
+        return
+    job.done = 0
     for b in range(job.n_playing):
         finish_regrets(job, job.first + b * job.block, job.block)
         close_block(job.books, d, job.tallies + b)
@@ -247,9 +302,10 @@ cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
     cdef Py_ssize_t d = job.shape.dim, n = job.rows.n_rows, lanes = job.kernels.lanes, block = block_rounds(d)
     cdef Py_ssize_t head = min((block - job.rounds_before % block) % block, n)
     cdef Py_ssize_t n_blocks = (n - head) // block, stop = head + n_blocks * block
-    cdef Py_ssize_t wave_blocks, sums_size, tallies_size, best_size, _wave, n_waves = 2
+    cdef Py_ssize_t wave_blocks, sums_size, spans_size, tallies_size, best_size, _wave, n_waves = 2
     cdef double started
-    job.block, job.first, job.n_playing = block, 0, 0
+    job.block, job.first, job.done, job.n_playing = block, 0, 0, 0
+    job.slice_rows = max(SLICE_VALUES // (lanes * cost), 1)
     job.span_blocks = max(SPAN_VALUES // (lanes * block * cost), 1) * lanes
     n_threads = <int> max(min(n_threads, n // max(THREAD_VALUES // cost, 1), n_blocks // lanes), 1)
     job.span_blocks = min(job.span_blocks, (max(n_blocks - 1, 0) // (n_threads * lanes) + 1) * lanes)
@@ -260,17 +316,21 @@ cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
     sums_size = whole_lines(wave_blocks * d)
     tallies_size = whole_lines(wave_blocks * <Py_ssize_t> (sizeof(tally) // sizeof(double)))
     best_size = max(wave_blocks, 1) * block if job.regrets else 0
-    job.scratch = allocate(1, n_threads * job.scratch_stride + 2 * sums_size + tallies_size + best_size)
-    job.bases = job.scratch + n_threads * job.scratch_stride
-    job.totals = job.bases + sums_size
+    spans_size = whole_lines(n_threads * <Py_ssize_t> (sizeof(claims) // sizeof(double)))
+    job.scratch = allocate(
+        1, n_threads * job.scratch_stride + spans_size + 3 * sums_size + tallies_size + best_size
+    )
+    job.spans = <claims *> (job.scratch + n_threads * job.scratch_stride)
+    job.bases = <double *> job.spans + spans_size
+    job.partials = job.bases + sums_size if job.slice_rows < block else NULL
+    job.totals = job.bases + 2 * sums_size
     job.tallies = <tally *> (job.totals + sums_size)
     job.best = job.totals + sums_size + tallies_size
     try:
         if n == 1:  # too short to be worth giving up the GIL
             play_part(job, 1)
             return 0
-        with nogil:
-            play_part(job, head)
+        play_parts(job, head)
         while job.first < stop:
             started = now()
             with nogil:
@@ -279,8 +339,7 @@ cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
                         play_wave(job, stop, n_threads)
             n_waves = paced(n_waves, started, WAVES_PER_SIGNAL_CHECK)
             pause(job.first, stop)
-        with nogil:
-            play_part(job, n - stop)
+        play_parts(job, n)
     finally:
         release(job.scratch)
     return 0

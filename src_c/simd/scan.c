@@ -1,9 +1,23 @@
 #include "regularised.h"
 
+/* Into the nearest cache, for what is read within a microsecond or so. */
+#ifdef __GNUC__
+#define PREFETCH_SOON(address) __builtin_prefetch((const char *)(address), 0, 3)
+#else
+#define PREFETCH_SOON(address) ((void)(address))
+#endif
+
 /* ---- pack: one block per lane ---- */
 
 /* Spare lanes repeat the last block. */
 INLINE ptrdiff_t block_of(int lane, ptrdiff_t n_blocks) { return lane < n_blocks ? lane : n_blocks - 1; }
+
+INLINE void find_blocks(const rows_view *rows, ptrdiff_t first, ptrdiff_t block_rows, ptrdiff_t n_blocks,
+                        const char **blocks)
+{
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        blocks[lane] = rows_address(rows, first + block_of(lane, n_blocks) * block_rows, 0);
+}
 
 INLINE vec load_item(const char *const *blocks, ptrdiff_t offset, int item_size)
 {
@@ -42,8 +56,7 @@ INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, pt
 {
     const ptrdiff_t d = rows->n_columns, down = rows->row_stride, across = rows->column_stride;
     const char *blocks[LANES];
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        blocks[lane] = rows_address(rows, first + block_of(lane, n_blocks) * block_rows, 0);
+    find_blocks(rows, first, block_rows, n_blocks, blocks);
 
     if (across == item_size && down == d * item_size && count * d % 4 == 0) {
         for (ptrdiff_t i = 0; i < count * d; i += 4) {
@@ -143,6 +156,56 @@ INLINE void total_wide_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t co
         }
 }
 
+/* Rows of exactly one vector, with each block's sum in a register. */
+INLINE void total_narrow_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                              ptrdiff_t upcoming, double *totals)
+{
+    uintptr_t ahead = (uintptr_t)rows_address(rows, upcoming, 0);
+    const char *blocks[LANES];
+    vec sums[LANES] = {0};
+    find_blocks(rows, first, count, n_blocks, blocks);
+    for (ptrdiff_t t = 0; t < count; t += 2, ahead += LANES * sizeof(vec) / 2) {
+        PREFETCH((const char *)ahead);
+        UNROLL for (int i = 0; i < 2; i++)
+            UNROLL for (int b = 0; b < LANES; b++)
+                sums[b] += vec_load((const double *)(blocks[b] + (t + i) * rows->row_stride));
+    }
+    UNROLL for (int b = 0; b < LANES; b++)
+        vec_store(totals + block_of(b, n_blocks) * LANES, sums[b]);
+}
+
+/* Contiguous columns c and c + 1, side by side so that their additions overlap. */
+INLINE void total_two_columns(const rows_view *rows, int item_size, const char *const *blocks, ptrdiff_t count,
+                              ptrdiff_t n_blocks, ptrdiff_t c, uintptr_t ahead, double *totals)
+{
+    const ptrdiff_t d = rows->n_columns, across = rows->column_stride;
+    vec sums[2] = {0};
+    for (ptrdiff_t t = 0; t < count; t += 8)
+        UNROLL for (int j = 0; j < 2; j++) {
+            const ptrdiff_t column = (c + j < d ? c + j : c) * across;
+            if (ahead)
+                PREFETCH((const char *)(ahead + column + t * LANES * item_size / 4));
+            UNROLL for (int i = 0; i < 8; i += 2) {
+                vec one, next;
+                load_pair(blocks, column + (t + i) * item_size, item_size, &one, &next);
+                sums[j] = (sums[j] + one) + next;
+            }
+        }
+    UNROLL for (int j = 0; j < 2; j++)
+        for (ptrdiff_t b = 0; b < n_blocks && c + j < d; b++)
+            totals[b * d + c + j] = LANE(sums[j], b);
+}
+
+INLINE void total_by_columns(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count,
+                             ptrdiff_t n_blocks, ptrdiff_t upcoming, double *totals)
+{
+    const char *blocks[LANES];
+    find_blocks(rows, first, count, n_blocks, blocks);
+    for (ptrdiff_t c = 0; c < rows->n_columns; c += 2)
+        total_two_columns(rows, item_size, blocks, count, n_blocks, c, (uintptr_t)rows_address(rows, upcoming, 0),
+                          totals);
+}
+
 static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
                   ptrdiff_t upcoming, double *totals, double *scratch)
 {
@@ -153,8 +216,17 @@ static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdi
             total_by_rows(rows, 4, first, count, n_blocks, totals, sums);
         else if (has_wide_rows(rows))
             total_wide_rows(rows, first, count, n_blocks, upcoming, totals);
+        else if (d == LANES)
+            total_narrow_rows(rows, first, count, n_blocks, upcoming, totals);
         else
             total_by_rows(rows, 8, first, count, n_blocks, totals, sums);
+        return;
+    }
+    if (rows->row_stride == rows->item_size) {
+        if (rows->item_size == 4)
+            total_by_columns(rows, 4, first, count, n_blocks, upcoming, totals);
+        else
+            total_by_columns(rows, 8, first, count, n_blocks, upcoming, totals);
         return;
     }
     for (ptrdiff_t c = 0; c < d; c++)
@@ -179,12 +251,15 @@ static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdi
 typedef struct {
     step rounds;
     vec loss_square[SCAN_MAX_STEP], dot[SCAN_MAX_STEP]; /* ‖f‖², and <f, F> with the sum before it */
-    vec round, bound, max_square, max_inverse_mean;
+    vec round, loss, bound, max_square, max_inverse_mean;
     vec max_norm, min_mean, spoiled; /* from rounds whose squares are out of range */
     vec *base, *partial;
     ptrdiff_t length;                   /* of a full step */
+    int totals_ahead;                   /* whether steps in place also total the group ahead */
+    int pays;                           /* whether steps in place add up the leader's loss on the ball */
     int in_place;                       /* whether steps may skip packing */
     double diameter, bend;              /* W and 2 / λ */
+    double radius;                      /* if it pays */
     uintptr_t ahead;                    /* the next address to prefetch */
     ptrdiff_t ahead_across, ahead_down; /* its bytes per column and per round */
 } scan;
@@ -237,29 +312,51 @@ static void rescue(scan *s, ptrdiff_t t, terms *found)
     }
 }
 
-/* From the step's squares to its norms and its part in the tally. The root and the division do not wait
+/* The tally while it is in registers, and 1 / ‖F‖ before the next round. */
+typedef struct {
+    vec round, loss, bound, max_square, max_inverse_mean, inverse;
+} running;
+
+INLINE running resume_tally(const scan *s)
+{
+    return (running){s->round, s->loss, s->bound, s->max_square, s->max_inverse_mean,
+                     s->rounds.norm[0] * (1 / s->rounds.square[0])};
+}
+
+INLINE void keep_tally(scan *s, const running *so_far)
+{
+    s->round = so_far->round, s->loss = so_far->loss, s->bound = so_far->bound;
+    s->max_square = so_far->max_square, s->max_inverse_mean = so_far->max_inverse_mean;
+}
+
+/* From a round's squares to its norm and its part in the tally. The root and the division do not wait
  * for one another. */
-INLINE void measure(scan *s, int some_unsafe)
+INLINE void measure_round(scan *s, ptrdiff_t t, running *so_far, int some_unsafe, int pays)
 {
     step *rounds = &s->rounds;
-    const vec bend = vec_splat(s->bend), diameter = vec_splat(s->diameter);
-    vec round = s->round, bound = s->bound, max_square = s->max_square, max_inverse_mean = s->max_inverse_mean;
-    vec inverse = rounds->norm[0] * (1 / rounds->square[0]);
-    for (ptrdiff_t t = 0, count = rounds->count; t < count; t++) {
-        const vec square = rounds->square[t + 1], norm = vec_sqrt(square);
-        rounds->along[t] = s->dot[t] * inverse;
-        rounds->norm[t + 1] = norm;
-        inverse = norm * (1 / square);
-        round += 1;
-        terms found = {vec_min(s->loss_square[t] * inverse * bend, diameter * norm), s->loss_square[t],
-                       round * inverse};
-        if (some_unsafe)
-            rescue(s, t, &found);
-        bound += found.bound;
-        max_square = vec_max(found.loss_square, max_square);
-        max_inverse_mean = vec_max(found.inverse_mean, max_inverse_mean);
-    }
-    s->round = round, s->bound = bound, s->max_square = max_square, s->max_inverse_mean = max_inverse_mean;
+    const vec square = rounds->square[t + 1], norm = vec_sqrt(square), inverse = norm * (1 / square);
+    if (pays) /* as `ball_leaders` and `play` would */
+        so_far->loss -= rounded_product(s->dot[t] * so_far->inverse, s->radius);
+    else
+        rounds->along[t] = s->dot[t] * so_far->inverse;
+    rounds->norm[t + 1] = norm;
+    so_far->inverse = inverse;
+    so_far->round += 1;
+    terms found = {vec_min(s->loss_square[t] * inverse * s->bend, s->diameter * norm), s->loss_square[t],
+                   so_far->round * inverse};
+    if (some_unsafe)
+        rescue(s, t, &found);
+    so_far->bound += found.bound;
+    so_far->max_square = vec_max(found.loss_square, so_far->max_square);
+    so_far->max_inverse_mean = vec_max(found.inverse_mean, so_far->max_inverse_mean);
+}
+
+INLINE void measure(scan *s, int some_unsafe)
+{
+    running so_far = resume_tally(s);
+    for (ptrdiff_t t = 0, count = s->rounds.count; t < count; t++)
+        measure_round(s, t, &so_far, some_unsafe, 0);
+    keep_tally(s, &so_far);
 }
 
 /* The squares and dot products of one or two rounds, while they are summed over the columns. */
@@ -278,16 +375,27 @@ INLINE vec add_loss(tile *sums, int i, vec loss, vec before, vec base, vec *part
     return after;
 }
 
-/* Store a finished tile, and widen the range of the squares seen. */
-INLINE void keep_tile(int height, scan *s, ptrdiff_t t, const tile *sums, vec *least, vec *most)
+INLINE void store_tile(int height, scan *s, ptrdiff_t t, const tile *sums)
 {
     UNROLL for (int i = 0; i < height; i++) {
         s->rounds.square[t + i + 1] = sums->square[i];
         s->loss_square[t + i] = sums->loss_square[i];
         s->dot[t + i] = sums->dot[i];
-        *least = vec_min(vec_min(sums->square[i], sums->loss_square[i]), *least);
-        *most = vec_max(vec_max(sums->square[i], sums->loss_square[i]), *most);
     }
+}
+
+INLINE void widen_range(vec square, vec loss_square, vec *least, vec *most)
+{
+    *least = vec_min(vec_min(square, loss_square), *least);
+    *most = vec_max(vec_max(square, loss_square), *most);
+}
+
+/* Store a finished tile, and widen the range of the squares seen. */
+INLINE void keep_tile(int height, scan *s, ptrdiff_t t, const tile *sums, vec *least, vec *most)
+{
+    store_tile(height, s, t, sums);
+    UNROLL for (int i = 0; i < height; i++)
+        widen_range(sums->square[i], sums->loss_square[i], least, most);
     s->ahead += height * s->ahead_down;
 }
 
@@ -339,36 +447,176 @@ INLINE void add_two_losses(tile *found, vec first, vec second, vec base, vec *pa
     *partial = part;
 }
 
-/* The same arithmetic straight from contiguous rows, an even number of them, keeping neither f nor F. */
-INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, ptrdiff_t d, int item_size)
+/* ---- the same arithmetic straight from contiguous rows or columns, keeping neither f nor F ----
+ *
+ * These take a full step. They return whether every square was safe, and only then add to the tally. */
+
+enum { LAG = 4 }; /* rounds are measured this far behind, so that the divider works beside the sums */
+
+/* Rounds t and t + 1. */
+INLINE void tile_in_place(scan *s, const char *const *blocks, ptrdiff_t t, ptrdiff_t d, int item_size,
+                          ptrdiff_t column_stride, int by_column, vec *least, vec *most)
 {
-    const ptrdiff_t count = s->rounds.count, down = d * item_size, across = s->ahead_across;
+    const ptrdiff_t down = by_column ? item_size : d * item_size, across = s->ahead_across;
     const vec *restrict base = s->base;
-    vec *restrict partial = s->partial, least = s->rounds.square[0], most = least;
-    const char *blocks[LANES];
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        blocks[lane] = rows_address(group->rows, group->first + block_of(lane, group->n_blocks) * group->count, 0);
-    for (ptrdiff_t t = 0; t < count; t += 2) {
-        uintptr_t ahead = s->ahead;
-        ptrdiff_t c = 0, offset = (done + t) * down;
-        tile found = {0};
-        for (; c + 2 <= d; c += 2, offset += 2 * item_size) {
-            vec first[2], second[2];
-            load_pair(blocks, offset, item_size, first, first + 1);
-            load_pair(blocks, offset + down, item_size, second, second + 1);
-            UNROLL for (int j = 0; j < 2; j++) {
-                prefetch_column(&ahead, across);
-                add_two_losses(&found, first[j], second[j], base[c + j], partial + c + j);
-            }
+    vec *restrict partial = s->partial;
+    uintptr_t ahead = s->ahead;
+    ptrdiff_t c = 0, offset = t * down;
+    tile found = {0};
+    for (; !by_column && c + 2 <= d; c += 2, offset += 2 * item_size) {
+        vec first[2], second[2];
+        load_pair(blocks, offset, item_size, first, first + 1);
+        load_pair(blocks, offset + down, item_size, second, second + 1);
+        UNROLL for (int j = 0; j < 2; j++) {
+            prefetch_column(&ahead, across);
+            add_two_losses(&found, first[j], second[j], base[c + j], partial + c + j);
         }
-        if (c < d) {
-            prefetch_column(&ahead, 0);
-            add_two_losses(&found, load_item(blocks, offset, item_size),
-                           load_item(blocks, offset + down, item_size), base[c], partial + c);
-        }
-        keep_tile(2, s, t, &found, &least, &most);
     }
-    return any_unsafe(least, most);
+    for (; c < d; c++, offset += column_stride) {
+        vec first, second;
+        if (by_column)
+            load_pair(blocks, offset, item_size, &first, &second);
+        else
+            first = load_item(blocks, offset, item_size), second = load_item(blocks, offset + down, item_size);
+        prefetch_column(&ahead, across);
+        add_two_losses(&found, first, second, base[c], partial + c);
+    }
+    keep_tile(2, s, t, &found, least, most);
+}
+
+/* With so few columns the divider is a large part of the work. */
+INLINE int scan_narrow(scan *s, const char *const *blocks, int item_size, ptrdiff_t column_stride, int by_column,
+                       int pays)
+{
+    vec least = s->rounds.square[0], most = least;
+    running so_far = resume_tally(s);
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
+        tile_in_place(s, blocks, t, 4, item_size, column_stride, by_column, &least, &most);
+        if (t >= LAG)
+            UNROLL for (int i = 0; i < 2; i++)
+                measure_round(s, t + i - LAG, &so_far, 0, pays);
+    }
+    if (any_unsafe(least, most))
+        return 0;
+    for (ptrdiff_t t = SCAN_MAX_STEP - LAG; t < SCAN_MAX_STEP; t++)
+        measure_round(s, t, &so_far, 0, pays);
+    keep_tally(s, &so_far);
+    return 1;
+}
+
+/* Add a tile's worth of the group ahead, from its row `row` on, to its block's total. */
+INLINE void total_rows_ahead(const block_group *group, ptrdiff_t row, int item_size, vec *restrict sums)
+{
+    const ptrdiff_t d = group->rows->n_columns, width = (d + LANES - 1) / LANES, down = d * item_size;
+    const ptrdiff_t into_block = row & (group->block - 1);
+    const char *source = rows_address(group->rows, group->first + group->ahead + row, 0);
+    if (into_block == 0)
+        for (ptrdiff_t v = 0; v < width; v++)
+            sums[v] = vec_splat(0);
+    for (ptrdiff_t v = 0; v < width; v++) {
+        const char *column = source + (v + 1 < width ? v * LANES : d - LANES) * item_size;
+        vec sum = sums[v];
+        UNROLL for (int i = 0; i < 2 * LANES; i++)
+            sum += load_columns(column + i * down, item_size);
+        sums[v] = sum;
+    }
+    if (into_block + 2 * LANES == group->block)
+        for (ptrdiff_t v = 0; v < width; v++)
+            vec_store(group->totals + row / group->block * d + (v + 1 < width ? v * LANES : d - LANES), sums[v]);
+}
+
+INLINE int scan_across(scan *s, const block_group *group, const char *const *blocks, ptrdiff_t done, int item_size)
+{
+    vec least = s->rounds.square[0], most = least;
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
+        tile_in_place(s, blocks, t, s->rounds.d, item_size, item_size, 0, &least, &most);
+        if (s->totals_ahead)
+            total_rows_ahead(group, (done + t) * LANES, item_size, s->rounds.losses);
+    }
+    if (any_unsafe(least, most))
+        return 0;
+    measure(s, 0);
+    return 1;
+}
+
+/* Add `width` columns from c on to the squares and dot products of every round. */
+INLINE void add_columns(int width, scan *s, const char *const *blocks, ptrdiff_t c, int item_size,
+                        ptrdiff_t column_stride, uintptr_t ahead)
+{
+    const vec *restrict base = s->base + c;
+    const ptrdiff_t down = s->ahead_down;
+    vec partial[2];
+    UNROLL for (int j = 0; j < width; j++)
+        partial[j] = s->partial[c + j];
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2, ahead += 2 * down) {
+        tile found;
+        UNROLL for (int i = 0; i < 2; i++) {
+            found.square[i] = s->rounds.square[t + i + 1];
+            found.loss_square[i] = s->loss_square[t + i];
+            found.dot[i] = s->dot[t + i];
+        }
+        UNROLL for (int j = 0; j < width; j++) {
+            vec first, second;
+            UNROLL for (int lane = 0; lane < LANES; lane += 4)
+                PREFETCH_SOON(ahead + j * column_stride + 16 * lane);
+            load_pair(blocks, (c + j) * column_stride + t * item_size, item_size, &first, &second);
+            add_two_losses(&found, first, second, base[j], partial + j);
+        }
+        store_tile(2, s, t, &found);
+    }
+    UNROLL for (int j = 0; j < width; j++)
+        s->partial[c + j] = partial[j];
+}
+
+/* Many columns would evict one another's cache lines, so each is read to the end of the step.
+ * The group ahead is totalled two whole columns at a time, while the next two are prefetched. */
+INLINE int scan_down(scan *s, const block_group *group, const char *const *blocks, ptrdiff_t done, int item_size)
+{
+    const rows_view *rows = group->rows;
+    const ptrdiff_t d = rows->n_columns, stride = rows->column_stride, n_pairs = (d + 1) / 2;
+    const ptrdiff_t n_steps = group->block / SCAN_MAX_STEP, turn = done / SCAN_MAX_STEP * n_pairs;
+    ptrdiff_t totalled = turn / n_steps * 2, part = turn % n_steps;
+    const char *blocks_ahead[LANES];
+    vec least = s->rounds.square[0], most = least;
+    find_blocks(rows, group->first + group->ahead, group->block, s->totals_ahead ? LANES : 1, blocks_ahead);
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t++)
+        s->rounds.square[t + 1] = s->loss_square[t] = s->dot[t] = vec_splat(0);
+    for (ptrdiff_t c = 0; c < d; c += 2) {
+        uintptr_t ahead = s->ahead + c * stride;
+        if (s->totals_ahead)
+            ahead = (uintptr_t)blocks_ahead[0] + part * SCAN_MAX_STEP * s->ahead_down +
+                    (totalled + 2 < d ? (totalled + 2) * stride : group->block * s->ahead_down);
+        if (c + 1 < d)
+            add_columns(2, s, blocks, c, item_size, stride, ahead);
+        else
+            add_columns(1, s, blocks, c, item_size, stride, ahead);
+        if (s->totals_ahead && ++part == n_steps) {
+            total_two_columns(rows, item_size, blocks_ahead, group->block, LANES, totalled, 0, group->totals);
+            totalled += 2, part = 0;
+        }
+    }
+    s->ahead += SCAN_MAX_STEP * s->ahead_down;
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t++)
+        widen_range(s->rounds.square[t + 1], s->loss_square[t], &least, &most);
+    if (any_unsafe(least, most))
+        return 0;
+    measure(s, 0);
+    return 1;
+}
+
+INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, int item_size)
+{
+    const ptrdiff_t stride = group->rows->column_stride;
+    const int by_column = group->rows->row_stride == item_size;
+    const char *blocks[LANES];
+    find_blocks(group->rows, group->first + done, group->block, group->n_blocks, blocks);
+    if (s->rounds.d != 4)
+        return by_column ? scan_down(s, group, blocks, done, item_size) : scan_across(s, group, blocks, done, item_size);
+    if (s->pays)
+        return by_column ? scan_narrow(s, blocks, item_size, stride, 1, 1)
+                         : scan_narrow(s, blocks, item_size, item_size, 0, 1);
+    return by_column ? scan_narrow(s, blocks, item_size, stride, 1, 0)
+                     : scan_narrow(s, blocks, item_size, item_size, 0, 0);
 }
 
 /* Try a step that keeps only norms. If a square turns out unsafe, undo it and pack from here on. */
@@ -379,35 +627,31 @@ static int step_in_place(scan *s, const block_group *group, ptrdiff_t done)
     for (ptrdiff_t c = 0; c < d; c++)
         saved[c] = s->partial[c];
     s->rounds.count = SCAN_MAX_STEP;
-    /* A constant width unrolls the loop over columns. */
-    if (group->rows->item_size == 4 ? scan_in_place(s, group, done, d, 4)
-        : d == 4                    ? scan_in_place(s, group, done, 4, 8)
-                                    : scan_in_place(s, group, done, d, 8)) {
+    s->in_place = group->rows->item_size == 4 ? scan_in_place(s, group, done, 4) : scan_in_place(s, group, done, 8);
+    if (!s->in_place)
         memcpy(s->partial, saved, (size_t)d * sizeof(vec));
-        s->in_place = 0;
-    }
     return s->in_place;
 }
 
-/* Fill s->rounds with the rounds from `done` on, as many as one step takes. */
-static void next_step(scan *s, const block_group *group, ptrdiff_t done)
+/* Fill s->rounds with the rounds from `done` on, as many as one step takes. Returns whether their loss
+ * is paid already. */
+static int next_step(scan *s, const block_group *group, ptrdiff_t done)
 {
     step *rounds = &s->rounds;
     const ptrdiff_t d = rounds->d, left = group->count - done;
     rounds->square[0] = rounds->square[rounds->count];
     rounds->norm[0] = rounds->norm[rounds->count];
-    if (s->in_place && left >= SCAN_MAX_STEP && step_in_place(s, group, done)) {
-        measure(s, 0);
-        return;
-    }
+    if (s->in_place && left >= SCAN_MAX_STEP && step_in_place(s, group, done))
+        return s->pays;
     for (ptrdiff_t c = 0; c < d; c++)
         rounds->sums[c] = s->base[c] + s->partial[c];
     rounds->count = left < s->length ? left : s->length;
-    pack(group->rows, group->first + done, group->count, group->n_blocks, rounds->count, rounds->losses);
+    pack(group->rows, group->first + done, group->block, group->n_blocks, rounds->count, rounds->losses);
     if (d == 4 ? scan_packed(s, 4) : scan_packed(s, d))
         measure(s, 1);
     else
         measure(s, 0);
+    return 0;
 }
 
 static void start_scan(scan *s, const convex_set *set, const block_group *group, int reads_columns, double *scratch)
@@ -426,13 +670,15 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
     rounds->sums = rounds->losses + length * d;
     rounds->d = d;
     rounds->count = 0;
-    const char *bases[LANES];
-    UNROLL for (int lane = 0; lane < LANES; lane++)
+    const char *bases[LANES], *partials[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++) {
         bases[lane] = (const char *)(group->bases + block_of(lane, group->n_blocks) * d);
+        partials[lane] = group->partial ? (const char *)(group->partial + block_of(lane, group->n_blocks) * d) : NULL;
+    }
     for (ptrdiff_t c = 0; c < d; c++) {
         const vec base = load_item(bases, 8 * c, 8);
         s->base[c] = base;
-        s->partial[c] = vec_splat(group->partial ? group->partial[c] : 0);
+        s->partial[c] = group->partial ? load_item(partials, 8 * c, 8) : vec_splat(0);
         rounds->sums[c] = base + s->partial[c];
         square = multiply_add(rounds->sums[c], rounds->sums[c], square);
     }
@@ -440,7 +686,8 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
     rounds->norm[0] = vec_sqrt(square);
     for (int lane = 0; lane < LANES; lane++) {
         const ptrdiff_t block = block_of(lane, group->n_blocks);
-        LANE(s->round, lane) = group->rounds_before + (double)(block * group->count);
+        LANE(s->round, lane) = group->rounds_before + (double)(block * group->block);
+        LANE(s->loss, lane) = group->tallies[block].loss;
         LANE(s->bound, lane) = group->tallies[block].bound;
         LANE(s->max_norm, lane) = group->tallies[block].max_norm;
         LANE(s->min_mean, lane) = group->tallies[block].min_mean;
@@ -450,8 +697,9 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
         }
     }
     s->max_square = s->max_inverse_mean = s->spoiled = vec_splat(0);
-    s->in_place = !reads_columns && !group->thetas && rows->column_stride == rows->item_size &&
-                  rows->row_stride == d * rows->item_size;
+    s->in_place = !reads_columns && !group->thetas &&
+                  (by_column || (rows->column_stride == rows->item_size && rows->row_stride == d * rows->item_size));
+    s->totals_ahead = s->in_place && group->totals && d > 4 && (by_column || d >= LANES);
     s->diameter = set->diameter;
     s->bend = set->curvature > 0 ? 2 / set->curvature : INFINITY;
 
@@ -459,9 +707,11 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
     s->ahead = (uintptr_t)rows_address(rows, group->first + group->ahead, 0);
     s->ahead_across = by_column ? rows->column_stride : 2 * LANES * rows->column_stride;
     s->ahead_down = LANES * rows->row_stride;
-    if (has_wide_rows(rows)) {
-        s->ahead += group->count * s->ahead_down / 4;
-        s->ahead_across -= s->ahead_across / 4;
+    if (s->totals_ahead) {
+        s->ahead += 2 * s->ahead_down + 4096;
+    } else if (has_wide_rows(rows) || by_column || (d == LANES && rows->column_stride == 8)) {
+        s->ahead += group->block * s->ahead_down / 4;
+        s->ahead_across -= by_column ? 0 : s->ahead_across / 4;
         s->ahead_down -= s->ahead_down / 4;
     }
 }
@@ -471,14 +721,14 @@ static void finish_scan(const scan *s, const block_group *group)
     const vec max_norm = vec_max(vec_sqrt(s->max_square), s->max_norm);
     const vec min_mean = vec_min(1 / s->max_inverse_mean, s->min_mean);
     for (ptrdiff_t b = 0; b < group->n_blocks; b++) {
-        group->tallies[b].loss += LANE(s->spoiled, b);
+        group->tallies[b].loss = LANE(s->loss, b) + LANE(s->spoiled, b);
         group->tallies[b].bound = LANE(s->bound, b);
         group->tallies[b].max_norm = LANE(max_norm, b);
         group->tallies[b].min_mean = LANE(min_mean, b);
     }
-    if (group->partial)
-        for (ptrdiff_t c = 0; c < s->rounds.d; c++)
-            group->partial[c] = LANE(s->partial[c], 0);
+    for (ptrdiff_t b = 0, d = s->rounds.d; group->partial && b < group->n_blocks; b++)
+        for (ptrdiff_t c = 0; c < d; c++)
+            group->partial[b * d + c] = LANE(s->partial[c], b);
 }
 
 static void record_thetas(const step *rounds, const block_group *group, ptrdiff_t done)
@@ -496,41 +746,43 @@ static void record_path(const vec *values, ptrdiff_t count, const block_group *g
     if (path)
         for (ptrdiff_t b = 0; b < group->n_blocks; b++)
             for (ptrdiff_t t = 0; t < count; t++)
-                path[b * group->count + done + t] = LANE(values[t], b);
+                path[b * group->block + done + t] = LANE(values[t], b);
 }
 
 /* ---- learners ---- */
 
-static void play(const convex_set *set, const decision_rule *rule, const block_group *group, double *scratch)
+static int play(const convex_set *set, const decision_rule *rule, const block_group *group, double *scratch)
 {
     scan s;
-    vec paid[SCAN_MAX_STEP], loss = vec_splat(0), switches = vec_splat(0);
+    vec paid[SCAN_MAX_STEP], switches = vec_splat(0);
     const int leads = rule->kind == RULE_LEADER;
     rule_kernel *const price = leads ? NULL : rule_kernel_for(rule, set);
     pricing job = {.set = set, .rule = rule, .rounds = &s.rounds, .n_lanes = group->n_blocks, .room = (vec *)scratch};
     start_scan(&s, set, group, leads ? set_kernels[set->kind].reads_columns : set->kind != SET_BALL,
                scratch + LANES * pricing_room(set->dim));
-    for (ptrdiff_t b = 0; b < group->n_blocks; b++)
-        LANE(loss, b) = group->tallies[b].loss;
+    s.pays = leads && set->kind == SET_BALL && set->dim == 4 && !group->losses;
+    s.radius = s.pays ? set->parameters[0] : 0;
     for (ptrdiff_t done = 0; done < group->count; done += s.rounds.count) {
         job.before = s.round;
-        next_step(&s, group, done);
+        if (next_step(&s, group, done))
+            continue;
         if (leads)
             switches += set_kernels[set->kind].leaders(set, &s.rounds, paid);
         else
             price(&job, paid);
         record_path(paid, s.rounds.count, group, done, group->losses);
+        vec loss = s.loss;
         for (ptrdiff_t t = 0; t < s.rounds.count; t++)
             paid[t] = loss += paid[t];
+        s.loss = loss;
         if (group->thetas)
             record_thetas(&s.rounds, group, done);
         record_path(paid, s.rounds.count, group, done, group->paid);
     }
-    for (ptrdiff_t b = 0; b < group->n_blocks; b++) {
-        group->tallies[b].loss = LANE(loss, b);
+    for (ptrdiff_t b = 0; b < group->n_blocks; b++)
         group->tallies[b].switches += LANE(switches, b);
-    }
     finish_scan(&s, group);
+    return s.totals_ahead && s.in_place;
 }
 
 ISA_TABLE(scan_kernels) = {LANES, total, play};

@@ -22,18 +22,19 @@ typedef struct {
     double min_mean; /* L = min ‖F_t‖ / t */
 } tally;
 
-/* Up to `lanes` consecutive blocks of `count` rows each, or a part of one block. */
+/* The same `count` rows of up to `lanes` consecutive blocks, which are `block` rows long. */
 typedef struct {
     const rows_view *rows;
-    ptrdiff_t first, count, n_blocks;
+    ptrdiff_t first, count, block, n_blocks;
     double rounds_before;
     ptrdiff_t ahead;     /* prefetch the rows that lie this many further on */
     const double *bases; /* n_blocks × d */
-    double *partial;     /* d, read and updated, for a part of one block; NULL for whole blocks */
+    double *partial;     /* n_blocks × d, read and updated; may be NULL for whole blocks */
+    double *totals;      /* NULL, or lanes × d, for the totals of the whole blocks `ahead` */
     tally *tallies;      /* n_blocks, read and updated */
     double *thetas;      /* NULL, or n_blocks × (count + 1) × d: −F before each round and after the last */
-    double *paid;        /* NULL, or n_blocks × count: the block's tally of loss after each round */
-    double *losses;      /* NULL, or n_blocks × count: each round's own loss */
+    double *paid;        /* NULL, or n_blocks × block: the block's tally of loss after each round */
+    double *losses;      /* NULL, or n_blocks × block: each round's own loss */
 } block_group;
 
 enum { SCAN_MAX_STEP = 32, NEWTON_TILE = 8 };
@@ -58,7 +59,8 @@ typedef struct {
     void (*total)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
                   ptrdiff_t upcoming, double *totals, double *scratch);
 
-    void (*play)(const convex_set *set, const decision_rule *rule, const block_group *group, double *scratch);
+    /* Returns whether it found the group's `totals` on the way. */
+    int (*play)(const convex_set *set, const decision_rule *rule, const block_group *group, double *scratch);
 } scan_kernels;
 
 DECLARE_ISA_TABLES(scan_kernels)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import instfast
-from instfast._core import use_isa
+from instfast._core import isa_code, use_isa
 from instfast._native.rounds import block_rounds
 from instfast.online import FTL, Ball, Simplex
 from tests.reference import online as reference
@@ -287,3 +287,16 @@ def test_rounding_does_not_grow_with_the_rounds():
     """The first round costs nothing and every other is the best there is, so the regret is ‖f‖ for ever."""
     losses = np.broadcast_to([0.3, 0.4], (2 * 10**7, 2))
     assert FTL(Ball(2)).run(losses).regret == pytest.approx(0.5, abs=2e-14 * len(losses))
+
+
+@pytest.mark.parametrize("d", [2, 4, 5, 8, 19, 32, 35, 64, 131])
+@pytest.mark.parametrize("pause", [False, True])
+def test_layouts_give_the_same_bits_over_several_waves(isa, rng, d, pause):
+    F = rng.normal(0.1, size=(700_001 // d, d)).astype(np.float32)
+    if pause:  # a round without loss leaves the unpacked path in mid-block
+        F[301::7001] = 0
+    start = FTL(Ball(d, radius=1.7))._state[1]
+    expected = start.played(np.repeat(F, 2, axis=1)[:, ::2], isa_code(), 1)
+    for (dtype, order), n_threads in zip(LAYOUTS, [1, 2, 3, 2], strict=True):
+        found = start.played(F.astype(dtype, order=order), isa_code(), n_threads)
+        np.testing.assert_equal(found.saved(), expected.saved())

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import instfast
 from instfast._core import isa_code, use_isa
 from instfast._native.rounds import block_rounds
-from instfast.online import FTL, FTRL, FTSL, AssumptionWarning, Ball, CustomSet, Ellipsoid, Simplex
+from instfast.online import FTL, FTRL, FTSL, AssumptionWarning, Ball, CustomSet, Ellipsoid, Polytope, Simplex
 from tests.online.test_certificates import SETS
 from tests.online.test_ftl import PATHS, fingerprint
 from tests.reference import online as reference
@@ -214,3 +214,15 @@ def test_ellipsoids_of_any_size_and_shape(isa, rng, size, axis_ratio):
 
 def test_a_wide_simplex(isa, rng):
     check_against_reference(FTRL, Simplex(2100), unit_losses(rng, 150, 2100))
+
+
+def test_blocks_of_dear_rows_are_played_in_slices_with_the_same_bits(isa, rng):
+    """The interior points make the second set's rows dear enough to slice, and change no decision."""
+    corners = np.vstack([np.eye(16), -np.eye(16)])
+    F = rng.normal(size=(9 * block_rounds(16) + 50, 16))
+    found = []
+    for n_inside in (0, 512):
+        learner = FTRL(Polytope(np.vstack([corners, np.zeros((n_inside, 16))])), max_norm=9, n_threads=2)
+        results = [learner.run(rows, record=PATHS) for rows in np.split(F, [7])]
+        found.append((results[1].weights, results[1].regret_path, learner._state[1].saved()))
+    np.testing.assert_equal(*found)
