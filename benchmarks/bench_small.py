@@ -104,19 +104,16 @@ CASES = {
 }
 
 
+@pytest.mark.parametrize("contender", ["instfast", "NumPy"])
 @pytest.mark.parametrize("d", [4, 16])
 @pytest.mark.parametrize("name", CASES)
-def test_a_call_on_100_rows(race, name, d):
+def test_a_call_on_100_rows(race, name, d, contender):
     ours, formula = CASES[name](np.random.default_rng(0).normal(loc=0.5, size=(N_ROWS, d)))
     np.testing.assert_allclose(ours(), formula(), rtol=1e-10, atol=1e-12)
+    function, target = (ours, None) if contender == "instfast" else (formula, 1)
 
-    def repeated(function):
-        def calls():
-            for _ in range(N_CALLS):
-                function()
+    def calls():
+        for _ in range(N_CALLS):
+            function()
 
-        return calls
-
-    case = f"1000 × {name}, d = {d}, T = 100"
-    race(case, "instfast", repeated(ours))
-    race(case, "NumPy", repeated(formula), target=1)
+    race(f"{N_CALLS} × {name}, d = {d}, T = {N_ROWS}", contender, calls, target=target)
