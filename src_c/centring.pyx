@@ -9,6 +9,7 @@ from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
 from outputs cimport output
+from threads cimport answer_signals
 
 import numpy as np
 
@@ -106,6 +107,8 @@ def centre(triangle, Py_ssize_t d):
     cdef double *out = output(centred, d * d)
     with nogil:
         for j in range(d):
+            if j % 128 == 127:
+                answer_signals()
             start = (j + 1) * (j + 2) // 2
             mean[j] = entry(sums, start) / weight if weight > 0 else 0
             too_far |= cancels(mean[j], entry(sums, start), entry(sums, start + j + 1))

@@ -15,30 +15,85 @@ from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kern
 from panel_single cimport (fill_single_ones, single_job, single_kernels_for, single_length, single_look_ahead,
                            start_single_job)
 from rows cimport rows_value, rows_view, view_rows
-from threads cimport segment_sum, sum_segments
+from threads cimport answer_signals, segment_sum, sum_segments_of_part
 
 import numpy as np
+
+
+cdef extern from "simd/steps.h" nogil:
+    enum:
+        MULTIPLY
+        DOTS
+        WEIGHTED_DOTS
+
+    ctypedef struct plan_step:
+        pass
+
+
+cdef extern from "simd/outer.h" nogil:
+    enum:
+        SLAB_COLUMNS
+
+    ctypedef struct outer_kernels:
+        void (*sweep)(const plan_step *steps, Py_ssize_t n_steps, const double *panel, Py_ssize_t stride,
+                      Py_ssize_t length, double *slab, double *sums, Py_ssize_t first_sum,
+                      lookahead *ahead) noexcept nogil
+        Py_ssize_t width
+
+    const outer_kernels *outer_kernels_for(int isa)
+
+
+cdef extern from "simd/narrow.h" nogil:
+    enum:
+        NARROW_SIDE
+
+    ctypedef struct narrow_kernels:
+        void (*gramian)(const rows_view *rows, Py_ssize_t first, Py_ssize_t stop, const double *shift,
+                        double *matrix) noexcept nogil
+
+    bint narrow_rows(const rows_view *rows)
+    const narrow_kernels *narrow_kernels_for(int isa)
+
+
+cdef extern from "simd/strips.h" nogil:
+    ctypedef struct strip_job:
+        const rows_view *inputs
+        const double *shift
+        const double *projection
+        const plan_step *steps
+        Py_ssize_t n_inputs, n_packed, n_projected, n_columns, n_steps, n_sums
+
+    ctypedef struct strip_kernels:
+        Py_ssize_t (*scratch_size)(const strip_job *job) noexcept nogil
+        void (*sum)(const strip_job *job, Py_ssize_t first, Py_ssize_t stop, double *scratch,
+                    double *sums) noexcept nogil
+
+    const strip_kernels *strip_kernels_for(int isa)
+
 
 cdef enum:
     MAX_INPUTS = 3
     SHIFT_SAMPLE = 61
+    PART_SUMS = 1 << 20  # more would leave the cache, and keep signals waiting
 
-# A step is a row of the plan's table: kind, first, count, target, four held columns, four factors.
-#   MULTIPLY       columns target.. = the first factor × columns first..
-#   DOTS           sums[target..] += columns first.. · each held column
-#   WEIGHTED_DOTS  the same, with each held column times its factor
+# The kernels that run a plan in float64.
 cdef enum:
-    MULTIPLY, DOTS, WEIGHTED_DOTS
+    BY_DOTS, BY_OUTER_PRODUCTS, BY_STRIPS
 
+# The fields of a step, which simd/steps.h describes.
 cdef enum:
     KIND, FIRST, COUNT, TARGET, HELD
     FACTORS = 8
-    STEP_WIDTH = 12
+    SHORT_COUNT = 12
+    STEP_WIDTH = 13
 
 STEP_MULTIPLY = MULTIPLY
 STEP_DOTS = DOTS
 STEP_WEIGHTED_DOTS = WEIGHTED_DOTS
 N_HELD = PANEL_HELD
+ROUTE_DOTS = BY_DOTS
+ROUTE_OUTER_PRODUCTS = BY_OUTER_PRODUCTS
+ROUTE_STRIPS = BY_STRIPS
 
 
 ctypedef struct product_job:
@@ -48,7 +103,27 @@ ctypedef struct product_job:
     const double *shift
     const double *projection
     const int64_t *steps
+    const narrow_kernels *narrow
+    const outer_kernels *outer  # or NULL, to take the dots as they stand
     Py_ssize_t n_inputs, n_packed, n_projected, n_columns, n_steps, n_tiles, block_rows, stride
+    # Part p is the steps from parts[2 p] and the sums from parts[2 p + 1], up to those of the next part.
+    const int64_t *parts
+    Py_ssize_t n_parts, first_step, first_sum
+
+
+ctypedef struct strip_pass:
+    const strip_kernels *kernels
+    strip_job job
+
+
+cdef Py_ssize_t sweep_length(const int64_t *step, Py_ssize_t n_left) noexcept nogil:
+    """How many of the coming steps can share their slabs."""
+    cdef Py_ssize_t n = 1
+    cdef const int64_t *after = step + STEP_WIDTH
+    while (n < n_left and after[KIND] == step[KIND] and after[FIRST] == step[FIRST]
+           and after[FACTORS] == step[FACTORS] and after[COUNT] <= step[COUNT]):
+        n, step, after = n + 1, after, after + STEP_WIDTH
+    return n
 
 
 cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, double *sums,
@@ -57,9 +132,19 @@ cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, do
     cdef const double *factors[PANEL_HELD]
     cdef const double *columns
     cdef const int64_t *step
-    cdef Py_ssize_t i, h, stride = job.stride
-    for i in range(job.n_steps):
+    cdef Py_ssize_t i = 0, n, h, stride = job.stride
+    while i < job.n_steps:
         step = job.steps + i * STEP_WIDTH
+        if i < job.first_step and step[KIND] != MULTIPLY:  # the products come first, and serve every part
+            i = job.first_step
+            continue
+        if job.outer != NULL and step[KIND] != MULTIPLY:
+            n = sweep_length(step, job.n_steps - i)
+            job.outer.sweep(<const plan_step *> step, n, panel, stride, length,
+                            panel + job.n_columns * stride, sums, job.first_sum, ahead)
+            i += n
+            continue
+        i += 1
         columns = panel + step[FIRST] * stride
         for h in range(PANEL_HELD):
             held[h], factors[h] = panel + step[HELD + h] * stride, panel + step[FACTORS + h] * stride
@@ -67,10 +152,11 @@ cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, do
             job.kernels.multiply(factors[0], columns, step[COUNT], panel + step[TARGET] * stride, stride,
                                  length)
         elif step[KIND] == DOTS:
-            job.kernels.dots(held, columns, step[COUNT], stride, length, sums + step[TARGET], ahead)
+            job.kernels.dots(held, columns, step[COUNT], stride, length,
+                             sums + (step[TARGET] - job.first_sum), ahead)
         else:
             job.kernels.weighted_dots(held, factors, panel + job.n_columns * stride, columns, step[COUNT],
-                                      stride, length, sums + step[TARGET], ahead)
+                                      stride, length, sums + (step[TARGET] - job.first_sum), ahead)
 
 
 cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
@@ -98,6 +184,18 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
                                 panel + job.n_packed * job.stride, job.stride, length)
         run_steps(job, panel, length, sums, &ahead)
         first += count
+
+
+cdef int sum_parts(product_job *job, segment_sum work, int n_threads, double *sums) except -1:
+    """One pass over the rows for each part of the plan."""
+    cdef Py_ssize_t part
+    cdef double cost_per_sum = work.row_cost / work.n_sums
+    for part in range(job.n_parts):
+        job.first_step, job.first_sum = job.parts[2 * part], job.parts[2 * part + 1]
+        job.n_steps, work.n_sums = job.parts[2 * part + 2], job.parts[2 * part + 3] - job.first_sum
+        work.row_cost = cost_per_sum * work.n_sums
+        sum_segments_of_part(&work, n_threads, sums + job.first_sum, part, job.n_parts)
+    return 0
 
 
 cdef void sum_single_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
@@ -147,7 +245,7 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
     job.kernels = &job.single.kernels.products
     work.function, work.job = sum_single_segment, &job
     work.block_rows, work.row_cost = 2 * job.block_rows, work.row_cost / 2
-    sum_segments(&work, n_threads, &sums[0])
+    sum_parts(&job, work, n_threads, &sums[0])
     for i in range(work.n_sums):
         sums[i] *= sum_units[i]
     return 0
@@ -155,6 +253,27 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
 
 def has_single_kernels(int isa):
     return single_kernels_for(isa).pack != NULL
+
+
+cdef void sum_strips(const void *context, Py_ssize_t first, Py_ssize_t stop, double *scratch,
+                     double *sums) noexcept nogil:
+    cdef const strip_pass *strips = <const strip_pass *> context
+    strips.kernels.sum(&strips.job, first, stop, scratch, sums)
+
+
+cdef void sum_narrow(const void *context, Py_ssize_t first, Py_ssize_t stop, double *matrix,
+                     double *sums) noexcept nogil:
+    """Dots among the packed columns are entries of their Gramian."""
+    cdef const product_job *job = <const product_job *> context
+    cdef const int64_t *step
+    cdef Py_ssize_t i, c, h, entry
+    job.narrow.gramian(&job.inputs[0], first, stop, job.shift, matrix)
+    for i in range(job.n_steps):
+        step = job.steps + i * STEP_WIDTH
+        for c in range(step[COUNT]):
+            for h in range(PANEL_HELD):
+                entry = step[HELD + h] * NARROW_SIDE + step[FIRST] + c
+                sums[step[TARGET] + PANEL_HELD * c + h] += matrix[entry]
 
 
 cdef int check_range(int64_t first, int64_t count, Py_ssize_t size) except -1:
@@ -168,36 +287,87 @@ cdef int check_range(int64_t first, int64_t count, Py_ssize_t size) except -1:
 cdef class Plan:
     """A checked table of steps, and `outputs`: runs (first sum, count) to return, in order."""
 
-    cdef const int64_t[:, ::1] steps, outputs
+    cdef const int64_t[:, ::1] steps, outputs, parts
     cdef Py_ssize_t n_packed, n_projected, n_columns, n_sums, n_outputs, n_tiles, block_rows
     cdef double row_cost
+    cdef int route
+    cdef bint only_plain_dots, has_products
 
     def __cinit__(self, steps, outputs, Py_ssize_t n_packed, Py_ssize_t n_projected, Py_ssize_t n_columns,
-                  Py_ssize_t n_sums, Py_ssize_t block_rows):
+                  Py_ssize_t n_sums, Py_ssize_t block_rows, int route):
         cdef Py_ssize_t i, h
         cdef const int64_t *step
         self.steps = np.array(steps, dtype=np.int64).reshape(-1, STEP_WIDTH)
         self.outputs = np.array(outputs, dtype=np.int64).reshape(-1, 2)
         self.n_packed, self.n_projected, self.n_columns = n_packed, n_projected, n_columns
         self.n_sums, self.block_rows = n_sums, panel_length(min(max(block_rows, 1), 4096))
+        self.route, self.only_plain_dots = route, n_columns == n_packed
         check_range(0, n_columns, 1 << 30)
+        if n_sums % PANEL_HELD:
+            raise ValueError("the plan's sums do not come in whole groups")
         check_range(n_packed, n_projected, n_columns)
         self.row_cost = (8.0 + n_projected) * n_packed
         for i in range(self.steps.shape[0]):
             step = &self.steps[i, 0]
             check_range(step[FIRST], step[COUNT], n_columns)
-            for h in range(HELD, STEP_WIDTH):
+            check_range(0, step[SHORT_COUNT], step[COUNT])
+            for h in range(HELD, SHORT_COUNT):
                 check_range(step[h], 1, n_columns)
             if step[KIND] == MULTIPLY:
                 check_range(step[TARGET], step[COUNT], n_columns)
+                self.has_products = True
             else:
                 check_range(step[TARGET], PANEL_HELD * step[COUNT], n_sums)
                 self.n_tiles += (step[COUNT] + 2) // 3
+            self.only_plain_dots &= step[KIND] == DOTS
             self.row_cost += PANEL_HELD * step[COUNT]
+        self.parts = np.array(self.cut_into_parts(), dtype=np.int64)
         for i in range(self.outputs.shape[0]):
             check_range(0, self.outputs[i, 1], n_columns)
             check_range(self.outputs[i, 0], PANEL_HELD * (self.outputs[i, 1] - 1) + 1, n_sums)
             self.n_outputs += self.outputs[i, 1]
+
+    cdef list cut_into_parts(self):
+        """(First step, first sum) of each part, and of the end. A cut needs all earlier sums to be done."""
+        cdef Py_ssize_t i, first_sum = 0, n_done = 0
+        parts = [(0, 0)]
+        for i in range(self.steps.shape[0]):
+            if self.steps[i, KIND] == MULTIPLY:
+                continue
+            if self.steps[i, TARGET] == n_done >= first_sum + PART_SUMS and self.route != BY_STRIPS:
+                first_sum = n_done
+                parts.append((i, first_sum))
+            check_range(self.steps[i, TARGET] - first_sum, 0, self.n_sums)
+            n_done += PANEL_HELD * self.steps[i, COUNT]
+        parts.append((self.steps.shape[0], self.n_sums))
+        for (start, _), (stop, end) in zip(parts, parts[1:]):
+            for i in range(start, stop):
+                if self.steps[i, KIND] != MULTIPLY:
+                    check_range(self.steps[i, TARGET], PANEL_HELD * self.steps[i, COUNT], end)
+        return parts
+
+    cdef void take_route(self, product_job *job, strip_pass *strips, segment_sum *work, int isa) noexcept:
+        """Hand the work from the dot tiles to the plan's own kernels."""
+        cdef Py_ssize_t i
+        # With little arithmetic, rows in C order need the tiles' paced prefetch.
+        cdef bint in_columns = job.inputs[0].row_stride == job.inputs[0].item_size and job.n_packed > 3
+        job.narrow = narrow_kernels_for(isa)
+        if (self.only_plain_dots and job.n_inputs == 1 and narrow_rows(&job.inputs[0])
+                and job.n_parts == 1 and job.narrow.gramian != NULL):
+            work.function, work.scratch_size = sum_narrow, NARROW_SIDE * NARROW_SIDE
+        elif self.route == BY_OUTER_PRODUCTS:
+            job.outer, job.n_tiles = outer_kernels_for(isa), 0
+            work.scratch_size = (self.n_columns + SLAB_COLUMNS) * job.stride
+            for i in range(job.n_steps):
+                if self.steps[i, KIND] != MULTIPLY and self.steps[i, HELD]:
+                    job.n_tiles += (self.steps[i, COUNT] + job.outer.width - 1) // job.outer.width
+        elif self.route == BY_STRIPS and (self.has_products or in_columns):
+            strips.kernels = strip_kernels_for(isa)
+            strips.job = strip_job(&job.inputs[0], job.shift, job.projection, <const plan_step *> job.steps,
+                                   job.n_inputs, job.n_packed, job.n_projected, job.n_columns, job.n_steps,
+                                   self.n_sums)
+            work.function, work.job = sum_strips, strips
+            work.scratch_size = strips.kernels.scratch_size(&strips.job)
 
     def run(self, tuple inputs, const double[::1] shift, const double[:, ::1] projection, int isa,
             int n_threads, const double[::1] units=None):
@@ -208,6 +378,7 @@ cdef class Plan:
         """
         cdef product_job job
         cdef segment_sum work
+        cdef strip_pass strips
         cdef Py_ssize_t i, c, position = 0, n_packed = 1
         if not 1 <= len(inputs) <= MAX_INPUTS:
             raise ValueError("expected one to three inputs")
@@ -228,7 +399,9 @@ cdef class Plan:
         job.kernels, job.shift = panel_kernels_for(isa), &shift[0]
         job.steps, job.n_steps, job.n_tiles = &self.steps[0, 0], self.steps.shape[0], self.n_tiles
         job.n_packed, job.n_projected, job.block_rows = n_packed, self.n_projected, self.block_rows
-        job.n_columns = self.n_columns
+        job.parts, job.n_parts = &self.parts[0, 0], self.parts.shape[0] - 1
+        job.first_step = job.first_sum = 0
+        job.n_columns, job.outer = self.n_columns, NULL
         job.stride = panel_stride(min(self.block_rows, job.inputs[0].n_rows))
 
         work.function, work.job, work.n_rows = sum_segment, &job, job.inputs[0].n_rows
@@ -236,7 +409,8 @@ cdef class Plan:
         work.block_rows, work.row_cost = self.block_rows, self.row_cost
         cdef double[::1] sums = np.empty(self.n_sums)
         if units is None:
-            sum_segments(&work, n_threads, &sums[0])
+            self.take_route(&job, &strips, &work, isa)
+            sum_parts(&job, work, n_threads, &sums[0])
         else:
             sum_in_single(job, work, units, isa, n_threads, sums)
 
@@ -246,6 +420,8 @@ cdef class Plan:
             for c in range(self.outputs[i, 1]):
                 out[position + c] = sums[self.outputs[i, 0] + PANEL_HELD * c]
             position += self.outputs[i, 1]
+            if i % 256 == 255:
+                answer_signals()
         return result
 
 

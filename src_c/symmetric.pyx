@@ -4,7 +4,14 @@ Entry i ≤ j ≤ k ≤ l is at i + C(j+1, 2) + C(k+2, 3) + C(l+3, 4). In a tens
 the constant 1, so the entries that hold it are the moments of lower order.
 """
 
+from threads cimport answer_signals
+
 import numpy as np
+
+# Below these, the loops are too short to be worth taking the GIL for a signal.
+cdef enum:
+    LONG_SIDE = 48
+    ROWS_PER_CHECK = 256
 
 
 cdef inline Py_ssize_t position(Py_ssize_t i, Py_ssize_t j, Py_ssize_t k, Py_ssize_t m) noexcept nogil:
@@ -29,6 +36,8 @@ def translate(const double[::1] moments not None, const double[::1] offset not N
     cdef const double *z = &moments[0]
     with nogil:
         for m in range(size):
+            if m >= LONG_SIDE:
+                answer_signals()
             for k in range(m + 1):
                 for j in range(k + 1):
                     b, c, e = step[j], step[k], step[m]
@@ -65,6 +74,8 @@ def cumulants_from_moments(const double[::1] central not None, Py_ssize_t d):
             for i in range(j + 1):
                 cov[i, j] = central[position(0, 0, i, j)] / central[0]
         for m in range(1, d + 1):
+            if m >= LONG_SIDE:
+                answer_signals()
             for k in range(1, m + 1):
                 for j in range(1, k + 1):
                     for i in range(1, j + 1):
@@ -107,6 +118,8 @@ def square(const double[::1] triangles not None, Py_ssize_t size):
     with nogil:
         for n in range(out.shape[0]):
             for j in range(size):
+                if (n * size + j + 1) % ROWS_PER_CHECK == 0 and size >= LONG_SIDE:
+                    answer_signals()
                 for i in range(j + 1):
                     out[n, j, i] = out[n, i, j] = triangles[n * n_pairs + position(i, j, 0, 0)]
     return result

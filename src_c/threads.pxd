@@ -37,6 +37,12 @@ cdef inline int pause(Py_ssize_t n_done, Py_ssize_t n_rows) except -1:
     return 0
 
 
+cdef inline int answer_signals() except -1 nogil:
+    with gil:
+        PyErr_CheckSignals()
+    return 0
+
+
 cdef inline Py_ssize_t whole_lines(Py_ssize_t n_doubles) noexcept nogil:
     """Round up to pairs of cache lines, so that threads share none."""
     return (n_doubles + 15) // 16 * 16
@@ -119,6 +125,12 @@ cdef inline Py_ssize_t choose_segment_rows(const segment_sum *work) noexcept nog
 
 cdef inline int sum_segments(const segment_sum *work, int n_threads, double *total) except -1:
     """Sum over all rows into `total`. The segments and their order ignore n_threads, so the bits do."""
+    return sum_segments_of_part(work, n_threads, total, 0, 1)
+
+
+cdef inline int sum_segments_of_part(const segment_sum *work, int n_threads, double *total, Py_ssize_t part,
+                                     Py_ssize_t n_parts) except -1:
+    """The same for one of several passes over the rows, which the progress bar shows as one."""
     cdef segment_wave wave
     cdef Py_ssize_t i, per_wave, n_left
     wave.work, wave.total, wave.first_row = work, total, 0
@@ -144,7 +156,7 @@ cdef inline int sum_segments(const segment_sum *work, int n_threads, double *tot
                 run_tasks(fold_one_slice, &wave, (work.n_sums + FOLD_SLICE - 1) // FOLD_SLICE, n_threads)
             wave.first_row += wave.n_segments * wave.segment_rows
             n_left -= wave.n_segments
-            pause(wave.first_row, work.n_rows)
+            pause((part * work.n_rows + min(wave.first_row, work.n_rows)) // n_parts, work.n_rows)
         for i in range(work.n_sums):
             total[i] += wave.lost[i]
     finally:

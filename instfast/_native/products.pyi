@@ -7,6 +7,9 @@ STEP_MULTIPLY: int
 STEP_DOTS: int
 STEP_WEIGHTED_DOTS: int
 N_HELD: int
+ROUTE_DOTS: int
+ROUTE_OUTER_PRODUCTS: int
+ROUTE_STRIPS: int
 
 class Plan:
     def __init__(
@@ -18,6 +21,7 @@ class Plan:
         n_columns: int,
         n_sums: int,
         block_rows: int,
+        route: int,
     ) -> None: ...
     def run(
         self,

@@ -8,18 +8,33 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._native.products import N_HELD, STEP_DOTS, STEP_MULTIPLY, STEP_WEIGHTED_DOTS, Plan
+from .._native.products import (
+    N_HELD,
+    ROUTE_DOTS,
+    ROUTE_OUTER_PRODUCTS,
+    ROUTE_STRIPS,
+    STEP_DOTS,
+    STEP_MULTIPLY,
+    STEP_WEIGHTED_DOTS,
+    Plan,
+)
 
-# Long enough to hide the lane sums at the end of a tile, and short enough that four held columns stay in L1.
+# Long enough to hide the end of a tile, and short enough that a slab, or four held columns, stay in L1.
 _BLOCK_ROWS = 192
 # With almost no arithmetic, short blocks keep the processor's own prefetcher running.
 _STREAMING_BLOCK_ROWS = 48
-# Streamed columns that stay in L2 while every group of held columns passes over them.
-_SPAN = 126
+# Columns that stay in L2 while the others pass over them. Whole slabs, at every vector width.
+_SPAN = 144
+# Strips keep a vector for each sum in L1.
+_MAX_STRIP_SUMS = 600
+# The side of a triangle from which its tiles repay the transposition into slabs.
+_MIN_OUTER_SIDE = 96
+_MIN_OUTER_TENSOR_SIDE = 23
 
 ONES = 0  # the constant column
 
 Step = tuple[int, ...]
+Run = tuple[int, int]  # the first sum of a stair, and its length
 
 
 class Stair(NamedTuple):
@@ -35,47 +50,69 @@ def n_pairs(size: int) -> int:
 
 
 def _multiply(factor: int, first: int, count: int, target: int) -> Step:
-    return (STEP_MULTIPLY, first, count, target, *[factor] * (2 * N_HELD))
+    return (STEP_MULTIPLY, first, count, target, *[factor] * (2 * N_HELD), 0)
 
 
-def _staircase(
-    stairs: Sequence[Stair],
-    *,
-    n_packed: int,
-    n_projected: int = 0,
-    products: Sequence[Step] = (),
-    first_streamed: int = 0,
-    block_rows: int = _BLOCK_ROWS,
-) -> Plan:
-    """The plan that forms `products` and returns the dots of each stair, one stair after another."""
-    n_columns = n_packed + n_projected + sum(step[2] for step in products)
-    order = sorted(range(len(stairs)), key=lambda index: -stairs[index].length)
-    spans: list[list[Step]] = [[] for _ in range(0, stairs[order[0]].length, _SPAN)]
-    outputs = [(0, 0)] * len(stairs)
-    n_sums = 0
-    for start in range(0, len(order), N_HELD):
-        indices = order[start : start + N_HELD]
-        for lane, index in enumerate(indices):
-            outputs[index] = (n_sums + lane, stairs[index].length)
-        group = [stairs[index] for index in indices + indices[-1:] * (N_HELD - len(indices))]
-        held, (longest, *_), factors = zip(*group, strict=True)
-        kind = STEP_DOTS if set(factors) == {ONES} else STEP_WEIGHTED_DOTS
-        for steps, first in zip(spans, range(0, longest, _SPAN), strict=False):
-            count = min(_SPAN, longest - first)
-            steps.append((kind, first_streamed + first, count, n_sums + N_HELD * first, *held, *factors))
-        n_sums += N_HELD * longest
-    steps = [*products, *(step for part in spans for step in part)]
-    return Plan(steps, outputs, n_packed, n_projected, n_columns, n_sums, block_rows)
+class _Table:
+    """The steps of a plan, as they are added."""
+
+    def __init__(self, n_packed: int, n_projected: int = 0, products: Sequence[Step] = ()) -> None:
+        self.shape = (n_packed, n_projected, n_packed + n_projected + sum(step[2] for step in products))
+        self.steps = list(products)
+        self.n_sums = 0
+
+    def add(self, stairs: Sequence[Stair], first_streamed: int = 0, *, totals: bool = False) -> list[Run]:
+        """Dot each stair, and say where. With `totals`, the first holds ONES, in a step of its own."""
+        order = sorted(range(totals, len(stairs)), key=lambda index: -stairs[index].length)
+        groups = [[0]] * totals + [order[start : start + N_HELD] for start in range(0, len(order), N_HELD)]
+        runs = [(0, 0)] * len(stairs)
+        squares: dict[tuple[int, int], list[Step]] = {}
+        for number, indices in enumerate(groups):
+            for lane, index in enumerate(indices):
+                runs[index] = (self.n_sums + lane, stairs[index].length)
+            group = [stairs[index] for index in indices + indices[-1:] * (N_HELD - len(indices))]
+            held, lengths, factors = zip(*group, strict=True)
+            kind = STEP_WEIGHTED_DOTS if any(factors) else STEP_DOTS
+            short = lengths[2] if len(indices) > 2 else 0
+            band = max(number - totals, 0) * N_HELD // _SPAN
+            for first in range(0, lengths[0], _SPAN):
+                place = (first_streamed + first, min(_SPAN, lengths[0] - first), self.n_sums + N_HELD * first)
+                step = (kind, *place, *held, *factors, min(_SPAN, max(short - first, 0)))
+                squares.setdefault((band, first), []).append(step)
+            self.n_sums += N_HELD * lengths[0]
+        self.steps += [step for square in squares.values() for step in square]
+        return runs
+
+    def plan(self, runs: Sequence[Run], route: int | None = None, block_rows: int = _BLOCK_ROWS) -> Plan:
+        """The plan that returns `runs`. Outer products need each `add` to have had a single factor."""
+        if route is None:
+            route = ROUTE_STRIPS if self.n_sums <= _MAX_STRIP_SUMS else ROUTE_DOTS
+        return Plan(self.steps, runs, *self.shape, self.n_sums, block_rows, route)
 
 
-def _triangle(size: int, factor: int, first: int = 0) -> list[Stair]:
-    return [Stair(first + column, column + 1, factor) for column in range(size)]
+def _triangles(table: _Table, d: int, factors: Sequence[int], *, with_constant: bool = True) -> Plan:
+    """The triangle of Σ w z̃ z̃ᵀ, or of Σ w z zᵀ, for each column w of `factors`."""
+    if d < _MIN_OUTER_SIDE:
+        first = 0 if with_constant else 1
+        stairs = [Stair(j, j + 1 - first, w) for w in factors for j in range(first, d + 1)]
+        return table.plan(table.add(stairs, first))
+    runs = []
+    for w in factors:
+        stairs = [Stair(j, j, w) for j in range(1, d + 1)]
+        if not with_constant:
+            runs += table.add(stairs, 1)
+            continue
+        # The constant would add a vector to every row of tiles. Its dots come free as the slabs' totals.
+        runs += table.add([Stair(ONES, 1, w)])
+        (totals, _), *rows = table.add([Stair(ONES, d, w), *stairs], 1, totals=True)
+        runs += [run for j, row in enumerate(rows) for run in ((totals + N_HELD * j, 1), row)]
+    return table.plan(runs, ROUTE_OUTER_PRODUCTS)
 
 
 @lru_cache(maxsize=32)
 def gram_plan(d: int, weighted: bool) -> Plan:
     """The triangle of Σ w z̃ z̃ᵀ. The weights are one more input column, after the d others."""
-    return _staircase(_triangle(d + 1, d + 1 if weighted else ONES), n_packed=d + 1 + weighted)
+    return _triangles(_Table(d + 1 + weighted), d, [d + 1 if weighted else ONES])
 
 
 @lru_cache(maxsize=8)
@@ -89,9 +126,9 @@ def tensor_plan(d: int, n_projected: int = 0) -> Plan:
     pairs = base + size
     products = [_multiply(base + j, base, j + 1, pairs + n_pairs(j)) for j in range(size)]
     stairs = [Stair(pairs + n_pairs(m) + k, n_pairs(k + 1)) for m in range(size) for k in range(m + 1)]
-    return _staircase(
-        stairs, n_packed=d + 1, n_projected=n_projected, products=products, first_streamed=pairs
-    )
+    table = _Table(d + 1, n_projected, products)
+    route = ROUTE_OUTER_PRODUCTS if size >= _MIN_OUTER_TENSOR_SIDE else None
+    return table.plan(table.add(stairs, pairs), route)
 
 
 @lru_cache(maxsize=32)
@@ -99,24 +136,24 @@ def directional_plan(d: int, k: int) -> Plan:
     """The triangles of Σ w z̃ z̃ᵀ for w = 1, then each of k projections u, then each u²."""
     u = d + 1
     products = [_multiply(u + i, u + i, 1, u + k + i) for i in range(k)]
-    stairs = [stair for factor in (ONES, *range(u, u + 2 * k)) for stair in _triangle(d + 1, factor)]
-    return _staircase(stairs, n_packed=d + 1, n_projected=k, products=products)
+    return _triangles(_Table(d + 1, k, products), d, [ONES, *range(u, u + 2 * k)])
 
 
 @lru_cache(maxsize=32)
 def cross_plan(d: int, k: int) -> Plan:
     """Σ z̃, then Σ u z̃ for each of k projections u."""
     stairs = [Stair(held, d + 1) for held in (ONES, *range(d + 1, d + 1 + k))]
-    return _staircase(stairs, n_packed=d + 1, n_projected=k, block_rows=_STREAMING_BLOCK_ROWS)
+    table = _Table(d + 1, k)
+    return table.plan(table.add(stairs), block_rows=_STREAMING_BLOCK_ROWS)
 
 
 @lru_cache(maxsize=32)
 def bilinear_plan(d: int, k: int, with_constant: bool) -> Plan:
     """The triangles of Σ u v z̃ z̃ᵀ, or of Σ u v z zᵀ, for k projections u and then k projections v."""
-    u, first = d + 1, 0 if with_constant else 1
+    u = d + 1
     products = [_multiply(u + i, u + k + i, 1, u + 2 * k + i) for i in range(k)]
-    stairs = [stair for i in range(k) for stair in _triangle(d + 1 - first, u + 2 * k + i, first)]
-    return _staircase(stairs, n_packed=d + 1, n_projected=2 * k, products=products, first_streamed=first)
+    table = _Table(d + 1, 2 * k, products)
+    return _triangles(table, d, range(u + 2 * k, u + 3 * k), with_constant=with_constant)
 
 
 @lru_cache(maxsize=32)
@@ -126,4 +163,5 @@ def power_plan(d: int, k: int) -> Plan:
     products = [_multiply(u + i, u + i, 1, u + k + i) for i in range(k)]
     squares = range(u + k, u + 2 * k)
     stairs = [Stair(square, 1) for square in squares] + [Stair(square, 1, square) for square in squares]
-    return _staircase(stairs, n_packed=d + 1, n_projected=k, products=products)
+    table = _Table(d + 1, k, products)
+    return table.plan(table.add(stairs))

@@ -1,51 +1,8 @@
 #include "panel.h"
-#include "vec.h"
+#include "tiles.h"
 
 /* A tile is PANEL_HELD × TILE accumulators, plus TILE + 1 registers for its operands. */
 enum { TILE = REGISTERS == 32 ? 6 : 3 };
-
-/* sum += a * b. A full tile has no spare register, and left to itself the compiler spills sums or
- * reloads operands, at two thirds of the speed. */
-#if defined(__AVX2__) && defined(SINGLE)
-#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#elif defined(__AVX2__)
-#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#else
-#define ACCUMULATE(sum, a, b) ((sum) += (a) * (b))
-#endif
-
-/* ---- prefetching ---- */
-
-typedef struct {
-    uintptr_t next;
-    ptrdiff_t step, second;
-} stretch;
-
-/* The part of the lookahead that the coming ticks will prefetch. */
-INLINE stretch take_stretch(lookahead *ahead, ptrdiff_t n_ticks)
-{
-    const stretch taken = {ahead->next, ahead->step, ahead->second};
-    ahead->next += n_ticks * ahead->step;
-    ahead->left -= n_ticks * ahead->step;
-    if (ahead->left <= 0) {
-        if (ahead->runs_left > 0) {
-            ahead->next += ahead->left - ahead->run_bytes + ahead->run_stride;
-            ahead->left = ahead->run_bytes;
-            ahead->runs_left--;
-        } else {
-            ahead->next = taken.next;
-            ahead->step = ahead->second = 0;
-        }
-    }
-    return taken;
-}
-
-INLINE void tick(stretch *fetch)
-{
-    PREFETCH((const char *)fetch->next);
-    PREFETCH((const char *)(fetch->next + fetch->second));
-    fetch->next += fetch->step;
-}
 
 /* ---- pack ---- */
 
@@ -184,8 +141,10 @@ INLINE void project_tile(int height, int width, const real *matrix, ptrdiff_t n_
             sums[i][v] = vec_splat(0);
     for (ptrdiff_t j = 0; j < n_in; j++) {
         vec values[3];
-        UNROLL for (int v = 0; v < width; v++)
+        UNROLL for (int v = 0; v < width; v++) {
             values[v] = vec_load(panel + j * stride + v * LANES);
+            KEEP_IN_REGISTER(values[v]);
+        }
         UNROLL for (int i = 0; i < height; i++) {
             const vec coefficient = vec_splat(matrix[i * n_in + j]);
             UNROLL for (int v = 0; v < width; v++)
@@ -272,10 +231,30 @@ INLINE void dots_tile(int width, const double *const *held, const double *const 
             partial[c][h] = vec_splat(0);
     for (ptrdiff_t t = 0; t < length; t += PANEL_STEP) {
         tick(&fetch);
+#ifdef TILE_IN_ASSEMBLY
+        if (width == 3 && !factors) {
+            const double *const now[PANEL_HELD] = {fixed[0] + t, fixed[1] + t, fixed[2] + t, fixed[3] + t};
+            __asm__(".irp at, 0, 32\n"
+                    "vmovupd \\at(%[columns]), %%ymm12\n"
+                    "vmovupd \\at(%[columns], %[stride]), %%ymm13\n"
+                    "vmovupd \\at(%[columns], %[stride], 2), %%ymm14\n"
+                    "vmovupd \\at(%[held0]), %%ymm15\n" TILE_ADD(0)
+                    "vmovupd \\at(%[held1]), %%ymm15\n" TILE_ADD(1)
+                    "vmovupd \\at(%[held2]), %%ymm15\n" TILE_ADD(2)
+                    "vmovupd \\at(%[held3]), %%ymm15\n" TILE_ADD(3)
+                    ".endr"
+                    : TILE_SUMS(partial)
+                    : TILE_HELD(now), [columns] "r"(columns + t), [stride] "r"(stride * sizeof(double))
+                    : TILE_CLOBBERS);
+            continue;
+        }
+#endif
         UNROLL for (int v = 0; v < PANEL_STEP; v += LANES) {
             vec values[TILE];
-            UNROLL for (int c = 0; c < width; c++)
+            UNROLL for (int c = 0; c < width; c++) {
                 values[c] = vec_load(columns + c * stride + t + v);
+                KEEP_IN_REGISTER(values[c]);
+            }
             UNROLL for (int h = 0; h < PANEL_HELD; h++) {
                 vec other = vec_load(fixed[h] + t + v);
                 if (factors) {

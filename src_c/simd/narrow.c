@@ -1,0 +1,112 @@
+#include "narrow.h"
+#include "vec.h"
+
+#ifdef __AVX2__
+
+/* A *record* is what one round of the loop reads, as the vectors a and b:
+ *   d = 1, 2   a is 4 / d rows
+ *   d = 3      a is a row, and a value of the next that goes unused
+ *   d = 4      a is a row
+ *   d > 4      a is the first four values of a row and b the last four, which may overlap
+ */
+enum { RECORDS_PER_FLUSH = 64, AHEAD_BYTES = 2048 };
+enum { A, A_A, A_A1, A_A2, B, B_B, B_B1, B_B2, A_B, A_B1, A2_B, A1_B, N_SUMS }; /* a1 is a rotated by one */
+
+INLINE __m256d read_four(const char *address, int item_size)
+{
+    return item_size == 4 ? _mm256_cvtps_pd(_mm_loadu_ps((const float *)address))
+                          : _mm256_loadu_pd((const double *)address);
+}
+
+INLINE __m256d rotate_one(__m256d v) { return _mm256_permute4x64_pd(v, 0x39); }
+INLINE __m256d rotate_two(__m256d v) { return _mm256_permute2f128_pd(v, v, 1); }
+
+INLINE void add_records(int wide, int item_size, const char *source, ptrdiff_t step, ptrdiff_t to_b,
+                        ptrdiff_t count, const double *shift, __m256d *totals)
+{
+    const int n_sums = wide ? N_SUMS : B;
+    const ptrdiff_t ahead = step * (AHEAD_BYTES / 64) * (wide ? 1 : 2) * (8 / item_size);
+    for (; count > 0; count -= RECORDS_PER_FLUSH) {
+        __m256d sums[N_SUMS];
+        UNROLL for (int i = 0; i < n_sums; i++)
+            sums[i] = _mm256_setzero_pd();
+        for (ptrdiff_t n = count < RECORDS_PER_FLUSH ? count : RECORDS_PER_FLUSH; n > 0; n--, source += step) {
+            PREFETCH((const char *)((uintptr_t)source + ahead));
+            const __m256d a = read_four(source, item_size) - _mm256_loadu_pd(shift);
+            const __m256d a1 = rotate_one(a), a2 = rotate_two(a);
+            sums[A] += a;
+            sums[A_A] += a * a;
+            sums[A_A1] += a * a1;
+            sums[A_A2] += a * a2;
+            if (wide) {
+                const __m256d b = read_four(source + to_b, item_size) - _mm256_loadu_pd(shift + 4);
+                sums[A1_B] += a1 * b;
+                sums[A2_B] += a2 * b;
+                sums[A_B] += a * b;
+                sums[B] += b;
+                sums[B_B] += b * b;
+                sums[B_B2] += b * rotate_two(b);
+                const __m256d b1 = rotate_one(b);
+                sums[B_B1] += b * b1;
+                sums[A_B1] += a * b1;
+            }
+        }
+        UNROLL for (int i = 0; i < n_sums; i++)
+            totals[i] += sums[i];
+    }
+}
+
+/* The sum of products of lanes p ≤ q, where those of b are 4 .. 7. */
+static double product_of_lanes(const __m256d *totals, int p, int q)
+{
+    const int turn = (q - p) & 3;
+    if (p < 4 && q >= 4)
+        return turn < 2 ? totals[A_B + turn][p] : totals[turn == 2 ? A2_B : A1_B][q - 4];
+    const __m256d *own = totals + (p < 4 ? A_A : B_B);
+    return turn == 3 ? own[1][q & 3] : own[turn][p & 3];
+}
+
+static void gramian(const rows_view *rows, ptrdiff_t first, ptrdiff_t stop, const double *shift, double *matrix)
+{
+    const int d = (int)rows->n_columns, per_record = d < 3 ? 4 / d : 1;
+    const ptrdiff_t count = d == 3 ? stop - first - 1 : (stop - first) / per_record;
+    const ptrdiff_t step = per_record * rows->row_stride, to_b = (d - 4) * rows->item_size;
+    const char *source = rows_address(rows, first, 0);
+    __m256d totals[N_SUMS] = {{0}};
+    double shifts[8];
+
+    for (int lane = 0; lane < 8; lane++)
+        shifts[lane] = shift[d > 4 && lane >= 4 ? lane + d - 8 : lane % d];
+    if (d > 4 && rows->item_size == 4)
+        add_records(1, 4, source, step, to_b, count, shifts, totals);
+    else if (d > 4)
+        add_records(1, 8, source, step, to_b, count, shifts, totals);
+    else if (rows->item_size == 4)
+        add_records(0, 4, source, step, 0, count, shifts, totals);
+    else
+        add_records(0, 8, source, step, 0, count, shifts, totals);
+    if (d < 4) { /* a whole record would reach past the last row */
+        double last[4];
+        for (int lane = 0; lane < 4; lane++) {
+            const ptrdiff_t row = first + count * per_record + lane / d;
+            last[lane] = row < stop ? rows_value(rows, row, lane % d) : shifts[lane];
+        }
+        add_records(0, 8, (const char *)last, 0, 0, 1, shifts, totals);
+    }
+
+    matrix[0] = (double)(stop - first);
+    for (int j = 0; j < d; j++)
+        for (int i = -1; i <= j; i++) {
+            double sum = 0;
+            for (int row = 0; row < per_record; row++) {
+                const int p = (i < 4 ? i : i + 8 - d) + row * d, q = (j < 4 ? j : j + 8 - d) + row * d;
+                sum += i < 0 ? totals[q < 4 ? A : B][q & 3] : product_of_lanes(totals, p, q);
+            }
+            matrix[(i + 1) * NARROW_SIDE + j + 1] = matrix[(j + 1) * NARROW_SIDE + i + 1] = sum;
+        }
+}
+
+ISA_TABLE(narrow_kernels) = {gramian};
+#else
+ISA_TABLE(narrow_kernels) = {NULL};
+#endif

@@ -1,0 +1,29 @@
+/* The Gramian of up to eight adjacent columns, straight from the rows.
+ *
+ * A row is one or two vectors. Their products with their own rotations hold every pair of columns, so
+ * nothing is packed and the sums never leave the registers.
+ */
+#ifndef INSTFAST_NARROW_H
+#define INSTFAST_NARROW_H
+
+#include "isa.h"
+#include "rows.h"
+
+enum { NARROW_COLUMNS = 8, NARROW_SIDE = NARROW_COLUMNS + 1 };
+
+typedef struct {
+    /* Σ z̃ z̃ᵀ over rows first .. stop, with z̃ = (1, row − shift), as a matrix whose rows are NARROW_SIDE
+     * apart. The rows must be `narrow_rows`. NULL where the instruction set has no such kernel. */
+    void (*gramian)(const rows_view *rows, ptrdiff_t first, ptrdiff_t stop, const double *shift, double *matrix);
+} narrow_kernels;
+
+static inline int narrow_rows(const rows_view *rows)
+{
+    const ptrdiff_t d = rows->n_columns;
+    return 1 <= d && d <= NARROW_COLUMNS && (d == 1 || rows->column_stride == rows->item_size) &&
+           (d >= 4 || rows->row_stride == d * rows->item_size);
+}
+
+DECLARE_ISA_TABLES(narrow_kernels)
+
+#endif

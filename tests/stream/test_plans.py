@@ -1,0 +1,74 @@
+"""The sums of each kind of plan, at sizes that take each family of kernels."""
+
+import math
+
+import numpy as np
+import pytest
+
+from instfast._core import isa_code
+from instfast._native import symmetric
+from instfast.stream._plans import bilinear_plan, directional_plan, gram_plan, tensor_plan
+from tests.support import LAYOUTS, assert_close
+
+
+def with_constant(X, shift):
+    return np.column_stack([np.ones(len(X)), X - shift])
+
+
+def triangle(Z, weights=1.0):
+    return (Z.T * weights @ Z)[np.tril_indices(Z.shape[1])]
+
+
+@pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
+def test_narrow_gramians_read_their_own_rows_and_columns_alone(isa, rng, dtype, order):
+    for d in range(1, 10):
+        for n in (1, 2, 3, 5, 64, 65, 515):
+            for margin in (0, 1):
+                frame = np.full((n + 2, d + 2 * margin), np.nan, dtype=dtype, order=order)
+                X, shift = frame[1:-1, margin : margin + d], rng.normal(size=d)
+                X[:] = rng.normal(size=X.shape)
+                for rows in (X, X[::-1]):
+                    sums = gram_plan(d, False).run((rows,), shift, None, isa_code(), 1)
+                    assert_close(sums, triangle(with_constant(X, shift)))
+
+
+@pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
+@pytest.mark.parametrize("d", [95, 96, 97, 102, 107, 145, 301])
+def test_wide_gramians(isa, rng, dtype, order, d):
+    X = np.asarray(rng.normal(size=(203, d)), dtype=dtype, order=order)
+    shift, weights = rng.normal(size=d), rng.random(len(X))
+    Z = with_constant(X, shift)
+    assert_close(gram_plan(d, False).run((X,), shift, None, isa_code(), 1), triangle(Z))
+    weighted = gram_plan(d, True).run((X, weights), np.append(shift, 0), None, isa_code(), 1)
+    assert_close(weighted, triangle(Z, weights))
+
+
+@pytest.mark.parametrize("d", [5, 40, 99, 150])
+def test_triangles_weighted_by_projections(isa, rng, d):
+    X, shift, projection = rng.normal(size=(530, d)), rng.normal(size=d), rng.normal(size=(4, d + 1))
+    Z = with_constant(X, shift)
+    u = projection @ Z.T
+    for first in (0, 1):
+        sums = bilinear_plan(d, 2, not first).run((X,), shift, projection, isa_code(), 1)
+        assert_close(sums, np.concatenate([triangle(Z[:, first:], w) for w in u[:2] * u[2:]]))
+    sums = directional_plan(d, 4).run((X,), shift, projection, isa_code(), 1)
+    assert_close(sums, np.concatenate([triangle(Z, w) for w in (1.0, *u, *u**2)]))
+
+
+@pytest.mark.parametrize("d", [8, 21, 22, 27, 72])
+def test_tensors(isa, rng, d):
+    X, shift = rng.normal(size=(19 if d > 64 else 203, d)), rng.normal(size=d)
+    sums = tensor_plan(d).run((X,), shift, None, isa_code(), 1)
+    assert len(sums) == math.comb(d + 4, 4)
+    larger, smaller = np.tril_indices(d + 1)
+    Z = with_constant(X, shift)
+    pairs = Z[:, larger] * Z[:, smaller]
+    for first in range(0, len(larger) - 8, 8 if d < 64 else 200):
+        assert_close(symmetric.unfold(sums, d + 1, first, first + 9), pairs[:, first : first + 9].T @ pairs)
+
+
+def test_a_plan_in_several_parts_on_any_number_of_threads(rng):
+    X, shift = rng.normal(size=(1000, 1700)), rng.normal(size=1700)
+    one, three = (gram_plan(1700, False).run((X,), shift, None, isa_code(), n) for n in (1, 3))
+    assert_close(one, triangle(with_constant(X, shift)))
+    np.testing.assert_array_equal(one, three)
