@@ -189,6 +189,8 @@ def merge(heavier, lighter):
             gap[j] = ((entry(light.origin, j) - entry(heavy.origin, j))
                       + (entry(light.offset, j) - entry(heavy.offset, j)))
         for i in range(d):
+            if i % 128 == 127:
+                answer_signals()
             for j in range(d):
                 out[i * d + j] = gap[i] * gap[j] * pull + at(light.centred, i, j) + at(heavy.centred, i, j)
         for j in range(d):

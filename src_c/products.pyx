@@ -291,7 +291,7 @@ cdef class Plan:
     cdef Py_ssize_t n_packed, n_projected, n_columns, n_sums, n_outputs, n_tiles, block_rows
     cdef double row_cost
     cdef int route
-    cdef bint only_plain_dots, has_products
+    cdef bint only_plain_dots
 
     def __cinit__(self, steps, outputs, Py_ssize_t n_packed, Py_ssize_t n_projected, Py_ssize_t n_columns,
                   Py_ssize_t n_sums, Py_ssize_t block_rows, int route):
@@ -315,7 +315,6 @@ cdef class Plan:
                 check_range(step[h], 1, n_columns)
             if step[KIND] == MULTIPLY:
                 check_range(step[TARGET], step[COUNT], n_columns)
-                self.has_products = True
             else:
                 check_range(step[TARGET], PANEL_HELD * step[COUNT], n_sums)
                 self.n_tiles += (step[COUNT] + 2) // 3
@@ -329,16 +328,17 @@ cdef class Plan:
 
     cdef list cut_into_parts(self):
         """(First step, first sum) of each part, and of the end. A cut needs all earlier sums to be done."""
-        cdef Py_ssize_t i, first_sum = 0, n_done = 0
+        cdef Py_ssize_t i, first_sum = 0, n_done = 0, reach = 0
         parts = [(0, 0)]
         for i in range(self.steps.shape[0]):
             if self.steps[i, KIND] == MULTIPLY:
                 continue
-            if self.steps[i, TARGET] == n_done >= first_sum + PART_SUMS and self.route != BY_STRIPS:
+            if self.steps[i, TARGET] == n_done == reach >= first_sum + PART_SUMS and self.route != BY_STRIPS:
                 first_sum = n_done
                 parts.append((i, first_sum))
             check_range(self.steps[i, TARGET] - first_sum, 0, self.n_sums)
             n_done += PANEL_HELD * self.steps[i, COUNT]
+            reach = max(reach, self.steps[i, TARGET] + PANEL_HELD * self.steps[i, COUNT])
         parts.append((self.steps.shape[0], self.n_sums))
         for (start, _), (stop, end) in zip(parts, parts[1:]):
             for i in range(start, stop):
@@ -349,8 +349,6 @@ cdef class Plan:
     cdef void take_route(self, product_job *job, strip_pass *strips, segment_sum *work, int isa) noexcept:
         """Hand the work from the dot tiles to the plan's own kernels."""
         cdef Py_ssize_t i
-        # With little arithmetic, rows in C order need the tiles' paced prefetch.
-        cdef bint in_columns = job.inputs[0].row_stride == job.inputs[0].item_size and job.n_packed > 3
         job.narrow = narrow_kernels_for(isa)
         if (self.only_plain_dots and job.n_inputs == 1 and narrow_rows(&job.inputs[0])
                 and job.n_parts == 1 and job.narrow.gramian != NULL):
@@ -361,7 +359,7 @@ cdef class Plan:
             for i in range(job.n_steps):
                 if self.steps[i, KIND] != MULTIPLY and self.steps[i, HELD]:
                     job.n_tiles += (self.steps[i, COUNT] + job.outer.width - 1) // job.outer.width
-        elif self.route == BY_STRIPS and (self.has_products or in_columns):
+        elif self.route == BY_STRIPS:
             strips.kernels = strip_kernels_for(isa)
             strips.job = strip_job(&job.inputs[0], job.shift, job.projection, <const plan_step *> job.steps,
                                    job.n_inputs, job.n_packed, job.n_projected, job.n_columns, job.n_steps,

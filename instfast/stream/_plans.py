@@ -86,7 +86,9 @@ class _Table:
     def plan(self, runs: Sequence[Run], route: int | None = None, block_rows: int = _BLOCK_ROWS) -> Plan:
         """The plan that returns `runs`. Outer products need each `add` to have had a single factor."""
         if route is None:
-            route = ROUTE_STRIPS if self.n_sums <= _MAX_STRIP_SUMS else ROUTE_DOTS
+            # A plan without products waits for memory, and needs the tiles' paced prefetch.
+            has_products = self.steps[0][0] == STEP_MULTIPLY
+            route = ROUTE_STRIPS if has_products and self.n_sums <= _MAX_STRIP_SUMS else ROUTE_DOTS
         return Plan(self.steps, runs, *self.shape, self.n_sums, block_rows, route)
 
 

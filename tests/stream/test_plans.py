@@ -7,7 +7,7 @@ import pytest
 
 from instfast._core import isa_code
 from instfast._native import symmetric
-from instfast.stream._plans import bilinear_plan, directional_plan, gram_plan, tensor_plan
+from instfast.stream._plans import bilinear_plan, directional_plan, gram_plan, n_pairs, tensor_plan
 from tests.support import LAYOUTS, assert_close
 
 
@@ -72,3 +72,11 @@ def test_a_plan_in_several_parts_on_any_number_of_threads(rng):
     one, three = (gram_plan(1700, False).run((X,), shift, None, isa_code(), n) for n in (1, 3))
     assert_close(one, triangle(with_constant(X, shift)))
     np.testing.assert_array_equal(one, three)
+
+
+def test_the_widest_gramian_is_cut_only_between_finished_sums(rng):
+    x = rng.normal(size=8192)
+    sums = gram_plan(len(x), False).run((x[None],), np.zeros_like(x), None, isa_code(), 1)
+    z = np.append(1.0, x)
+    for j in range(0, len(z), 16):
+        np.testing.assert_array_equal(sums[n_pairs(j) : n_pairs(j + 1)], z[j] * z[: j + 1])
