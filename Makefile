@@ -15,8 +15,9 @@ KERNEL_TESTS = $(addprefix tests/, \
 # Of those, the sweeps over sizes and layouts. `make sanitize KERNEL_CASES=` runs the files whole.
 KERNEL_CASES = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
 	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent
-# Emulation is slow, so it leaves out the plain C kernels and the longest inputs.
-NEON_CASES = ($(KERNEL_CASES)) and not (generic or lengths_around or many_waves)
+# The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
+NEON_TESTS = tests/test_instruction_sets.py tests/ica/test_likelihood_pass.py
+NEON_CASES = neon and (plain_c or strided_and_wide)
 
 .PHONY: build demo test sanitize check-clang check-neon bench lint clean
 
@@ -43,7 +44,7 @@ check-clang: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) -k "$(KERNEL_CASES)" $(ARGS)
 
 check-neon: $(VENV)/.extra-test
-	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh $(KERNEL_TESTS) -k "$(NEON_CASES)" $(ARGS)
+	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python -m pytest benchmarks --benchmark-quiet $(ARGS)

@@ -1,0 +1,52 @@
+"""Each family of kernels beside its plain C build, on inputs short enough for an emulator."""
+
+import numpy as np
+import pytest
+
+import instfast
+from instfast import online, stream
+from instfast._core import isa_code, use_isa
+from instfast._native.products import has_single_kernels
+from instfast.stream._plans import bilinear_plan
+from tests.support import LAYOUTS, assert_close, skewed_rows
+
+
+def single_products(X):
+    d = X.shape[1]
+    units = [np.ones(d + 3)] if X.itemsize == 4 and has_single_kernels(isa_code()) else []
+    return bilinear_plan(d, 1, True).run((X,), np.ones(d), np.ones((2, d + 1)), isa_code(), 1, *units)
+
+
+def regrets(learner, X):
+    return learner.run(X, record="regret_path").regret_path
+
+
+CALLS = {
+    "gramian": lambda X: stream.Gramian().update(X, sample_weight=X[:, 0] ** 2).matrix,
+    "tensor": lambda X: stream.Cumulants().update(X).tensor(),
+    "contract": lambda X: stream.contract(X, np.ones(X.shape[1])),
+    "single": single_products,
+    "monitor": lambda X: stream.monitor(X, every=7).min_eigenvalue,
+    "ball": lambda X: regrets(online.FTL(online.Ball(X.shape[1])), X),
+    "simplex": lambda X: regrets(online.FTL(online.Simplex(X.shape[1])), X),
+    "hedge": lambda X: regrets(online.Hedge(X.shape[1], eta=0.1), X),
+    "adahedge": lambda X: regrets(online.AdaHedge(X.shape[1]), X),
+    "combiner": lambda X: online.ForecastCombiner().run(X[:, 1:], X[:, 0]).predictions,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_kernels_agree_with_plain_c(isa, rng, name):
+    for d, (dtype, order) in zip((3, 4, 9, 6), LAYOUTS, strict=True):
+        X = skewed_rows(rng, 1101, d).astype(dtype, order=order)
+        with use_isa("generic"):
+            expected = CALLS[name](X)
+        assert_close(CALLS[name](X), expected, 2e-6 if name == "single" else 1e-9)
+
+
+def test_a_partially_linear_fit_agrees_with_plain_c(isa, rng):
+    X = rng.uniform(size=(301, 3))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] + rng.normal(size=301) / 4
+    with use_isa("generic"):
+        expected = instfast.GPLMRegressor(smooth=[0]).fit(X, y).predict(X)
+    assert_close(instfast.GPLMRegressor(smooth=[0]).fit(X, y).predict(X), expected, 1e-6)
