@@ -85,7 +85,8 @@ class BuildWithKernels(build_ext):
         def compile_one(source: Path, isa: str) -> tuple[str, str]:
             folder = os.path.join(self.build_temp, isa)
             (target,) = self.compiler.object_filenames([str(source)], output_dir=folder)
-            if self.force or newer_group([str(source), *headers], target):
+            body = str(source).replace("_single.c", ".c")  # which a float32 kernel includes
+            if self.force or newer_group([str(source), body, *headers], target):
                 self.compiler.compile([str(source)], folder, [("ISA", isa)], extra_postargs=flags[isa])
             return source.stem, target
 
