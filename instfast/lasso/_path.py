@@ -1,5 +1,6 @@
 """The lasso along a grid of penalties."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,8 @@ class LassoPath:
         Descending.
     coefs : array of shape (n_features, n_alphas)
     intercepts, dual_gaps, n_iters : arrays of shape (n_alphas,)
+    names : tuple or None
+        The names of the features, if X was a data frame.
     """
 
     alphas: FloatArray
@@ -32,6 +35,7 @@ class LassoPath:
     intercepts: FloatArray
     dual_gaps: FloatArray
     n_iters: NDArray[np.intp]
+    names: tuple[Hashable, ...] | None = None
 
 
 def lasso_path(
@@ -85,4 +89,5 @@ def lasso_path(
         intercepts=problem.intercepts(coefs),
         dual_gaps=np.array([point.dual_gap for point in points]),
         n_iters=np.array([point.n_iter for point in points]),
+        names=source.columns.names,
     )
