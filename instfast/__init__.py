@@ -7,7 +7,7 @@ from ._core import build_info
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import bounds, datasets, gplm, ica, lasso, online, stream
+    from . import bounds, datasets, gplm, ica, lasso, online, plot, stream
     from .gplm import GPLMClassifier, GPLMRegressor
     from .ica import ICA
     from .lasso import Lasso
@@ -28,6 +28,7 @@ __all__ = [
     "ica",
     "lasso",
     "online",
+    "plot",
     "stream",
 ]
 

@@ -236,6 +236,8 @@ ENTRIES = {
 
 # These take one column, and have a test of their own below.
 ONE_COLUMN = {"dkw_band"}
+# These return a figure of the rows, and meet the contract in tests/plot.
+DRAW_ROWS = {"plot.sources", "plot.regret"}
 
 NO_ROWS = re.compile(
     r"""
@@ -245,6 +247,7 @@ NO_ROWS = re.compile(
     | dudley_integral | effective_width | nemirovski_constant | orlicz_to_\w+ | regret_lower_rate
     | amari_index | md_index | reconstruction_error | eigenvalue_gap
     | make_\w+ | (soft|hard)_threshold | ridge_shrink               # generators, and maps of any shape
+    | plot\.(min_eigenvalue|smooth|weights|lasso_path)              # take results
     | fit_mne                                                       # takes MNE's objects
     | \w+\.(merge|contract|tensor|solve|covariance|stderr|interval|effect|summary|excess_risk_bound)
     | DKWBand\.(cdf|quantile)_interval | CustomSet\.project
@@ -260,7 +263,7 @@ def public_callables():
         module = importlib.import_module(f"instfast.{package}")
         for name in module.__all__:
             value = getattr(module, name)
-            yield name, value
+            yield f"plot.{name}" if package == "plot" else name, value
             if inspect.isclass(value) and not issubclass(value, Warning):
                 for member, routine in inspect.getmembers(value, inspect.isroutine):
                     if not member.startswith("_"):
@@ -269,7 +272,7 @@ def public_callables():
 
 def test_every_public_callable_is_accounted_for():
     fed = {type(suite.make()).__name__ for suite in suites() if isinstance(suite, StatefulSuite)}
-    tested = {key.split()[0] for key in ENTRIES} | ONE_COLUMN
+    tested = {key.split()[0] for key in ENTRIES} | ONE_COLUMN | DRAW_ROWS
     found = dict(public_callables())
     assert tested <= found.keys()
     tested |= {f"{owner}.{name}" for owner in fed for name in ("update", "partial_fit", "run")}

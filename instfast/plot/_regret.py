@@ -1,0 +1,128 @@
+"""Regret against the bounds that the learner certified along the way."""
+
+import copy
+import itertools
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core import FloatArray, RowSource
+from ._axes import (
+    add_long_line,
+    add_side_legend,
+    check_axes,
+    check_kind,
+    check_scale,
+    given_or_new,
+    set_count_axis,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_N_DOTS = 150
+_MARKERS = ("o", "x", "^", "s")
+
+
+def _replay(learner: Any, F: Any) -> tuple[FloatArray, dict[int, Any]]:
+    """The regret after each round, and the certificates by round, at gaps that grow as play goes on."""
+    player, paths, certificates = copy.copy(learner), [], {}
+    for batch in RowSource(F, columns=player._state[0], name="F"):
+        first = 0
+        while first < len(batch.X):
+            stop = first + max(1, (batch.first_row + first) // _N_DOTS)
+            try:
+                result = player.run(batch.X[first:stop], record="regret_path")
+            except ValueError:
+                batch.require_finite()  # names the row of F, and not that of the piece
+                raise
+            paths.append(result.regret_path)
+            certificates[player.n_rounds], first = result.certificate, stop
+    if not paths:
+        raise ValueError("F has no rows, so there is nothing to plot")
+    return np.concatenate(paths), certificates
+
+
+def _evenly_spaced(ax: "Axes", rounds: list[int]) -> list[int]:
+    """Those of the rounds that are next to even steps along the axis, with the first and the last."""
+    places = ax.xaxis.get_transform().transform(np.array(rounds, dtype=np.float64))
+    picks = places.searchsorted(np.linspace(places[0], places[-1], _N_DOTS))
+    return [rounds[pick] for pick in np.unique(picks)]
+
+
+def _draw_bounds(ax: "Axes", certificates: dict[int, Any], bound: str | None, color: Any) -> None:
+    """As dots: a certificate speaks of its own round, and a line between two need not be a bound."""
+    names = {t: bound or found.name for t, found in certificates.items()}
+    held = [t for t, found in certificates.items() if names[t] in found.bounds]
+    dots: dict[str, list[int]] = {}
+    for t in sorted({*_evenly_spaced(ax, list(certificates)), *held[-1:]}.intersection(held)):
+        dots.setdefault(names[t], []).append(t)
+    commonest_first = sorted(dots.items(), key=lambda item: -len(item[1]))
+    for (name, rounds), marker in zip(commonest_first, itertools.cycle(_MARKERS)):
+        values = [certificates[t].bounds[name] for t in rounds]
+        size = 1.8 if marker == "o" else 3
+        ax.plot(
+            rounds, values, marker, markersize=size, markeredgewidth=0.6, color=color, label=f"bound: {name}"
+        )
+    last = max(certificates)
+    if last not in held:
+        note = "no bound" if bound is None else f'no "{bound}" bound'
+        note += f" shown after round {held[-1]:,}" if held else ""
+        note += f": {reason}" if (reason := certificates[last].reason) else ""
+        ax.plot([], [], " ", label=textwrap.fill(note, 32))
+
+
+def regret(
+    learner: Any,
+    F: Any,
+    *,
+    scale: str = "log",
+    bound: str | bool = True,
+    label: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Play a copy of a learner, and plot its regret as a line and its certified bound as dots.
+
+    A dot at round t is from the learner's `certificate` after t rounds, so it bounds the regret at t. The
+    legend names each bound. Where none applies there is no dot, and the legend says why.
+
+    Parameters
+    ----------
+    learner : FTL, FTRL, FTSL, ABProd, Hedge, AdaHedge or FlipFlop
+        It does not change. The copy continues from its rounds so far.
+    F : array or data frame of shape (n, dim), or chunks of such rows
+        The losses.
+    scale : {"log", "sqrt", "linear"}
+        Of the axis of rounds. Regret that grows as log t is straight on the first, and as √t on the second.
+    bound : bool or str
+        True is the tightest bound at each round, and False none. Or a name in the certificate's `bounds`.
+    label : str, optional
+        The line's name in the legend, by default the learner's class.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    check_axes(ax)
+    for member in ("certificate", "run"):
+        check_kind(learner, member, "learner must be a learner with a certificate, such as FTL(Ball(4))")
+    check_scale(scale)
+    if not isinstance(bound, str | bool):
+        raise TypeError(f"bound must be True, False or the name of a bound, got {bound!r}")
+    path, certificates = _replay(learner, F)
+    offered = sorted({name for found in certificates.values() for name in found.bounds})
+    if isinstance(bound, str) and bound not in offered:
+        raise ValueError(f"no bound called {bound!r} applies to these rounds; those that do are {offered}")
+
+    ax = given_or_new(ax)
+    set_count_axis(ax, scale, "round")
+    ax.set_ylabel("regret")
+    last = max(certificates)
+    rounds = np.arange(last - len(path) + 1, last + 1, dtype=np.float64)
+    line = add_long_line(ax, rounds, path, label=type(learner).__name__ if label is None else label)
+    if bound:
+        _draw_bounds(ax, certificates, None if bound is True else bound, line.get_color())
+    add_side_legend(ax)
+    return ax
