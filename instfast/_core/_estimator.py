@@ -59,10 +59,12 @@ class Estimator(Stateful[Fitted | None], BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of the fitted X."""
         return self._fitted().columns.size
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the fitted columns, if all are strings."""
         names = self._fitted().columns.names
         if names is None or not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ is defined only after a fit on columns named by strings")

@@ -158,14 +158,21 @@ class DKWBand:
 
     @property
     def lower(self) -> FloatArray:
+        """The band's lower edge at each of `points`."""
         return np.maximum(self.estimate - self.radius, 0.0)
 
     @property
     def upper(self) -> FloatArray:
+        """The band's upper edge at each of `points`."""
         return np.minimum(self.estimate + self.radius, 1.0)
 
     def cdf_interval(self, t: ArrayLike) -> Interval:
-        """The interval for F(t) = P(x ≤ t), at any t. The estimate is that of the last point up to t."""
+        """The interval for F(t) = P(x ≤ t), at any t. The estimate is that of the last point up to t.
+
+        Parameters
+        ----------
+        t : float or array_like
+        """
         t = real(t, "t")
         require(~np.isnan(t), t, "t", "a number")
         passed = np.searchsorted(self.points, t, side="right")
@@ -180,6 +187,10 @@ class DKWBand:
 
         Its ends are the sample's quantiles at q ∓ `radius`, moved outwards to the next of `points`.
         Where the sample says nothing, an end is that of `bounds`.
+
+        Parameters
+        ----------
+        q : float or array_like
         """
         q = open_unit(q, "q")
         low, high = self.bounds

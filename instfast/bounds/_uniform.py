@@ -155,6 +155,13 @@ def rademacher_radius(
 
     The assumptions, arguments and conventions are those of `rademacher_tail`: R has no factor 2, and c is
     3 if it is empirical and else 1.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, complexity, width, lipschitz, empirical
+        As for `rademacher_tail`.
     """
     n, delta, complexity, lipschitz, width = broadcast(
         n=count(n, "n"),
@@ -179,6 +186,15 @@ def rademacher_sample_size(
 
     A complexity changes with n, so this assumes R ≤ coefficient / √n for every n. The L₂ class of radius B
     on rows of norm at most r has the coefficient B r. All else is as in `rademacher_tail`.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    coefficient : float or array_like
+        A bound on √n R.
+    epsilon, width, lipschitz, empirical
+        As for `rademacher_tail`.
     """
     epsilon, delta, coefficient, lipschitz, width = broadcast(
         epsilon=positive(epsilon, "epsilon"),
@@ -203,8 +219,15 @@ def rademacher_excess_risk(
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `rademacher_radius` of the best.
 
-    The assumptions and arguments are those of `rademacher_tail`, for the class of losses; R has no
+    The assumptions are those of `rademacher_tail`, for the class of losses; R has no
     factor 2.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, complexity, width, lipschitz, empirical
+        As for `rademacher_tail`.
     """
     radius = rademacher_radius(
         n, delta, complexity=complexity, width=width, lipschitz=lipschitz, empirical=empirical
@@ -256,7 +279,14 @@ def covering_radius(
 ) -> Result:
     """The smallest two-sided uniform deviation at which `covering_tail` is at most δ.
 
-    The assumptions and arguments are the same.
+    The assumptions are the same.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, log_covering, width, norm
+        As for `covering_tail`.
     """
     return _covering(log_covering, width, norm).radius(n, delta)
 
@@ -266,7 +296,14 @@ def covering_sample_size(
 ) -> SampleSize:
     """The smallest n at which the two-sided `covering_tail` is at most δ.
 
-    The assumptions and arguments are the same, and `log_covering` must hold for every n.
+    The assumptions are the same, and `log_covering` must hold for every n.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    epsilon, log_covering, width, norm
+        As for `covering_tail`.
     """
     return _covering(log_covering, width, norm).sample_size(epsilon, delta)
 
@@ -276,7 +313,14 @@ def covering_excess_risk(
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `covering_radius` of the best.
 
-    The assumptions and arguments are those of `covering_tail`, for the class of losses.
+    The assumptions are those of `covering_tail`, for the class of losses.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, log_covering, width, norm
+        As for `covering_tail`.
     """
     return _excess_risk(covering_radius(n, delta, log_covering=log_covering, width=width, norm=norm), width)
 
@@ -327,7 +371,14 @@ def vc_radius(
 ) -> Result:
     """The smallest two-sided uniform deviation at which `vc_tail` is at most δ.
 
-    The assumptions and arguments are the same.
+    The assumptions are the same.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, dimension, width, binary
+        As for `vc_tail`.
     """
     return _vc(dimension, width, binary).radius(n, delta)
 
@@ -335,7 +386,15 @@ def vc_radius(
 def vc_sample_size(
     epsilon: ArrayLike, delta: ArrayLike, *, dimension: ArrayLike, width: ArrayLike = 1, binary: bool = False
 ) -> SampleSize:
-    """The smallest n at which the two-sided `vc_tail` is at most δ, with its assumptions and arguments."""
+    """The smallest n at which the two-sided `vc_tail` is at most δ, with its assumptions.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    epsilon, dimension, width, binary
+        As for `vc_tail`.
+    """
     return _vc(dimension, width, binary).sample_size(epsilon, delta)
 
 
@@ -344,7 +403,14 @@ def vc_excess_risk(
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `vc_radius` of the best.
 
-    The assumptions and arguments are those of `vc_tail`, for the class of losses.
+    The assumptions are those of `vc_tail`, for the class of losses.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, dimension, width, binary
+        As for `vc_tail`.
     """
     return _excess_risk(vc_radius(n, delta, dimension=dimension, width=width, binary=binary), width)
 
@@ -394,7 +460,14 @@ def bracketing_radius(
 ) -> Result:
     """The smallest two-sided uniform deviation at which `bracketing_tail` is at most δ.
 
-    The assumptions and arguments are the same.
+    The assumptions are the same.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, log_bracketing, width
+        As for `bracketing_tail`.
     """
     return _bracketing(log_bracketing, width).radius(n, delta)
 
@@ -402,7 +475,15 @@ def bracketing_radius(
 def bracketing_sample_size(
     epsilon: ArrayLike, delta: ArrayLike, *, log_bracketing: LogCount, width: ArrayLike = 1
 ) -> SampleSize:
-    """The smallest n at which the two-sided `bracketing_tail` is at most δ, under the same assumptions."""
+    """The smallest n at which the two-sided `bracketing_tail` is at most δ, under the same assumptions.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    epsilon, log_bracketing, width
+        As for `bracketing_tail`.
+    """
     return _bracketing(log_bracketing, width).sample_size(epsilon, delta)
 
 
@@ -411,6 +492,13 @@ def bracketing_excess_risk(
 ) -> Result:
     """With probability 1 − δ, an empirical risk minimiser is within twice `bracketing_radius` of the best.
 
-    The assumptions and arguments are those of `bracketing_tail`, for the class of losses.
+    The assumptions are those of `bracketing_tail`, for the class of losses.
+
+    Parameters
+    ----------
+    delta : float or array_like
+        The chance of failure, in (0, 1).
+    n, log_bracketing, width
+        As for `bracketing_tail`.
     """
     return _excess_risk(bracketing_radius(n, delta, log_bracketing=log_bracketing, width=width), width)

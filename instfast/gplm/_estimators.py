@@ -124,7 +124,12 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         """Add rows. The solution is computed when it is next read, and equals that of one `fit`.
 
         For squared loss only. Splines need `bounds`, and kernels an array of `centers`. The first call
-        fixes the terms; levels may appear at any time. The arguments are those of `fit`.
+        fixes the terms; levels may appear at any time.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
         """
         settings, n_threads = check_settings(self.__dict__, classifies=False), resolve_threads(self.n_threads)
 
@@ -146,7 +151,13 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> FloatArray:
-        """The expected response of each row."""
+        """The expected response of each row.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n, d), or chunks
+            It needs the columns that the model uses.
+        """
         fit = self._fitted()
         return _expected_response(self._linear_predictor(fit, X), fit)
 
@@ -221,15 +232,28 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The two classes, in sort order."""
         return np.array(self._fitted().classes)
 
     def decision_function(self, X: Any) -> FloatArray:
-        """The linear predictor of each row: for the logistic loss, the log-odds of the second class."""
+        """The linear predictor of each row: for the logistic loss, the log-odds of the second class.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n, d), or chunks
+            It needs the columns that the model uses.
+        """
         fit = self._fitted()
         return _clipped(self._linear_predictor(fit, X), fit)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likelier class of each row."""
+        """The likelier class of each row.
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n, d), or chunks
+            It needs the columns that the model uses.
+        """
         fit, classes = self._fitted(), self.classes_
         source, predict = self._predictor(fit, X)
         return map_blocks(
@@ -251,7 +275,13 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
 
     @offered_unless(_has_no_probabilities)
     def predict_proba(self, X: Any) -> FloatArray:
-        """The probability of each class, shape (n, 2)."""
+        """The probability of each class, shape (n, 2).
+
+        Parameters
+        ----------
+        X : array, data frame or Dask array of shape (n, d), or chunks
+            It needs the columns that the model uses.
+        """
         multiple = 2 if self._fitted().settings.loss == "exponential" else 1  # it estimates half the log-odds
         fit = self._fitted()
         source, predict = self._predictor(fit, X)

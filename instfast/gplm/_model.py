@@ -101,13 +101,27 @@ class PartiallyLinearModel(Estimator[Fit]):
         return _reporting.covariance(self._fitted(), kind)[first:, first:].copy()
 
     def stderr(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
-        """The standard errors of `coef_`; the arguments are those of `covariance`."""
+        """The standard errors of `coef_`.
+
+        Parameters
+        ----------
+        kind, with_intercept
+            As for `covariance`.
+        """
         return _reporting.standard_errors(self._fitted(), kind)[int(not with_intercept) :]
 
     def interval(
         self, level: float = 0.95, *, kind: str = "bayesian", with_intercept: bool = False
     ) -> FloatArray:
-        """Confidence intervals for `coef_`, one row (low, high) each; see also `covariance`."""
+        """Confidence intervals for `coef_`, one row (low, high) each.
+
+        Parameters
+        ----------
+        level : float
+            The chance that each interval covers its coefficient.
+        kind, with_intercept
+            As for `covariance`.
+        """
         fit = self._fitted()
         widths = _reporting.standard_errors(fit, kind) * _reporting.half_width(fit, kind, level)
         return (fit.solution().coefficients[:, None] + np.outer(widths, [-1, 1]))[int(not with_intercept) :]
@@ -140,50 +154,62 @@ class PartiallyLinearModel(Estimator[Fit]):
 
     @property
     def coef_(self) -> FloatArray:
+        """θ, without the intercept."""
         return self._solution().coefficients[1:].copy()
 
     @property
     def coef_names_(self) -> list[str]:
+        """The name of each entry of `coef_`."""
         return list(self._solution().names)
 
     @property
     def intercept_(self) -> float:
+        """The constant term."""
         return float(self._solution().coefficients[0])
 
     @property
     def aliased_(self) -> list[str]:
+        """The columns that depend on earlier ones."""
         return list(self._solution().aliased)
 
     @property
     def edf_(self) -> float:
+        """The effective degrees of freedom of the whole model."""
         return self._solution().edf
 
     @property
     def term_edf_(self) -> dict[str, float]:
+        """The effective degrees of freedom of each smooth, by its label."""
         return dict(self._solution().term_edf)
 
     @property
     def penalties_(self) -> dict[str, float]:
+        """λ for each smooth, by its label."""
         return dict(self._solution().penalties)
 
     @property
     def deviance_(self) -> float:
+        """The deviance of the fitted rows, without the penalties."""
         return self._solution().deviance
 
     @property
     def scale_(self) -> float:
+        """The dispersion φ: for squared loss, the variance of a row of weight 1."""
         return self._solution().scale
 
     @property
     def min_eigenvalue_(self) -> float:
+        """The smallest positive eigenvalue of ΦᵀΦ / n."""
         return self._solution().min_eigenvalue
 
     @property
     def n_samples_(self) -> int:
+        """The number of rows of positive weight."""
         return self._fitted().moments.factor.n_samples
 
     @property
     def n_iter_(self) -> int:
+        """The number of iterations that the solver took."""
         return self._solution().n_iter
 
     def _load_state(self, saved: dict[str, Any]) -> Fit:

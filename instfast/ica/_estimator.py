@@ -145,17 +145,33 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray[Any]:
-        """Fit, and return the sources of the same rows, which are therefore read twice."""
+        """Fit, and return the sources of the same rows, which are therefore read twice.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+        """
         RowSource.require_rereadable(X)
         return self.fit(X).transform(X)
 
     def transform(self, X: Any) -> NDArray[Any]:
-        """The sources, shape (n_samples, n_components_): float32 for float32 input, else float64."""
+        """The sources, shape (n_samples, n_components_): float32 for float32 input, else float64.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
+        """
         solution = self._solution()
         return self._mapped(self._rows_like_fitted(X), solution.unmixing, before=solution.mean)
 
     def inverse_transform(self, X: Any) -> NDArray[Any]:
-        """The channels that the sources X mix to, shape (n_samples, n_channels)."""
+        """The channels that the sources X mix to, shape (n_samples, n_channels).
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_components_), or chunks of such rows
+        """
         solution = self._solution()
         sources = RowSource(X, columns=Columns(len(solution.unmixing), tuple(self.get_feature_names_out())))
         return self._mapped(sources, solution.mixing, after=solution.mean)
@@ -165,6 +181,10 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
 
         `transform` cancels the other sources exactly, whatever noise that lets in. This accepts a little
         of them for less noise. The two differ only where the mixing is not orthogonal after whitening.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
         """
         solution = self._solution()
         return self._mapped(self._rows_like_fitted(X), solution.denoising, before=solution.mean)
@@ -200,34 +220,42 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
 
     @property
     def mixing_(self) -> FloatArray:
+        """A, with a column for each component."""
         return self._solution().mixing.copy()
 
     @property
     def components_(self) -> FloatArray:
+        """The unmixing matrix, with a row for each component."""
         return self._solution().unmixing.copy()
 
     @property
     def mean_(self) -> FloatArray:
+        """The mean of each channel."""
         return self._solution().mean.copy()
 
     @property
     def diagnostics_(self) -> Diagnostics:
+        """What tells whether to trust the fit."""
         return copy.deepcopy(self._solution().diagnostics)
 
     @property
     def kurtosis_(self) -> FloatArray:
+        """The excess kurtosis of each component."""
         return self.diagnostics_.kurtosis
 
     @property
     def n_iter_(self) -> int:
+        """The number of iterations that the method took."""
         return self._solution().diagnostics.n_iter
 
     @property
     def n_components_(self) -> int:
+        """The number of components found, which lost rank lowers."""
         return len(self._solution().unmixing)
 
     @property
     def method_(self) -> str:
+        """The method that was used, with "auto" resolved."""
         return self._fitted().settings.method
 
     @property

@@ -109,6 +109,7 @@ class ConstrainedLasso(BaseLasso):
 
     @property
     def alpha_(self) -> float:
+        """The penalty at which `Lasso` has this solution."""
         return self._solution().alpha
 
     def excess_risk_bound(self, *, x_bound: float, y_bound: float, delta: float | None = None) -> float:

@@ -180,12 +180,15 @@ class LassoCV(BaseLasso):
 
     @property
     def alpha_(self) -> float:
+        """The penalty of least mean error over the folds."""
         return self._solution().alpha
 
     @property
     def alphas_(self) -> FloatArray:
+        """The penalties that were tried, descending."""
         return np.array(self._solution().alphas)
 
     @property
     def mse_path_(self) -> FloatArray:
+        """The held-out mean squared error, with a row for each penalty and a column for each split."""
         return np.array(self._solution().mse_path)

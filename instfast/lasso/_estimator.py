@@ -136,18 +136,22 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
 
     @property
     def coef_(self) -> FloatArray:
+        """The coefficient of each column."""
         return self._solution().coef.copy()
 
     @property
     def intercept_(self) -> float:
+        """The constant term, which is not penalised."""
         return self._solution().intercept
 
     @property
     def dual_gap_(self) -> float:
+        """How far the objective may be above its minimum."""
         return self._solution().dual_gap
 
     @property
     def n_iter_(self) -> int:
+        """The number of sweeps that the descent took."""
         return self._solution().n_iter
 
     def _load_state(self, saved: dict[str, Any]) -> Fit:

@@ -94,7 +94,13 @@ class CustomSet(ConvexSet):
         raise TypeError("a CustomSet is known only by its argmax, so FTL is the only learner that runs on it")
 
     def project(self, w: Any, *, n_threads: int | None = None) -> NoReturn:
-        """Not available: raises TypeError."""
+        """Not available: raises TypeError.
+
+        Parameters
+        ----------
+        w, n_threads
+            Not used.
+        """
         raise TypeError("a CustomSet is known only by its argmax, so it has no projection")
 
     def _mean_extreme(self) -> FloatArray:

@@ -92,7 +92,13 @@ class Accumulator(Stateful[Seen[Sums] | None]):
         return self._seen()
 
     def merge(self, other: Self) -> Self:
-        """Add the rows that `other` has seen, in place, and return self. `other` does not change."""
+        """Add the rows that `other` has seen, in place, and return self. `other` does not change.
+
+        Parameters
+        ----------
+        other : accumulator
+            Of the same class, with the same columns and the same `precise` or `directions`.
+        """
         self._check_mergeable(other)
         self._advance(lambda state: joined(Seen.merged, state, other._state))
         return self
