@@ -65,11 +65,10 @@ def _draw_bounds(ax: "Axes", certificates: dict[int, Any], bound: str | None, co
         ax.plot(
             rounds, values, marker, markersize=size, markeredgewidth=0.6, color=color, label=f"bound: {name}"
         )
-    last = max(certificates)
-    if last not in held:
+    if later := [t for t in certificates if not held or t > held[-1]]:
         note = "no bound" if bound is None else f'no "{bound}" bound'
         note += f" shown after round {held[-1]:,}" if held else ""
-        note += f": {reason}" if (reason := certificates[last].reason) else ""
+        note += f": {reason}" if (reason := certificates[later[0]].reason) else ""
         ax.plot([], [], " ", label=textwrap.fill(note, 32))
 
 
