@@ -392,12 +392,11 @@ def failures_until_it_fits(state, call, step):
     """Use up the address space, and free `step` bytes after each MemoryError. For a child process."""
     import resource
 
-    before, hoard, failures = pickle.dumps(state), [], 0
+    before, hoard, failures = state._state, [], 0
     gc.collect()
     limits = resource.getrlimit(resource.RLIMIT_AS)
     size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    tight = (size + 256 * step, limits[1])
-    resource.setrlimit(resource.RLIMIT_AS, tight)
+    resource.setrlimit(resource.RLIMIT_AS, (size + 256 * step, limits[1]))
     for _ in range(100):  # malloc has several arenas, and tries another after a failure
         with contextlib.suppress(MemoryError):
             while True:
@@ -409,11 +408,10 @@ def failures_until_it_fits(state, call, step):
         except MemoryError:
             failures += 1
         else:
-            return failures, state
-        finally:
             resource.setrlimit(resource.RLIMIT_AS, limits)
-        assert pickle.dumps(state) == before
-        resource.setrlimit(resource.RLIMIT_AS, tight)
+            return failures, state
+        # Lifting the limit to compare more would leave room in the heap. Callers compare the results.
+        assert state._state is before
 
 
 @every_suite
@@ -439,4 +437,5 @@ def test_a_kernel_without_scratch_memory_raises(make, d):
 
     failures, state = in_a_fork(starve)
     assert failures > 3
+    assert state.n_samples == 2 * len(rows)
     assert_close(state.covariance, np.cov(rows.T, bias=True))
