@@ -55,22 +55,6 @@ cdef extern from "simd/narrow.h" nogil:
     const narrow_kernels *narrow_kernels_for(int isa)
 
 
-cdef extern from "simd/strips.h" nogil:
-    ctypedef struct strip_job:
-        const rows_view *inputs
-        const double *shift
-        const double *projection
-        const plan_step *steps
-        Py_ssize_t n_inputs, n_packed, n_projected, n_columns, n_steps, n_sums
-
-    ctypedef struct strip_kernels:
-        Py_ssize_t (*scratch_size)(const strip_job *job) noexcept nogil
-        void (*sum)(const strip_job *job, Py_ssize_t first, Py_ssize_t stop, double *scratch,
-                    double *sums) noexcept nogil
-
-    const strip_kernels *strip_kernels_for(int isa)
-
-
 cdef enum:
     MAX_INPUTS = 3
     SHIFT_SAMPLE = 61
@@ -78,7 +62,7 @@ cdef enum:
 
 # The kernels that run a plan in float64.
 cdef enum:
-    BY_DOTS, BY_OUTER_PRODUCTS, BY_STRIPS
+    BY_DOTS, BY_OUTER_PRODUCTS
 
 # The fields of a step, which simd/steps.h describes.
 cdef enum:
@@ -93,7 +77,6 @@ STEP_WEIGHTED_DOTS = WEIGHTED_DOTS
 N_HELD = PANEL_HELD
 ROUTE_DOTS = BY_DOTS
 ROUTE_OUTER_PRODUCTS = BY_OUTER_PRODUCTS
-ROUTE_STRIPS = BY_STRIPS
 
 
 ctypedef struct product_job:
@@ -109,11 +92,6 @@ ctypedef struct product_job:
     # Part p is the steps from parts[2 p] and the sums from parts[2 p + 1], up to those of the next part.
     const int64_t *parts
     Py_ssize_t n_parts, first_step, first_sum
-
-
-ctypedef struct strip_pass:
-    const strip_kernels *kernels
-    strip_job job
 
 
 cdef Py_ssize_t sweep_length(const int64_t *step, Py_ssize_t n_left) noexcept nogil:
@@ -255,12 +233,6 @@ def has_single_kernels(int isa):
     return single_kernels_for(isa).pack != NULL
 
 
-cdef void sum_strips(const void *context, Py_ssize_t first, Py_ssize_t stop, double *scratch,
-                     double *sums) noexcept nogil:
-    cdef const strip_pass *strips = <const strip_pass *> context
-    strips.kernels.sum(&strips.job, first, stop, scratch, sums)
-
-
 cdef void sum_narrow(const void *context, Py_ssize_t first, Py_ssize_t stop, double *matrix,
                      double *sums) noexcept nogil:
     """Dots among the packed columns are entries of their Gramian."""
@@ -333,7 +305,7 @@ cdef class Plan:
         for i in range(self.steps.shape[0]):
             if self.steps[i, KIND] == MULTIPLY:
                 continue
-            if self.steps[i, TARGET] == n_done == reach >= first_sum + PART_SUMS and self.route != BY_STRIPS:
+            if self.steps[i, TARGET] == n_done == reach >= first_sum + PART_SUMS:
                 first_sum = n_done
                 parts.append((i, first_sum))
             check_range(self.steps[i, TARGET] - first_sum, 0, self.n_sums)
@@ -346,7 +318,7 @@ cdef class Plan:
                     check_range(self.steps[i, TARGET], PANEL_HELD * self.steps[i, COUNT], end)
         return parts
 
-    cdef void take_route(self, product_job *job, strip_pass *strips, segment_sum *work, int isa) noexcept:
+    cdef void take_route(self, product_job *job, segment_sum *work, int isa) noexcept:
         """Hand the work from the dot tiles to the plan's own kernels."""
         cdef Py_ssize_t i
         job.narrow = narrow_kernels_for(isa)
@@ -359,13 +331,6 @@ cdef class Plan:
             for i in range(job.n_steps):
                 if self.steps[i, KIND] != MULTIPLY and self.steps[i, HELD]:
                     job.n_tiles += (self.steps[i, COUNT] + job.outer.width - 1) // job.outer.width
-        elif self.route == BY_STRIPS:
-            strips.kernels = strip_kernels_for(isa)
-            strips.job = strip_job(&job.inputs[0], job.shift, job.projection, <const plan_step *> job.steps,
-                                   job.n_inputs, job.n_packed, job.n_projected, job.n_columns, job.n_steps,
-                                   self.n_sums)
-            work.function, work.job = sum_strips, strips
-            work.scratch_size = strips.kernels.scratch_size(&strips.job)
 
     def run(self, tuple inputs, const double[::1] shift, const double[:, ::1] projection, int isa,
             int n_threads, const double[::1] units=None):
@@ -376,7 +341,6 @@ cdef class Plan:
         """
         cdef product_job job
         cdef segment_sum work
-        cdef strip_pass strips
         cdef Py_ssize_t i, c, position = 0, n_packed = 1
         if not 1 <= len(inputs) <= MAX_INPUTS:
             raise ValueError("expected one to three inputs")
@@ -407,7 +371,7 @@ cdef class Plan:
         work.block_rows, work.row_cost = self.block_rows, self.row_cost
         cdef double[::1] sums = np.empty(self.n_sums)
         if units is None:
-            self.take_route(&job, &strips, &work, isa)
+            self.take_route(&job, &work, isa)
             sum_parts(&job, work, n_threads, &sums[0])
         else:
             sum_in_single(job, work, units, isa, n_threads, sums)

@@ -9,7 +9,6 @@ STEP_WEIGHTED_DOTS: int
 N_HELD: int
 ROUTE_DOTS: int
 ROUTE_OUTER_PRODUCTS: int
-ROUTE_STRIPS: int
 
 class Plan:
     def __init__(

@@ -12,7 +12,6 @@ from .._native.products import (
     N_HELD,
     ROUTE_DOTS,
     ROUTE_OUTER_PRODUCTS,
-    ROUTE_STRIPS,
     STEP_DOTS,
     STEP_MULTIPLY,
     STEP_WEIGHTED_DOTS,
@@ -25,8 +24,6 @@ _BLOCK_ROWS = 192
 _STREAMING_BLOCK_ROWS = 48
 # Columns that stay in L2 while the others pass over them. Whole slabs, at every vector width.
 _SPAN = 144
-# Strips keep a vector for each sum in L1.
-_MAX_STRIP_SUMS = 600
 # The side of a triangle from which its tiles repay the transposition into slabs.
 _MIN_OUTER_SIDE = 96
 _MIN_OUTER_TENSOR_SIDE = 23
@@ -83,12 +80,8 @@ class _Table:
         self.steps += [step for square in squares.values() for step in square]
         return runs
 
-    def plan(self, runs: Sequence[Run], route: int | None = None, block_rows: int = _BLOCK_ROWS) -> Plan:
+    def plan(self, runs: Sequence[Run], route: int = ROUTE_DOTS, block_rows: int = _BLOCK_ROWS) -> Plan:
         """The plan that returns `runs`. Outer products need each `add` to have had a single factor."""
-        if route is None:
-            # A plan without products waits for memory, and needs the tiles' paced prefetch.
-            has_products = self.steps[0][0] == STEP_MULTIPLY
-            route = ROUTE_STRIPS if has_products and self.n_sums <= _MAX_STRIP_SUMS else ROUTE_DOTS
         return Plan(self.steps, runs, *self.shape, self.n_sums, block_rows, route)
 
 
@@ -129,7 +122,7 @@ def tensor_plan(d: int, n_projected: int = 0) -> Plan:
     products = [_multiply(base + j, base, j + 1, pairs + n_pairs(j)) for j in range(size)]
     stairs = [Stair(pairs + n_pairs(m) + k, n_pairs(k + 1)) for m in range(size) for k in range(m + 1)]
     table = _Table(d + 1, n_projected, products)
-    route = ROUTE_OUTER_PRODUCTS if size >= _MIN_OUTER_TENSOR_SIDE else None
+    route = ROUTE_OUTER_PRODUCTS if size >= _MIN_OUTER_TENSOR_SIDE else ROUTE_DOTS
     return table.plan(table.add(stairs, pairs), route)
 
 
