@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from .._core import FloatArray, check_number, finite_array, public
-from ._basis import INTERCEPT
+from ._basis import INTERCEPT, level_name
 from ._design import Design, term_rows
 from ._fitting import Fit
 from ._formula import KernelTerm, SplineTerm, find_column, smooth_label
@@ -173,6 +173,17 @@ def _coefficient_lines(fit: Fit, kind: str | None, level: float) -> list[str]:
     return _table(header, rows[int(not fit.settings.fit_intercept) :])
 
 
+def _baselines(fit: Fit) -> list[str]:
+    """The levels that have no coefficient, since the others are measured against them."""
+    solution = fit.solution()
+    names = (
+        f"{fit.formula.name(column)}[{level_name(level)}]"
+        for column, codes in solution.levels.items()
+        for level in codes
+    )
+    return [name for name in names if name not in solution.names]
+
+
 def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
     solution = fit.solution()
     if kind is None:
@@ -183,7 +194,10 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
     if kind is not None:
         lines[0] += f", {kind.replace('bayes', 'Bayes')} standard errors"
         lines[0] += f" ({solution.n_groups:,} clusters)" * (kind == "clustered")
-    lines += ["", *_coefficient_lines(fit, kind, level), ""]
+    lines += ["", *_coefficient_lines(fit, kind, level)]
+    if baselines := _baselines(fit):
+        lines.append(f"baseline levels: {', '.join(baselines)}")
+    lines.append("")
     has_edf = not np.isnan(solution.edf)
     if smooths := [
         [label, *[f"{edf:.2f}"] * has_edf, f"{solution.penalties[label]:.4g}"]

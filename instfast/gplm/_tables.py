@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Columns, FloatArray
-from .._core._labels import plain_labels
+from .._core._labels import is_labelled_vector, plain_labels
 from .._core._tables import Table, open_table
 from ._levels import Levels, factorise, factorise_series, is_missing
 
@@ -90,6 +90,8 @@ def open_features(X: Any, columns: Columns, used: list[int], factors: Mapping[in
     """X with the model's column positions. A frame needs only the used columns, in any order."""
     frame = _frame(X)
     if frame is None:
+        if is_labelled_vector(type(X)):
+            raise ValueError("X must be two-dimensional, but is a Series; one row of a frame is X.iloc[[i]]")
         table = open_table(X, "X")
         if not factors or table.shape[1:] != (columns.size,):
             return table

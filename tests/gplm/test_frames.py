@@ -168,3 +168,11 @@ def test_a_class_without_weight_does_not_count(data, kept):
     y = np.where(data[1] > 0, "yes", "no")
     with pytest.raises(ValueError, match=f"only one class of positive weight, '{kept}'"):
         GPLMClassifier().fit(pd.DataFrame(data[0]), y, sample_weight=y == kept)
+
+
+def test_the_summary_names_baselines_and_a_series_is_no_frame(rng):
+    X = pd.DataFrame({"x": rng.normal(size=60), "g": ["b", "a", "c"] * 20, "k": [2, 1] * 30})
+    model = GPLMRegressor(linear=["x", "g", Factor("k", baseline=2)]).fit(X, rng.normal(size=60))
+    assert "baseline levels: g[a], k[2]" in model.summary().splitlines()
+    with pytest.raises(ValueError, match=r"two-dimensional.*iloc\[\[i\]\]"):
+        model.predict(X.iloc[0])
