@@ -11,21 +11,39 @@ KERNEL_TESTS = $(addprefix tests/, \
 	stream/test_gramian.py stream/test_cumulants.py stream/test_monitor.py gplm/test_design.py \
 	ica/test_likelihood_pass.py ica/test_jade.py lasso/test_lasso.py online/test_ftl.py online/test_sets.py \
 	online/test_set_leaders.py online/test_regularised.py online/test_experts.py online/test_combiner.py \
-	online/test_prod.py stream/test_float32.py ica/test_float32.py)
-# Of those, the sweeps over sizes and layouts. `make sanitize KERNEL_CASES=` runs the files whole.
-KERNEL_CASES = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
-	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent
+	online/test_prod.py stream/test_float32.py ica/test_float32.py stream/test_plans.py \
+	gplm/test_losses.py test_instruction_sets.py)
+# Of those, the sweeps over sizes and layouts.
+SWEEPS = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
+	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent \
+	or test_plans or plain_c
+# A short selection that still reaches every micro-kernel. `make sanitize KERNEL_CASES=` runs the files whole.
+KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted or test_tensors \
+	or looking_ahead or every_number_of_linear or (every_mix and splines) or sweeps_match or unfinished_sweeps \
+	or matches_the_formulas or against_the_reference or small_gaps_match or (test_ftl and lengths_around) \
+	or (every_width and (test_monitor or likelihood_pass or test_float32) and not (float32-C or float64-F)) \
+	or ((every_width_and_layout or decisions_and_regrets) and (-4- or -5-) and not polytope) \
+	or (test_ftl and every_width and (-8- or -33- or -64-)) or (many_waves and ball) or (gaps_priors and -9-) \
+	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) or dense_formulas
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
 NEON_TESTS = tests/test_instruction_sets.py tests/ica/test_likelihood_pass.py
 NEON_CASES = neon and (plain_c or strided_and_wide)
 
-.PHONY: build demo test sanitize check-clang check-neon bench lint clean
+# A little of each family, for the wheel. `make check-wheel WHEEL_TESTS=tests` runs the whole suite.
+WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core
+
+# Two workers that start threads of their own: an idle thread must sleep, or it takes the other's core.
+SHARE_CORES = OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
+WORKERS = -n 2 --dist worksteal
+
+.PHONY: build tools extensions requirements demo test sanitize wheel check-wheel check-serial check-clang \
+	check-neon bench lint clean
 
 demo: build
 	$(BIN)/python -m instfast
 
 test: build $(VENV)/.extra-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(SHARE_CORES) $(BIN)/python -m pytest $(WORKERS) $(ARGS)
 
 # A copy of the package and its tests, so that the in-place build stays as it is. Python is not built with
 # the sanitizer, whose runtime must therefore be loaded first, and it frees little at exit.
@@ -36,12 +54,24 @@ sanitize: $(VENV)/.extra-test
 	cp -R tests pyproject.toml $(SANITIZED)
 	cd $(SANITIZED) && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-		OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
-		$(abspath $(BIN))/python -m pytest -n 2 --capture=sys --max-worker-restart=0 \
+		$(SHARE_CORES) $(abspath $(BIN))/python -m pytest $(WORKERS) --capture=sys --max-worker-restart=0 \
 		$(KERNEL_TESTS) -k "$(KERNEL_CASES)" $(ARGS)
 
+# `build` makes the sdist, and the wheel from that. Python's own link command may add a path of this machine.
+wheel: $(VENV)/.extra-wheel
+	rm -rf dist build/unrepaired
+	INSTFAST_EMULATE_AVX512=0 LDSHARED="$(CC) -shared" $(BIN)/python -m build --quiet --outdir build/unrepaired
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+	mv build/unrepaired/*.tar.gz dist
+
+check-wheel: wheel
+	$(SHARE_CORES) PYTHON=$(abspath $(BIN))/python tools/check-wheel.sh $(WORKERS) $(WHEEL_TESTS) $(ARGS)
+
+check-serial: $(VENV)/.tools
+	PYTHON=$(abspath $(BIN))/python tools/check-serial.sh
+
 check-clang: $(VENV)/.extra-test
-	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) -k "$(KERNEL_CASES)" $(ARGS)
+	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) -k "$(SWEEPS)" $(ARGS)
 
 check-neon: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)
@@ -55,21 +85,34 @@ lint: $(VENV)/.extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint src_c/*.pyx src_c/*.pxd
 	$(BIN)/mypy
 
-build: $(VENV)/.installed
+build: $(VENV)/.installed extensions
+
+tools: $(VENV)/.tools
+
+# These two need nothing of each other, so CI downloads while it compiles.
+extensions: $(VENV)/.tools
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
-$(VENV)/.installed: pyproject.toml
+requirements: $(VENV)/.tools
+	$(INSTALL) ".[test,lint,wheel]"
+	touch $(addprefix $(VENV)/,.installed .extra-test .extra-lint .extra-wheel)
+
+$(VENV)/.tools: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "setuptools>=77" "Cython>=3.1"
-	$(call install,.)
+	$(BIN)/python tools/requirements.py --build > $(VENV)/build-requirements.txt
+	$(BIN)/python -m pip install --quiet --requirement $(VENV)/build-requirements.txt
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.tools
+	$(INSTALL) .
 	touch $@
 
 $(VENV)/.extra-%: $(VENV)/.installed
-	$(call install,".[$*]")
+	$(INSTALL) ".[$*]"
 	touch $@
 
 # An editable install that leaves compiling to `build`, which is incremental.
-install = INSTFAST_SKIP_EXTENSIONS=1 $(BIN)/python -m pip install --quiet --editable $(1)
+INSTALL = INSTFAST_SKIP_EXTENSIONS=1 $(BIN)/python -m pip install --quiet --editable
 
 clean:
 	rm -rf build dist *.egg-info instfast/_native/*.so

@@ -9,9 +9,11 @@ INSTFAST_SKIP_EXTENSIONS=1 install the Python part alone; the Makefile then comp
 """
 
 import os
+import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -21,6 +23,15 @@ from setuptools.errors import CompileError, LinkError
 from setuptools.modified import newer_group
 
 SOURCES = Path("src_c")
+# Cython's memoryviews and other support code, compiled once. They would be most of each extension.
+SUPPORT = "instfast._native._cython"
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+}
 LIMITED_API = ("Py_LIMITED_API", "0x030B0000")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -35,7 +46,9 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
     sets = {"generic": ["-DLANES=1"]}
     if msvc:
         return sets
-    platform = sysconfig.get_platform()
+    # A universal macOS build has plain C alone, unless ARCHFLAGS picks one architecture.
+    architectures = os.environ.get("ARCHFLAGS", "").split()[1::2] if sys.platform == "darwin" else []
+    platform = architectures[0] if len(architectures) == 1 else sysconfig.get_platform()
     if platform.endswith("x86_64"):
         sets["avx2"] = ["-DLANES=4", "-mavx2", "-mfma"]
         sets["avx512"] = ["-DLANES=8", "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx2", "-mfma"]
@@ -50,10 +63,14 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
 
 class BuildWithKernels(build_ext):
     def build_extensions(self) -> None:
+        self.translate_to_c()
         msvc = self.compiler.compiler_type == "msvc"
-        common = ["/O2", "/std:c11"] if msvc else ["-O3", "-g0", "-std=c11", "-Wall", "-Wextra"]
-        if not msvc:
-            common += ["-fno-math-errno", "-fvisibility=hidden"]
+        if msvc:
+            if not self.compiler.initialized:
+                self.compiler.initialize()  # or the threads below would race to do it
+            common = ["/O2", "/std:c11", "/utf-8"]
+        else:
+            common = ["-O3", "-g0", "-std=c11", "-Wall", "-Wextra", "-fno-math-errno", "-fvisibility=hidden"]
             common += ["-Werror"] if enabled("INSTFAST_WERROR") else []
         sanitizers = SANITIZERS if enabled("INSTFAST_SANITIZE") else []
         if sanitizers:  # Python's own flags make signed overflow wrap, which would hide it
@@ -62,7 +79,7 @@ class BuildWithKernels(build_ext):
         fused, unfused = ([], []) if msvc else (["-ffp-contract=fast"], ["-ffp-contract=off"])
         sets = instruction_sets(msvc)
         objects = self.compile_kernels({isa: common + fused + flags for isa, flags in sets.items()})
-        openmp = ["/openmp"] if msvc else self.openmp_flags()
+        openmp, openmp_link = (["/openmp"], []) if msvc else self.openmp_flags()
 
         for extension in self.extensions:
             kernels = {Path(header).stem for header in extension.depends if header.endswith(".h")}
@@ -70,9 +87,24 @@ class BuildWithKernels(build_ext):
             extension.depends = [*extension.depends, *extension.extra_objects, *self.shared_inputs()]
             extension.define_macros = [LIMITED_API, *((f"HAVE_{isa.upper()}", "1") for isa in sets)]
             extension.extra_compile_args = common + unfused + openmp + (["-O0"] if sanitizers else [])
-            extension.extra_link_args = [] if msvc else [*openmp, *sanitizers, "-lm"]
+            extension.extra_link_args = [] if msvc else [*openmp_link, *sanitizers, "-lm"]
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
+
+    def translate_to_c(self) -> None:
+        """Done here, so that making an sdist or reading the metadata does not wait for Cython."""
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            include_path=[str(SOURCES)],
+            compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=SUPPORT,
+            nthreads=min(os.cpu_count() or 1, len(self.extensions)),
+        )
+        by_name = {extension.name: extension for extension in translated}
+        for extension in self.extensions:
+            extension.sources = by_name[extension.name].sources
+            extension.depends = by_name[extension.name].depends
 
     @staticmethod
     def shared_inputs() -> list[str]:
@@ -94,39 +126,34 @@ class BuildWithKernels(build_ext):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: compile_one(*job), jobs))
 
-    def openmp_flags(self) -> list[str]:
-        with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.c")
-            probe.write_text(OPENMP_PROBE)
-            try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+    def openmp_flags(self) -> tuple[list[str], list[str]]:
+        """The flags that compile and link OpenMP, or none."""
+        choices = [(["-fopenmp"], ["-fopenmp"])]
+        if sys.platform == "darwin":  # Apple's clang has the pragmas, but neither the option nor the library
+            choices.append((["-Xpreprocessor", "-fopenmp"], ["-lomp"]))
+        for compiling, linking in choices:
+            with tempfile.TemporaryDirectory() as folder, suppress(CompileError, LinkError):
+                probe = Path(folder, "probe.c")
+                probe.write_text(OPENMP_PROBE)
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
                 # Linked as the extensions are: only that command takes CFLAGS and LDFLAGS.
-                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=["-fopenmp"])
-            except (CompileError, LinkError):
-                self.warn("the compiler has no OpenMP: instfast will run on one thread")
-                return []
-        return ["-fopenmp"]
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=linking)
+                return compiling, linking
+        self.warn("the compiler has no OpenMP: instfast will run on one thread")
+        return [], []
 
 
-extensions = [
-    Extension(f"instfast._native.{path.stem}", [str(path)], include_dirs=[str(SOURCES)], py_limited_api=True)
-    for path in sorted(SOURCES.glob("*.pyx"))
-    if not enabled("INSTFAST_SKIP_EXTENSIONS")
-]
+def extensions() -> list[Extension]:
+    sources = {f"instfast._native.{path.stem}": [path.as_posix()] for path in sorted(SOURCES.glob("*.pyx"))}
+    return [
+        Extension(name, files, include_dirs=[str(SOURCES)], py_limited_api=True)
+        for name, files in {SUPPORT: [], **sources}.items()
+    ]
 
-setup(
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/cython",
-        include_path=[str(SOURCES)],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "initializedcheck": False,
-        },
-    ),
-    cmdclass={"build_ext": BuildWithKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
-)
+
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        ext_modules=[] if enabled("INSTFAST_SKIP_EXTENSIONS") else extensions(),
+        cmdclass={"build_ext": BuildWithKernels},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )

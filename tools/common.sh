@@ -24,3 +24,18 @@ build_copy() {
         "$PYTHON" setup.py --quiet build --build-base "$1" --build-lib "$1/tree"
     cp -R tests pyproject.toml "$1/tree"
 }
+
+# Make $OUTSIDE, a folder away from the checkout that lasts as long as the script.
+make_outside() {
+    unset PYTHONDONTWRITEBYTECODE # packages are installed without bytecode, so the first import must keep it
+    OUTSIDE=$(mktemp -d)
+    trap 'rm -rf "$OUTSIDE"' EXIT
+}
+
+# clean_environment INTERPRETER FOLDER PIP_ARGUMENTS...: a new environment that holds only those packages.
+clean_environment() {
+    "$1" -m venv --without-pip "$2"
+    target=$2/bin/python
+    shift 2
+    "$PYTHON" -m pip --python "$target" install --quiet --no-compile --prefer-binary "$@"
+}

@@ -87,7 +87,7 @@ def test_a_column_in_both_parts_keeps_its_trend(rng, X):
 def test_without_an_intercept(rng, X):
     X, y = X + 3, rng.normal(size=300)
     model = GPLMRegressor(fit_intercept=False).fit(X, y)
-    theta, residual = np.linalg.lstsq(X, y)[:2]
+    theta, residual = np.linalg.lstsq(X, y, rcond=None)[:2]
     np.testing.assert_allclose(model.coef_, theta)
     np.testing.assert_allclose(model.covariance(), residual / 297 * np.linalg.inv(X.T @ X))
     assert model.intercept_ == 0

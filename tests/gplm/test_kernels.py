@@ -66,7 +66,7 @@ def test_a_radius_that_does_not_bind_leaves_least_squares(rng, name):
     options, kernel = KERNELS[name]
     term = Kernel([0, 1], length_scale=SCALES, centers=X[:8, :2], radius=1e4, **options)
     design = np.column_stack([parametric(X), kernel(X[:, :2], X[:8, :2])])
-    expected = design @ np.linalg.lstsq(design, y)[0]
+    expected = design @ np.linalg.lstsq(design, y, rcond=None)[0]
     np.testing.assert_allclose(GPLMRegressor(term).fit(X, y).predict(X), expected, atol=1e-6)
 
 

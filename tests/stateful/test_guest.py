@@ -103,7 +103,7 @@ def test_ctrl_c_leaves_the_state_as_it_was(suite):
 
 @pytest.mark.parametrize("name", FITS)
 def test_ctrl_c_in_a_later_pass_keeps_the_last_fit(name):
-    model, limits, passes = FITS[name][0]().fit(X[:5000], Y[:5000]), threadpool_info(), []
+    model, passes = FITS[name][0]().fit(X[:5000], Y[:5000]), []
     before = pickle.dumps(model)
 
     def chunks():
@@ -114,12 +114,14 @@ def test_ctrl_c_in_a_later_pass_keeps_the_last_fit(name):
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
-            model.fit(Chunks(chunks))
+        with blas_on_two_threads():
+            limits = threadpool_info()
+            with pytest.raises(KeyboardInterrupt):
+                model.fit(Chunks(chunks))
+            assert threadpool_info() == limits
     finally:
         signal.signal(signal.SIGINT, previous)
     assert pickle.dumps(model) == before
-    assert threadpool_info() == limits
 
 
 LONG_CALLS = {
