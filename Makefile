@@ -24,7 +24,8 @@ KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted
 	or (every_width and (test_monitor or likelihood_pass or test_float32) and not (float32-C or float64-F)) \
 	or ((every_width_and_layout or decisions_and_regrets) and (-4- or -5-) and not polytope) \
 	or (test_ftl and every_width and (-8- or -33- or -64-)) or (many_waves and ball) or (gaps_priors and -9-) \
-	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) or dense_formulas
+	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) \
+	or dense_formulas or huber_solves
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
 NEON_TESTS = tests/test_instruction_sets.py tests/ica/test_likelihood_pass.py
 NEON_CASES = neon and (plain_c or strided_and_wide)

@@ -47,7 +47,7 @@ def estimates(model):
 
 @pytest.mark.parametrize("loss", FAMILIES)
 @pytest.mark.parametrize("n_centres", [0, 6])
-def test_estimates_and_covariances_against_dense_formulas(rng, loss, n_centres):
+def test_estimates_and_covariances_against_dense_formulas(isa, rng, loss, n_centres):
     n, (draw, derivatives) = 400, FAMILIES[loss]
     X, weight, groups = rng.uniform(-1, 1, (n, 4)), rng.uniform(0.5, 2, n), rng.integers(30, size=n)
     y = draw(rng, 0.3 + X[:, :2] @ [0.5, -0.7] + np.sin(3 * X[:, 2]) + X[:, 3])
@@ -96,7 +96,7 @@ def test_estimates_and_covariances_against_dense_formulas(rng, loss, n_centres):
 
 
 @pytest.mark.parametrize("outlier", [0, 1e2, 1e6, 1e12])
-def test_huber_solves_his_equations_for_location_and_scale(rng, outlier):
+def test_huber_solves_his_equations_for_location_and_scale(isa, rng, outlier):
     X, weight = rng.normal(size=(300, 2)), rng.uniform(0.5, 2, 300)
     y = 1 + X @ [2, -1] + rng.normal(size=300) / np.sqrt(weight)
     y[:30] += outlier
