@@ -31,7 +31,8 @@ NEON_TESTS = tests/test_instruction_sets.py tests/ica/test_likelihood_pass.py
 NEON_CASES = neon and (plain_c or strided_and_wide)
 
 # A little of each family, for the wheel. `make check-wheel WHEEL_TESTS=tests` runs the whole suite.
-WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core
+WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core \
+	"tests/stateful/test_guest.py::test_a_failed_allocation_loses_no_state[gramian-precise]"
 
 # Two workers that start threads of their own: an idle thread must sleep, or it takes the other's core.
 SHARE_CORES = OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1

@@ -11,10 +11,12 @@ from ._spectrum import rank_threshold
 
 def triangular(*blocks: FloatArray) -> FloatArray:
     """The square upper triangular R with RᵀR = Σ BᵀB."""
+    from scipy.linalg import qr  # that of NumPy 1.26 raises nothing when memory runs out
+
     stacked = np.concatenate(blocks)
     result = np.zeros((stacked.shape[1],) * 2)
     with single_threaded_blas():  # LAPACK's own threads would ignore n_threads, and change the bits
-        result[: len(stacked)] = np.linalg.qr(stacked, mode="r")
+        result[: len(stacked)] = qr(stacked, overwrite_a=True, mode="raw", check_finite=False)[1]
     return result
 
 
