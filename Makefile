@@ -52,7 +52,8 @@ test: build $(VENV)/.extra-test
 SANITIZED = build/sanitize/tree
 sanitize: $(VENV)/.extra-test
 	rm -rf $(SANITIZED)/tests
-	INSTFAST_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib $(SANITIZED)
+	INSTFAST_THIS_CPU=1 INSTFAST_SANITIZE=1 $(BIN)/python setup.py --quiet build \
+		--build-base build/sanitize --build-lib $(SANITIZED)
 	cp -R tests pyproject.toml $(SANITIZED)
 	cd $(SANITIZED) && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
@@ -93,7 +94,7 @@ tools: $(VENV)/.tools
 
 # These two need nothing of each other, so CI downloads while it compiles.
 extensions: $(VENV)/.tools
-	$(BIN)/python setup.py --quiet build_ext --inplace
+	INSTFAST_THIS_CPU=1 $(BIN)/python setup.py --quiet build_ext --inplace
 
 requirements: $(VENV)/.tools
 	$(INSTALL) ".[test,lint,wheel]"

@@ -4,6 +4,7 @@ An extension that declares "simd/NAME.h" gets simd/NAME.c, so a new kernel needs
 
 INSTFAST_WERROR=1          turn compiler warnings into errors
 INSTFAST_EMULATE_AVX512=1  add the 512-bit bodies without their flags, so any CPU can test them
+INSTFAST_THIS_CPU=1        leave out the AVX-512 kernels if this CPU lacks them
 INSTFAST_SANITIZE=1        build with AddressSanitizer and UBSan, for `make sanitize`
 INSTFAST_SKIP_EXTENSIONS=1 install the Python part alone; the Makefile then compiles in place
 """
@@ -56,7 +57,8 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
         sets["neon"] = ["-DLANES=2"]
     if enabled("INSTFAST_EMULATE_AVX512"):
         sets["emulated"] = ["-DLANES=8", "-O1", "-Wno-psabi"]
-    if enabled("INSTFAST_SANITIZE") and "avx512f" not in Path("/proc/cpuinfo").read_text():
+    cpu = Path("/proc/cpuinfo")
+    if enabled("INSTFAST_THIS_CPU") and cpu.exists() and "avx512f" not in cpu.read_text():
         sets.pop("avx512", None)  # slow to compile, and it could not run
     return sets
 
