@@ -10,6 +10,8 @@ INSTFAST_SKIP_EXTENSIONS=1 install the Python part alone; the Makefile then comp
 """
 
 import os
+import re
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -63,6 +65,12 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
     return sets
 
 
+def with_includes(source: Path) -> set[str]:
+    """A C file, and every file of ours that it includes at any depth."""
+    names = re.findall(r'^#include "(.+)"', source.read_text(encoding="utf-8"), re.MULTILINE)
+    return {str(source)}.union(*(with_includes(source.parent / name) for name in names))
+
+
 class BuildWithKernels(build_ext):
     def build_extensions(self) -> None:
         self.translate_to_c()
@@ -103,6 +111,8 @@ class BuildWithKernels(build_ext):
             shared_utility_qualified_name=SUPPORT,
             nthreads=min(os.cpu_count() or 1, len(self.extensions)),
         )
+        # Cython copies the headers that it knows of, and a stale copy would hide the real one.
+        shutil.rmtree(Path("build/cython", SOURCES, "simd"), ignore_errors=True)
         by_name = {extension.name: extension for extension in translated}
         for extension in self.extensions:
             extension.sources = by_name[extension.name].sources
@@ -114,13 +124,11 @@ class BuildWithKernels(build_ext):
 
     def compile_kernels(self, flags: dict[str, list[str]]) -> list[tuple[str, str]]:
         """Compile every micro-kernel once per instruction set; return (kernel, object file) pairs."""
-        headers = ["setup.py", *map(str, SOURCES.glob("simd/*.h"))]
 
         def compile_one(source: Path, isa: str) -> tuple[str, str]:
             folder = os.path.join(self.build_temp, isa)
             (target,) = self.compiler.object_filenames([str(source)], output_dir=folder)
-            body = str(source).replace("_single.c", ".c")  # which a float32 kernel includes
-            if self.force or newer_group([str(source), body, *headers], target):
+            if self.force or newer_group(["setup.py", *with_includes(source)], target):
                 self.compiler.compile([str(source)], folder, [("ISA", isa)], extra_postargs=flags[isa])
             return source.stem, target
 
