@@ -144,13 +144,13 @@ cdef void fill_block(const design_job *job, Py_ssize_t first, Py_ssize_t stop, b
         offset += d.sizes[i]
 
 
-cdef void combine(const design_job *job, const block *rows, double *out) noexcept nogil:
+cdef void combine(const design_job *job, block *rows, double *out) noexcept nogil:
     """out[k] = design · coefficients[k], with the offset added to the first."""
     cdef const layout *d = &job.design
     cdef const double *offset = rows.working - job.stride
     cdef Py_ssize_t k, i
     job.panel.project(job.dense_coefficients, job.n_outputs, d.n_dense, rows.dense, out, job.stride,
-                      rows.length)
+                      rows.length, &rows.ahead)
     for k in range(job.n_outputs):
         for i in range(d.n_terms):
             job.bases.combine(rows.terms + i, rows.count, job.sparse_coefficients + k * d.n_sparse,

@@ -62,11 +62,12 @@ cdef void sum_block(const likelihood_job *job, Py_ssize_t first, Py_ssize_t coun
     if job.single.kernels == NULL:
         length, ahead = panel_length(count), look_ahead(&job.rows, first + count, count, job.n_tiles)
         job.panel.pack_ahead(&job.rows, first, count, job.mean, panel, stride, &ahead)
-        job.panel.project(job.unmixing, k, job.rows.n_columns, panel, sources, stride, length)
+        job.panel.project(job.unmixing, k, job.rows.n_columns, panel, sources, stride, length, &ahead)
     else:
         length, ahead = single_length(count), single_look_ahead(&job.rows, first + count, count, job.n_tiles)
         job.single.kernels.pack(&job.rows, first, count, job.single.centring, panel, stride, &ahead)
-        job.single.kernels.project(job.single.matrix, k, job.rows.n_columns, panel, sources, stride, length)
+        job.single.kernels.project(job.single.matrix, k, job.rows.n_columns, panel, sources, stride, length,
+                                   &ahead)
     if job.curvature:
         for i in range(k):
             job.panel.multiply(sources + i * stride, sources + i * stride, 1, panel + i * stride, stride,
@@ -116,7 +117,8 @@ def score_sums(X, const double[::1] mean not None, const double[:, ::1] unmixing
     job.panel, job.scores = panel_kernels_for(isa), score_kernels_for(isa)
     job.mean, job.unmixing, job.coefficients = &mean[0], &unmixing[0, 0], &coefficients[0, 0]
     job.n_sources, job.n_products, job.curvature = k, n_groups * PANEL_HELD * k, curvature
-    job.n_tiles, job.stride = n_matrices * n_groups * ((k + 2) // 3), panel_stride(BLOCK_ROWS)
+    job.n_tiles = n_matrices * n_groups * ((k + 2) // 3) + k * d // 12
+    job.stride = panel_stride(BLOCK_ROWS)
     job.single.kernels, job.block_rows = NULL, BLOCK_ROWS
     if units is not None:
         if units.shape[0] != d:

@@ -1,5 +1,7 @@
 # The panel micro-kernels; simd/panel.h describes them.
 
+from libc.stdint cimport int64_t
+
 from rows cimport rows_view
 
 
@@ -7,6 +9,16 @@ cdef extern from "simd/panel.h" nogil:
     enum:
         PANEL_STEP
         PANEL_HELD
+
+    enum:
+        MULTIPLY
+        DOTS
+        TRIANGLE
+
+    ctypedef struct plan_step:
+        int64_t kind, first, count, target, height, factor
+        int64_t held[PANEL_HELD]
+        int64_t products[PANEL_HELD]
 
     ctypedef struct lookahead:
         pass
@@ -19,14 +31,14 @@ cdef extern from "simd/panel.h" nogil:
         void (*pack_ahead)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const double *shift,
                            double *panel, Py_ssize_t stride, lookahead *ahead) noexcept nogil
         void (*project)(const double *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const double *panel,
-                        double *out, Py_ssize_t stride, Py_ssize_t length) noexcept nogil
+                        double *out, Py_ssize_t stride, Py_ssize_t length, lookahead *ahead) noexcept nogil
         void (*multiply)(const double *factor, const double *columns, Py_ssize_t count, double *out,
                          Py_ssize_t stride, Py_ssize_t length) noexcept nogil
         void (*dots)(const double **held, const double *columns, Py_ssize_t count, Py_ssize_t stride,
                      Py_ssize_t length, double *sums, lookahead *ahead) noexcept nogil
-        void (*weighted_dots)(const double **held, const double **factors, double *products,
-                              const double *columns, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t length,
-                              double *sums, lookahead *ahead) noexcept nogil
+        void (*run)(const plan_step *steps, Py_ssize_t n_steps, double *panel, Py_ssize_t stride,
+                    Py_ssize_t length, double *sums, Py_ssize_t first_sum, lookahead *ahead) noexcept nogil
+        Py_ssize_t (*count_tiles)(const plan_step *steps, Py_ssize_t n_steps) noexcept nogil
 
     const panel_kernels *panel_kernels_for(int isa)
 

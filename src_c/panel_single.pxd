@@ -13,7 +13,7 @@ cdef extern from "simd/panel_single.h" nogil:
         void (*pack)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const float *centring,
                      double *panel, Py_ssize_t stride, lookahead *ahead) noexcept nogil
         void (*project)(const float *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const double *panel,
-                        double *out, Py_ssize_t stride, Py_ssize_t length) noexcept nogil
+                        double *out, Py_ssize_t stride, Py_ssize_t length, lookahead *ahead) noexcept nogil
         panel_kernels products
 
     const single_kernels *single_kernels_for(int isa)

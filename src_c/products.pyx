@@ -10,37 +10,14 @@ and a plan (instfast/stream/_plans.py) says which products to form and which col
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
-                    panel_stride)
+from panel cimport (DOTS, MULTIPLY, PANEL_HELD, TRIANGLE, look_ahead, lookahead, panel_kernels,
+                    panel_kernels_for, panel_length, panel_stride, plan_step)
 from panel_single cimport (fill_single_ones, single_job, single_kernels_for, single_length, single_look_ahead,
                            start_single_job)
 from rows cimport rows_value, rows_view, view_rows
 from threads cimport answer_signals, segment_sum, sum_segments_of_part
 
 import numpy as np
-
-
-cdef extern from "simd/steps.h" nogil:
-    enum:
-        MULTIPLY
-        DOTS
-        WEIGHTED_DOTS
-
-    ctypedef struct plan_step:
-        pass
-
-
-cdef extern from "simd/outer.h" nogil:
-    enum:
-        SLAB_COLUMNS
-
-    ctypedef struct outer_kernels:
-        void (*sweep)(const plan_step *steps, Py_ssize_t n_steps, const double *panel, Py_ssize_t stride,
-                      Py_ssize_t length, double *slab, double *sums, Py_ssize_t first_sum,
-                      lookahead *ahead) noexcept nogil
-        Py_ssize_t width
-
-    const outer_kernels *outer_kernels_for(int isa)
 
 
 cdef extern from "simd/narrow.h" nogil:
@@ -58,25 +35,11 @@ cdef extern from "simd/narrow.h" nogil:
 cdef enum:
     MAX_INPUTS = 3
     SHIFT_SAMPLE = 61
-    PART_SUMS = 1 << 20  # more would leave the cache, and keep signals waiting
-
-# The kernels that run a plan in float64.
-cdef enum:
-    BY_DOTS, BY_OUTER_PRODUCTS
-
-# The fields of a step, which simd/steps.h describes.
-cdef enum:
-    KIND, FIRST, COUNT, TARGET, HELD
-    FACTORS = 8
-    SHORT_COUNT = 12
-    STEP_WIDTH = 13
 
 STEP_MULTIPLY = MULTIPLY
 STEP_DOTS = DOTS
-STEP_WEIGHTED_DOTS = WEIGHTED_DOTS
+STEP_TRIANGLE = TRIANGLE
 N_HELD = PANEL_HELD
-ROUTE_DOTS = BY_DOTS
-ROUTE_OUTER_PRODUCTS = BY_OUTER_PRODUCTS
 
 
 ctypedef struct product_job:
@@ -85,56 +48,20 @@ ctypedef struct product_job:
     rows_view inputs[MAX_INPUTS]
     const double *shift
     const double *projection
-    const int64_t *steps
+    const plan_step *steps
     const narrow_kernels *narrow
-    const outer_kernels *outer  # or NULL, to take the dots as they stand
     Py_ssize_t n_inputs, n_packed, n_projected, n_columns, n_steps, n_tiles, block_rows, stride
     # Part p is the steps from parts[2 p] and the sums from parts[2 p + 1], up to those of the next part.
+    # The steps before the first form products, which serve every part.
     const int64_t *parts
     Py_ssize_t n_parts, first_step, first_sum
 
 
-cdef Py_ssize_t sweep_length(const int64_t *step, Py_ssize_t n_left) noexcept nogil:
-    """How many of the coming steps can share their slabs."""
-    cdef Py_ssize_t n = 1
-    cdef const int64_t *after = step + STEP_WIDTH
-    while (n < n_left and after[KIND] == step[KIND] and after[FIRST] == step[FIRST]
-           and after[FACTORS] == step[FACTORS] and after[COUNT] <= step[COUNT]):
-        n, step, after = n + 1, after, after + STEP_WIDTH
-    return n
-
-
 cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, double *sums,
                     lookahead *ahead) noexcept nogil:
-    cdef const double *held[PANEL_HELD]
-    cdef const double *factors[PANEL_HELD]
-    cdef const double *columns
-    cdef const int64_t *step
-    cdef Py_ssize_t i = 0, n, h, stride = job.stride
-    while i < job.n_steps:
-        step = job.steps + i * STEP_WIDTH
-        if i < job.first_step and step[KIND] != MULTIPLY:  # the products come first, and serve every part
-            i = job.first_step
-            continue
-        if job.outer != NULL and step[KIND] != MULTIPLY:
-            n = sweep_length(step, job.n_steps - i)
-            job.outer.sweep(<const plan_step *> step, n, panel, stride, length,
-                            panel + job.n_columns * stride, sums, job.first_sum, ahead)
-            i += n
-            continue
-        i += 1
-        columns = panel + step[FIRST] * stride
-        for h in range(PANEL_HELD):
-            held[h], factors[h] = panel + step[HELD + h] * stride, panel + step[FACTORS + h] * stride
-        if step[KIND] == MULTIPLY:
-            job.kernels.multiply(factors[0], columns, step[COUNT], panel + step[TARGET] * stride, stride,
-                                 length)
-        elif step[KIND] == DOTS:
-            job.kernels.dots(held, columns, step[COUNT], stride, length,
-                             sums + (step[TARGET] - job.first_sum), ahead)
-        else:
-            job.kernels.weighted_dots(held, factors, panel + job.n_columns * stride, columns, step[COUNT],
-                                      stride, length, sums + (step[TARGET] - job.first_sum), ahead)
+    job.kernels.run(job.steps, job.parts[0], panel, job.stride, length, sums, 0, ahead)
+    job.kernels.run(job.steps + job.first_step, job.n_steps - job.first_step, panel, job.stride, length, sums,
+                    job.first_sum, ahead)
 
 
 cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
@@ -159,7 +86,7 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
             column += job.inputs[i].n_columns
         if job.n_projected:
             job.kernels.project(job.projection, job.n_projected, job.n_packed, panel,
-                                panel + job.n_packed * job.stride, job.stride, length)
+                                panel + job.n_packed * job.stride, job.stride, length, &ahead)
         run_steps(job, panel, length, sums, &ahead)
         first += count
 
@@ -193,7 +120,7 @@ cdef void sum_single_segment(const void *context, Py_ssize_t first, Py_ssize_t s
                                 job.stride, &ahead)
         if job.n_projected:
             job.single.kernels.project(job.single.matrix, job.n_projected, job.n_packed, panel,
-                                       panel + job.n_packed * job.stride, job.stride, length)
+                                       panel + job.n_packed * job.stride, job.stride, length, &ahead)
         run_steps(job, panel, length, sums, &ahead)
         first += count
 
@@ -206,7 +133,7 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
         raise ValueError("float32 products need one input, and a unit for each packed and projected column")
 
     # The unit of each sum is what the steps make of a single row that holds the columns' units.
-    cdef double[::1] row = np.zeros((job.n_columns + PANEL_HELD) * panel_length(1))
+    cdef double[::1] row = np.zeros(job.n_columns * panel_length(1))
     cdef double[::1] sum_units = np.zeros(work.n_sums)
     cdef product_job one_row = job
     cdef lookahead nothing = look_ahead(&job.inputs[0], 0, 0, 0)
@@ -237,15 +164,14 @@ cdef void sum_narrow(const void *context, Py_ssize_t first, Py_ssize_t stop, dou
                      double *sums) noexcept nogil:
     """Dots among the packed columns are entries of their Gramian."""
     cdef const product_job *job = <const product_job *> context
-    cdef const int64_t *step
-    cdef Py_ssize_t i, c, h, entry
+    cdef const plan_step *step
+    cdef Py_ssize_t i, c, h
     job.narrow.gramian(&job.inputs[0], first, stop, job.shift, matrix)
     for i in range(job.n_steps):
-        step = job.steps + i * STEP_WIDTH
-        for c in range(step[COUNT]):
-            for h in range(PANEL_HELD):
-                entry = step[HELD + h] * NARROW_SIDE + step[FIRST] + c
-                sums[step[TARGET] + PANEL_HELD * c + h] += matrix[entry]
+        step = job.steps + i
+        for c in range(step.count):
+            for h in range(step.height):
+                sums[step.target + PANEL_HELD * c + h] += matrix[step.held[h] * NARROW_SIDE + step.first + c]
 
 
 cdef int check_range(int64_t first, int64_t count, Py_ssize_t size) except -1:
@@ -254,83 +180,76 @@ cdef int check_range(int64_t first, int64_t count, Py_ssize_t size) except -1:
     return 0
 
 
+cdef int check_step(const plan_step *step, Py_ssize_t n_columns) except -1:
+    cdef Py_ssize_t h
+    check_range(step.first, step.count, n_columns)
+    check_range(step.factor, 1, n_columns)
+    check_range(step.height - 1, 1, PANEL_HELD)
+    for h in range(PANEL_HELD):
+        check_range(step.held[h], 1, n_columns)
+        check_range(step.products[h], 1, n_columns)
+    if step.kind == MULTIPLY:
+        check_range(step.target, step.count, n_columns)
+    if step.kind == TRIANGLE and not step.first <= step.held[0] == step.first + step.count - step.height:
+        raise ValueError("a triangle must hold the last columns that it streams")
+    return 0
+
+
 @cython.final
 @cython.auto_pickle(False)
 cdef class Plan:
-    """A checked table of steps, and `outputs`: runs (first sum, count) to return, in order."""
+    """A checked table of steps.
 
-    cdef const int64_t[:, ::1] steps, outputs, parts
-    cdef Py_ssize_t n_packed, n_projected, n_columns, n_sums, n_outputs, n_tiles, block_rows
+    `parts` has the (first step, first sum) of each pass over the rows, and of the end. `outputs` has the runs
+    (first sum, count) to return, in order.
+    """
+
+    cdef const int64_t[:, ::1] table, parts, outputs
+    cdef const plan_step *steps
+    cdef Py_ssize_t n_steps, n_packed, n_projected, n_columns, n_sums, n_outputs, block_rows
     cdef double row_cost
-    cdef int route
     cdef bint only_plain_dots
 
-    def __cinit__(self, steps, outputs, Py_ssize_t n_packed, Py_ssize_t n_projected, Py_ssize_t n_columns,
-                  Py_ssize_t n_sums, Py_ssize_t block_rows, int route):
-        cdef Py_ssize_t i, h
-        cdef const int64_t *step
-        self.steps = np.array(steps, dtype=np.int64).reshape(-1, STEP_WIDTH)
+    def __cinit__(self, steps, parts, outputs, Py_ssize_t n_packed, Py_ssize_t n_projected,
+                  Py_ssize_t n_columns, Py_ssize_t block_rows):
+        cdef Py_ssize_t i
+        cdef const plan_step *step
+        self.table = np.array(steps, dtype=np.int64).reshape(-1, sizeof(plan_step) // sizeof(int64_t))
+        self.parts = np.array(parts, dtype=np.int64).reshape(-1, 2)
         self.outputs = np.array(outputs, dtype=np.int64).reshape(-1, 2)
+        self.steps, self.n_steps = <const plan_step *> &self.table[0, 0], self.table.shape[0]
         self.n_packed, self.n_projected, self.n_columns = n_packed, n_projected, n_columns
-        self.n_sums, self.block_rows = n_sums, panel_length(min(max(block_rows, 1), 4096))
-        self.route, self.only_plain_dots = route, n_columns == n_packed
+        self.n_sums, self.block_rows = parts[len(parts) - 1][1], panel_length(min(max(block_rows, 1), 4096))
         check_range(0, n_columns, 1 << 30)
-        if n_sums % PANEL_HELD:
-            raise ValueError("the plan's sums do not come in whole groups")
         check_range(n_packed, n_projected, n_columns)
+        self.check_parts()
+        self.only_plain_dots = n_columns == n_packed and len(parts) == 2
         self.row_cost = (8.0 + n_projected) * n_packed
-        for i in range(self.steps.shape[0]):
-            step = &self.steps[i, 0]
-            check_range(step[FIRST], step[COUNT], n_columns)
-            check_range(0, step[SHORT_COUNT], step[COUNT])
-            for h in range(HELD, SHORT_COUNT):
-                check_range(step[h], 1, n_columns)
-            if step[KIND] == MULTIPLY:
-                check_range(step[TARGET], step[COUNT], n_columns)
-            else:
-                check_range(step[TARGET], PANEL_HELD * step[COUNT], n_sums)
-                self.n_tiles += (step[COUNT] + 2) // 3
-            self.only_plain_dots &= step[KIND] == DOTS
-            self.row_cost += PANEL_HELD * step[COUNT]
-        self.parts = np.array(self.cut_into_parts(), dtype=np.int64)
+        for i in range(self.n_steps):
+            step = self.steps + i
+            check_step(step, n_columns)
+            if (step.kind == MULTIPLY) != (i < self.parts[0, 0]):
+                raise ValueError("the plan's products, and only they, must come before its first part")
+            self.only_plain_dots &= step.kind != MULTIPLY and step.factor == 0
+            self.row_cost += step.height * step.count
         for i in range(self.outputs.shape[0]):
             check_range(0, self.outputs[i, 1], n_columns)
-            check_range(self.outputs[i, 0], PANEL_HELD * (self.outputs[i, 1] - 1) + 1, n_sums)
+            check_range(self.outputs[i, 0], PANEL_HELD * (self.outputs[i, 1] - 1) + 1, self.n_sums)
             self.n_outputs += self.outputs[i, 1]
 
-    cdef list cut_into_parts(self):
-        """(First step, first sum) of each part, and of the end. A cut needs all earlier sums to be done."""
-        cdef Py_ssize_t i, first_sum = 0, n_done = 0, reach = 0
-        parts = [(0, 0)]
-        for i in range(self.steps.shape[0]):
-            if self.steps[i, KIND] == MULTIPLY:
-                continue
-            if self.steps[i, TARGET] == n_done == reach >= first_sum + PART_SUMS:
-                first_sum = n_done
-                parts.append((i, first_sum))
-            check_range(self.steps[i, TARGET] - first_sum, 0, self.n_sums)
-            n_done += PANEL_HELD * self.steps[i, COUNT]
-            reach = max(reach, self.steps[i, TARGET] + PANEL_HELD * self.steps[i, COUNT])
-        parts.append((self.steps.shape[0], self.n_sums))
-        for (start, _), (stop, end) in zip(parts, parts[1:]):
-            for i in range(start, stop):
-                if self.steps[i, KIND] != MULTIPLY:
-                    check_range(self.steps[i, TARGET], PANEL_HELD * self.steps[i, COUNT], end)
-        return parts
-
-    cdef void take_route(self, product_job *job, segment_sum *work, int isa) noexcept:
-        """Hand the work from the dot tiles to the plan's own kernels."""
-        cdef Py_ssize_t i
-        job.narrow = narrow_kernels_for(isa)
-        if (self.only_plain_dots and job.n_inputs == 1 and narrow_rows(&job.inputs[0])
-                and job.n_parts == 1 and job.narrow.gramian != NULL):
-            work.function, work.scratch_size = sum_narrow, NARROW_SIDE * NARROW_SIDE
-        elif self.route == BY_OUTER_PRODUCTS:
-            job.outer, job.n_tiles = outer_kernels_for(isa), 0
-            work.scratch_size = (self.n_columns + SLAB_COLUMNS) * job.stride
-            for i in range(job.n_steps):
-                if self.steps[i, KIND] != MULTIPLY and self.steps[i, HELD]:
-                    job.n_tiles += (self.steps[i, COUNT] + job.outer.width - 1) // job.outer.width
+    cdef int check_parts(self) except -1:
+        cdef Py_ssize_t i, part, last = self.parts.shape[0] - 1
+        if last < 1 or self.parts[0, 1] != 0 or self.parts[last, 0] != self.n_steps:
+            raise ValueError("the parts do not cover the plan")
+        for part in range(last):
+            first_step, first_sum = self.parts[part]
+            stop_step, stop_sum = self.parts[part + 1]
+            check_range(first_step, stop_step - first_step, self.n_steps)
+            check_range(first_sum, stop_sum - first_sum, self.n_sums)
+            for i in range(first_step, stop_step):
+                check_range(self.steps[i].target - first_sum, PANEL_HELD * self.steps[i].count,
+                            stop_sum - first_sum)
+        return 0
 
     def run(self, tuple inputs, const double[::1] shift, const double[:, ::1] projection, int isa,
             int n_threads, const double[::1] units=None):
@@ -359,19 +278,22 @@ cdef class Plan:
                 raise ValueError("the projection does not fit the plan")
             job.projection = &projection[0, 0]
         job.kernels, job.shift = panel_kernels_for(isa), &shift[0]
-        job.steps, job.n_steps, job.n_tiles = &self.steps[0, 0], self.steps.shape[0], self.n_tiles
+        job.steps, job.n_steps = self.steps, self.n_steps
+        job.n_tiles = job.kernels.count_tiles(self.steps, self.n_steps) + self.n_projected * n_packed // 12
         job.n_packed, job.n_projected, job.block_rows = n_packed, self.n_projected, self.block_rows
         job.parts, job.n_parts = &self.parts[0, 0], self.parts.shape[0] - 1
-        job.first_step = job.first_sum = 0
-        job.n_columns, job.outer = self.n_columns, NULL
+        job.first_step, job.first_sum = self.parts[0, 0], 0
+        job.n_columns, job.narrow = self.n_columns, narrow_kernels_for(isa)
         job.stride = panel_stride(min(self.block_rows, job.inputs[0].n_rows))
 
         work.function, work.job, work.n_rows = sum_segment, &job, job.inputs[0].n_rows
-        work.n_sums, work.scratch_size = self.n_sums, (self.n_columns + PANEL_HELD) * job.stride
+        work.n_sums, work.scratch_size = self.n_sums, self.n_columns * job.stride
         work.block_rows, work.row_cost = self.block_rows, self.row_cost
         cdef double[::1] sums = np.empty(self.n_sums)
         if units is None:
-            self.take_route(&job, &work, isa)
+            if (self.only_plain_dots and job.n_inputs == 1 and narrow_rows(&job.inputs[0])
+                    and job.narrow.gramian != NULL):
+                work.function, work.scratch_size = sum_narrow, NARROW_SIDE * NARROW_SIDE
             sum_parts(&job, work, n_threads, &sums[0])
         else:
             sum_in_single(job, work, units, isa, n_threads, sums)

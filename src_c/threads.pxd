@@ -6,6 +6,19 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #endif
+    #ifdef MADV_HUGEPAGE
+    #define prefer_huge_pages(start, size) ((void)madvise(start, size, MADV_HUGEPAGE))
+    #else
+    #define prefer_huge_pages(start, size) ((void)(start), (void)(size))
+    #endif
+    """
+    void prefer_huge_pages(void *start, size_t size) nogil
+
 ctypedef void (*task_function)(void *job, Py_ssize_t task, int thread) noexcept nogil
 
 # Adds rows first .. stop to `sums`, which starts at zero.
@@ -48,6 +61,10 @@ cdef inline Py_ssize_t whole_lines(Py_ssize_t n_doubles) noexcept nogil:
     return (n_doubles + 15) // 16 * 16
 
 
+cdef enum:
+    HUGE_DOUBLES = 1 << 19  # as in NumPy, 4 MB
+
+
 cdef inline double *allocate(Py_ssize_t n_blocks, Py_ssize_t n_doubles) except NULL:
     """Aligned, uninitialised memory for n_blocks × n_doubles, to be given to `release`."""
     cdef void *raw = NULL
@@ -56,6 +73,9 @@ cdef inline double *allocate(Py_ssize_t n_blocks, Py_ssize_t n_doubles) except N
         raw = malloc(8 * <size_t> n_blocks * <size_t> n_doubles + 128)
     if raw == NULL:
         raise MemoryError(f"cannot allocate {8.0 * n_blocks * n_doubles:.3g} bytes of scratch memory")
+    if n_blocks * n_doubles >= HUGE_DOUBLES:
+        prefer_huge_pages(<void *> ((<uintptr_t> raw + 4095) & ~(<uintptr_t> 4095)),
+                          8 * <size_t> n_blocks * <size_t> n_doubles - 4096)
     aligned = <void **> ((<uintptr_t> raw + 128) & ~(<uintptr_t> 127))
     (aligned - 1)[0] = raw
     return <double *> aligned

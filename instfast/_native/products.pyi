@@ -5,22 +5,19 @@ from numpy.typing import ArrayLike, NDArray
 
 STEP_MULTIPLY: int
 STEP_DOTS: int
-STEP_WEIGHTED_DOTS: int
+STEP_TRIANGLE: int
 N_HELD: int
-ROUTE_DOTS: int
-ROUTE_OUTER_PRODUCTS: int
 
 class Plan:
     def __init__(
         self,
         steps: ArrayLike,
+        parts: ArrayLike,
         outputs: ArrayLike,
         n_packed: int,
         n_projected: int,
         n_columns: int,
-        n_sums: int,
         block_rows: int,
-        route: int,
     ) -> None: ...
     def run(
         self,

@@ -11,8 +11,9 @@
 
 #include "isa.h"
 #include "rows.h"
+#include "steps.h"
 
-enum { PANEL_STEP = 8, PANEL_HELD = 4 };
+enum { PANEL_STEP = 8 };
 
 /* The input that the next block will read, prefetched at an even pace while the present one is worked
  * on: a processor drops prefetches that come faster than memory answers.
@@ -35,16 +36,17 @@ static inline lookahead look_ahead(const rows_view *rows, ptrdiff_t first, ptrdi
     if (first + count > rows->n_rows || n_tiles < 1)
         return ahead;
     ahead.next = (uintptr_t)rows_address(rows, first, 0);
+    n_tiles += d / 4; /* those of packing */
     if (rows->row_stride == rows->item_size) {
         const ptrdiff_t at_once = n_tiles < d ? 2 : 1;
-        ahead.step = n_tiles >= 4 * d ? line / 4 : n_tiles >= 2 * d ? line / 2 : line;
+        ahead.step = n_tiles >= 2 * d ? line / 2 : line;
         ahead.second = (at_once - 1) * rows->column_stride;
         ahead.run_bytes = count * rows->item_size;
         ahead.run_stride = at_once * rows->column_stride;
         ahead.runs_left = (d - 1) / at_once;
     } else if (rows->row_stride > 0 && rows->row_stride <= 2 * d * rows->item_size) {
-        const ptrdiff_t step = PANEL_STEP * rows->row_stride / (n_tiles + d / 4) + 1;
-        ahead.step = step < 128 ? step : 128;
+        const ptrdiff_t step = PANEL_STEP * rows->row_stride / n_tiles + 1;
+        ahead.step = step < 32 ? 32 : step < 128 ? step : 128;
         ahead.second = ahead.step / 2;
         ahead.run_bytes = count * rows->row_stride;
     }
@@ -63,7 +65,7 @@ typedef struct {
 
     /* out[i] = Σ_j matrix[i][j] panel[j], for a C-ordered n_out × n_in matrix */
     void (*project)(const double *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
-                    ptrdiff_t stride, ptrdiff_t length);
+                    ptrdiff_t stride, ptrdiff_t length, lookahead *ahead);
 
     /* out[c] = factor ∘ columns[c] for c < count */
     void (*multiply)(const double *factor, const double *columns, ptrdiff_t count, double *out,
@@ -73,10 +75,12 @@ typedef struct {
     void (*dots)(const double *const *held, const double *columns, ptrdiff_t count, ptrdiff_t stride,
                  ptrdiff_t length, double *sums, lookahead *ahead);
 
-    /* The same for the held columns factors[h] ∘ held[h]. `products` is room for those four columns. */
-    void (*weighted_dots)(const double *const *held, const double *const *factors, double *products,
-                          const double *columns, ptrdiff_t count, ptrdiff_t stride, ptrdiff_t length,
-                          double *sums, lookahead *ahead);
+    /* Take the steps of a plan. `sums` starts at sum number `first_sum`. */
+    void (*run)(const plan_step *steps, ptrdiff_t n_steps, double *panel, ptrdiff_t stride, ptrdiff_t length,
+                double *sums, ptrdiff_t first_sum, lookahead *ahead);
+
+    /* The tiles of those steps, for `look_ahead`. */
+    ptrdiff_t (*count_tiles)(const plan_step *steps, ptrdiff_t n_steps);
 } panel_kernels;
 
 DECLARE_ISA_TABLES(panel_kernels)

@@ -82,6 +82,7 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
     }
 }
 
-ISA_TABLE(single_kernels) = {pack, project, {.multiply = multiply, .dots = dots, .weighted_dots = weighted_dots}};
+ISA_TABLE(single_kernels) = {
+    pack, project, {.multiply = multiply, .dots = dots, .run = run, .count_tiles = count_tiles}};
 
 #endif

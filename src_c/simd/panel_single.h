@@ -44,7 +44,7 @@ typedef struct {
                  ptrdiff_t stride, lookahead *ahead);
 
     void (*project)(const float *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
-                    ptrdiff_t stride, ptrdiff_t length);
+                    ptrdiff_t stride, ptrdiff_t length, lookahead *ahead);
 
     panel_kernels products; /* only those that neither pack nor project */
 } single_kernels;

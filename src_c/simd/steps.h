@@ -2,16 +2,19 @@
 #ifndef INSTFAST_STEPS_H
 #define INSTFAST_STEPS_H
 
-#include "panel.h"
+#include <stdint.h>
 
-/* For c < count,
- *   MULTIPLY:  column target + c = factors[0] ∘ column first + c
- *   otherwise: sums[target + PANEL_HELD * c + h] += <factors[h] ∘ held[h], column first + c>
- * The sums of the last two held columns are read only for c < short_count. */
-enum step_kind { MULTIPLY, DOTS, WEIGHTED_DOTS };
+enum { PANEL_HELD = 4 };
+
+/* For c < count and h < height,
+ *   MULTIPLY:  column target + c = factor ∘ column first + c
+ *   DOTS:      sums[target + PANEL_HELD * c + h] += <factor ∘ held[h], column first + c>
+ *   TRIANGLE:  the same, where the held columns are the last of those streamed, and each stops at itself
+ * Unless the factor is the constant, factor ∘ held[h] is left in column products[h]. */
+enum step_kind { MULTIPLY, DOTS, TRIANGLE };
 
 typedef struct {
-    int64_t kind, first, count, target, held[PANEL_HELD], factors[PANEL_HELD], short_count;
+    int64_t kind, first, count, target, height, factor, held[PANEL_HELD], products[PANEL_HELD];
 } plan_step;
 
 #endif

@@ -1,36 +1,20 @@
-/* What register tiles share: an FMA that stays as written, and their part in prefetching. */
+/* What register tiles share: their sizes, and their part in prefetching. */
 #ifndef INSTFAST_TILES_H
 #define INSTFAST_TILES_H
 
 #include "panel.h"
 #include "vec.h"
 
-/* sum += a * b. A full tile has no spare register, and left to itself the compiler spills sums or
- * reloads operands, at two thirds of the speed. */
-#if defined(__AVX2__) && defined(SINGLE)
-#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#elif defined(__AVX2__)
-#define ACCUMULATE(sum, a, b) __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
-#else
-#define ACCUMULATE(sum, a, b) ((sum) += (a) * (b))
-#endif
+/* The sums of a full tile leave a quarter of the registers for operands. */
+enum { TILE_SUMS = REGISTERS * 3 / 4, MAX_WIDTH = 6 };
 
-/* Even so it copies and reloads some when all 16 registers of AVX2 are in use, so there a full tile's
- * loop body is assembly. It has the sums a0 .. c3, and keeps registers 12 to 15 for operands. */
+/* Few sums cannot hide the latency of an FMA, so then the two vectors of rows in a round have a copy each. */
+enum { ROUND_VECTORS = LANES < PANEL_STEP ? 2 : 1 };
+#define COPIES(n_sums) (2 * (n_sums) <= TILE_SUMS ? ROUND_VECTORS : 1)
+#define PAIRS(height) ((height) * ((height) + 1) / 2)
+
 #if LANES == 4 && defined(__AVX2__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define TILE_IN_ASSEMBLY
-#ifdef SINGLE
-#define TILE_FMA "vfmadd231ps "
-#else
-#define TILE_FMA "vfmadd231pd "
-#endif
-#define TILE_ADD(h)                                                                                          \
-    TILE_FMA "%%ymm12, %%ymm15, %[a" #h "]\n" TILE_FMA "%%ymm13, %%ymm15, %[b" #h "]\n"                      \
-    TILE_FMA "%%ymm14, %%ymm15, %[c" #h "]\n"
-#define TILE_SUMS_OF(sums, h) [a##h] "+x"(sums[0][h]), [b##h] "+x"(sums[1][h]), [c##h] "+x"(sums[2][h])
-#define TILE_SUMS(sums) TILE_SUMS_OF(sums, 0), TILE_SUMS_OF(sums, 1), TILE_SUMS_OF(sums, 2), TILE_SUMS_OF(sums, 3)
-#define TILE_HELD(held) [held0] "r"(held[0]), [held1] "r"(held[1]), [held2] "r"(held[2]), [held3] "r"(held[3])
-#define TILE_CLOBBERS "xmm12", "xmm13", "xmm14", "xmm15", "memory"
 #endif
 
 /* ---- prefetching ---- */

@@ -7,7 +7,9 @@ import pytest
 
 from instfast._core import isa_code
 from instfast._native import symmetric
+from instfast._native.products import STEP_DOTS, STEP_MULTIPLY, STEP_TRIANGLE, Plan, has_single_kernels
 from instfast.stream._plans import bilinear_plan, directional_plan, gram_plan, n_pairs, tensor_plan
+from instfast.stream._steps import ONES, Table
 from tests.support import LAYOUTS, assert_close
 
 
@@ -33,7 +35,7 @@ def test_narrow_gramians_read_their_own_rows_and_columns_alone(isa, rng, dtype, 
 
 
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
-@pytest.mark.parametrize("d", [95, 96, 97, 102, 107, 145, 301])
+@pytest.mark.parametrize("d", [94, 95, 96, 97, 98, 99, 195, 301])
 def test_wide_gramians(isa, rng, dtype, order, d):
     X = np.asarray(rng.normal(size=(203, d)), dtype=dtype, order=order)
     shift, weights = rng.normal(size=d), rng.random(len(X))
@@ -43,7 +45,7 @@ def test_wide_gramians(isa, rng, dtype, order, d):
     assert_close(weighted, triangle(Z, weights))
 
 
-@pytest.mark.parametrize("d", [5, 40, 99, 150])
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 40, 99, 150])
 def test_triangles_weighted_by_projections(isa, rng, d):
     X, shift, projection = rng.normal(size=(530, d)), rng.normal(size=d), rng.normal(size=(4, d + 1))
     Z = with_constant(X, shift)
@@ -55,16 +57,51 @@ def test_triangles_weighted_by_projections(isa, rng, d):
     assert_close(sums, np.concatenate([triangle(Z, w) for w in (1.0, *u, *u**2)]))
 
 
-@pytest.mark.parametrize("d", [8, 21, 22, 27, 72])
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 6, 8, 13, 27, 56, 72])
 def test_tensors(isa, rng, d):
-    X, shift = rng.normal(size=(19 if d > 64 else 203, d)), rng.normal(size=d)
+    X, shift = rng.normal(size=(19 if d > 32 else 203, d)), rng.normal(size=d)
     sums = tensor_plan(d).run((X,), shift, None, isa_code(), 1)
     assert len(sums) == math.comb(d + 4, 4)
     larger, smaller = np.tril_indices(d + 1)
     Z = with_constant(X, shift)
     pairs = Z[:, larger] * Z[:, smaller]
-    for first in range(0, len(larger) - 8, 8 if d < 64 else 200):
-        assert_close(symmetric.unfold(sums, d + 1, first, first + 9), pairs[:, first : first + 9].T @ pairs)
+    for first in range(0, len(larger), 8 if d < 32 else 200):
+        stop = min(first + 9, len(larger))
+        assert_close(symmetric.unfold(sums, d + 1, first, stop), pairs[:, first:stop].T @ pairs)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("height", [1, 2, 3, 4])
+def test_every_shape_of_tile_and_projection(isa, rng, dtype, height):
+    single = dtype is np.float32 and has_single_kernels(isa_code())
+    for width in range(1, 15):
+        X, projection = rng.normal(size=(211, width)).astype(dtype), rng.normal(size=(height, width + 1))
+        Z = with_constant(X, 0.0)
+        table, held = Table(width + 1, height), range(width + 1, width + 1 + height)
+        runs = table.dots(held, range(1, width + 1))
+        runs += table.dots(held, range(1, width + 1), 1, table.new_columns(height))
+        units = np.ones(held.stop) if single else None
+        sums = table.plan(runs).run((X,), np.zeros(width), projection, isa_code(), 1, units)
+        expected = [(projection @ Z.T * weights) @ Z[:, 1:] for weights in (Z[:, ONES], Z[:, 1])]
+        assert_close(sums, np.ravel(expected), 2e-6 if single else 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("step", "parts"),
+    [
+        ((STEP_DOTS, 2, 2, 0, 1), [(0, 0), (1, 8)]),
+        ((STEP_DOTS, 0, 2, 4, 1), [(0, 0), (1, 8)]),
+        ((STEP_DOTS, 0, 2, 0, 5), [(0, 0), (1, 8)]),
+        ((STEP_DOTS, 0, 2, 0, 1), [(1, 0), (1, 8)]),
+        ((STEP_DOTS, 0, 2, 0, 1), [(0, 0), (2, 8)]),
+        ((STEP_TRIANGLE, 0, 2, 0, 1), [(0, 0), (1, 8)]),
+        ((STEP_MULTIPLY, 0, 2, 2, 1), [(1, 0), (1, 8)]),
+    ],
+)
+def test_a_plan_that_would_leave_its_memory_is_refused(step, parts):
+    Plan([(STEP_DOTS, 0, 2, 0, 1, *[0] * 9)], [(0, 0), (1, 8)], [(0, 2)], 3, 0, 3, 8)
+    with pytest.raises(ValueError, match=r"plan|triangle"):
+        Plan([(*step, *[0] * 9)], parts, [(0, 2)], 3, 0, 3, 8)
 
 
 def test_a_plan_in_several_parts_on_any_number_of_threads(rng):
