@@ -1,63 +1,18 @@
-"""The small algebra before and after a pass: judging a shift, centring sums, merging them.
+"""The small algebra before and after a pass of fourth-order sums: judging a shift, and centring.
 
 NumPy would take a dozen calls for each of these, which is most of the time on a short chunk, and it
-would warn of an overflow that the caller reports as an error. Typed memoryviews cost too much as well.
+would warn of an overflow that the caller reports as an error.
 """
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
-from libc.string cimport memcpy
 
+from grids cimport at, entry, grid, view
 from outputs cimport output
-from threads cimport answer_signals
+from shifts cimport cancels
 
 import numpy as np
 
 cdef object empty = np.empty
-
-
-ctypedef struct grid:
-    const char *data
-    Py_ssize_t n_rows, n_columns, row_stride, column_stride
-
-
-cdef inline bint names_double(const char *code) noexcept:
-    """Whether a buffer's format is a double in this machine's byte order, however spelt."""
-    cdef int one = 1
-    if code[0] == (c'<' if (<char *> &one)[0] else c'>') or code[0] == c'=' or code[0] == c'@':
-        code += 1
-    return code[0] == c'd' and code[1] == 0
-
-
-cdef grid view(object array, Py_ssize_t n_rows, Py_ssize_t n_columns) except *:
-    """A float64 matrix, or a vector as one row, of that shape; −1 is any length.
-
-    It need not be aligned: a state may be unpickled over a message's own bytes.
-    """
-    cdef Py_buffer buffer
-    cdef grid found
-    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
-    cdef int last = buffer.ndim - 1
-    cdef bint fits = 0 <= last <= 1 and names_double(buffer.format)
-    found = grid(<const char *> buffer.buf, 1, 0, 0, 0)
-    if fits:
-        found.n_columns, found.column_stride = buffer.shape[last], buffer.strides[last]
-        if last:
-            found.n_rows, found.row_stride = buffer.shape[0], buffer.strides[0]
-    PyBuffer_Release(&buffer)
-    if not fits or n_rows not in (-1, found.n_rows) or n_columns not in (-1, found.n_columns):
-        raise ValueError("the sums are not float64 arrays of matching shapes")
-    return found
-
-
-cdef inline double at(grid values, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-    cdef double value
-    memcpy(&value, values.data + i * values.row_stride + j * values.column_stride, sizeof(double))
-    return value
-
-
-cdef inline double entry(grid vector, Py_ssize_t j) noexcept nogil:
-    return at(vector, 0, j)
 
 
 cdef inline double root(double value) noexcept nogil:
@@ -75,11 +30,6 @@ def all_finite(array):
     return finite
 
 
-cdef inline bint cancels(double mean, double first, double second) noexcept nogil:
-    """Centring Σ z² cancels digits once the mean of z passes its spread."""
-    return mean * first > 0.5 * second
-
-
 def judge(double weight, first, second):
     """From Σ w z and Σ w z²: the mean of z, and whether it is too far from zero to trust the sums."""
     cdef grid sums = view(first, 1, -1), squares = view(second, 1, sums.n_columns)
@@ -93,111 +43,21 @@ def judge(double weight, first, second):
     return offset, too_far
 
 
-def centre(triangle, Py_ssize_t d):
-    """(Σ w, centred co-moments, mean of z, too far) from the triangle of Σ w z̃ z̃ᵀ, with z̃ = (1, z).
-
-    None if the trace is not finite.
-    """
-    cdef grid sums = view(triangle, 1, (d + 1) * (d + 2) // 2)
-    cdef Py_ssize_t i, j, start
-    cdef double weight = entry(sums, 0), trace = weight
-    cdef bint too_far = False
-    offset, centred = empty(d), empty((d, d))
-    cdef double *mean = output(offset, d)
-    cdef double *out = output(centred, d * d)
-    with nogil:
-        for j in range(d):
-            if j % 128 == 127:
-                answer_signals()
-            start = (j + 1) * (j + 2) // 2
-            mean[j] = entry(sums, start) / weight if weight > 0 else 0
-            too_far |= cancels(mean[j], entry(sums, start), entry(sums, start + j + 1))
-            trace += entry(sums, start + j + 1)
-            for i in range(j + 1):
-                out[j * d + i] = out[i * d + j] = entry(sums, start + i + 1) - mean[i] * mean[j] * weight
-    return (weight, centred, offset, too_far) if isfinite(trace) else None
-
-
-ctypedef struct comoments:
-    Py_ssize_t d
-    double n_samples, weight
-    grid origin, offset, centred
-
-
-cdef comoments view_comoments(object state) except *:
-    """`state` is a CoMoments of instfast/stream/_comoments.py, which the caller keeps alive."""
-    cdef comoments sums
-    sums.n_samples, sums.weight = state[0], state[1]
-    sums.origin = view(state[2], 1, -1)
-    sums.d = sums.origin.n_columns
-    sums.offset, sums.centred = view(state[3], 1, sums.d), view(state[4], sums.d, sums.d)
-    return sums
-
-
-cdef inline double mean_of(const comoments *sums, Py_ssize_t j) noexcept nogil:
-    return entry(sums.origin, j) + entry(sums.offset, j)
-
-
-def is_finite(state):
-    """Whether the mean of the squares is, which bounds every other entry."""
-    cdef comoments sums = view_comoments(state)
-    cdef Py_ssize_t j
-    cdef double trace = 0, squares = 0
-    for j in range(sums.d):
-        trace += at(sums.centred, j, j)
-        squares += entry(sums.origin, j) * entry(sums.origin, j)
-    return isfinite(trace / sums.weight + squares + sums.weight) != 0
-
-
-def far_from_underflow(state):
-    """Whether the mean weight is above 1e-100, and each column's spread or mean above 1e-50."""
-    cdef comoments sums = view_comoments(state)
-    cdef Py_ssize_t j
-    cdef bint far = sums.weight / sums.n_samples > 1e-100
-    for j in range(sums.d):
-        far &= at(sums.centred, j, j) / sums.weight > 1e-100 or fabs(mean_of(&sums, j)) > 1e-50
-    return far
-
-
-def second_moments(state):
-    """The covariance plus mean meanᵀ."""
-    cdef comoments sums = view_comoments(state)
-    cdef Py_ssize_t i, j, d = sums.d
+def covariance(sums):
+    """The covariance from Σ z̃ z̃ᵀ, with z̃ = (1, z)."""
+    cdef grid second = view(sums, -1, -1)
+    cdef Py_ssize_t i, j, d = second.n_rows - 1
+    if d < 0 or second.n_columns != d + 1:
+        raise ValueError("the sums are not a square matrix")
+    cdef double n = entry(second, 0)
     result = empty((d, d))
     cdef double *out = output(result, d * d)
     with nogil:
         for i in range(d):
             for j in range(d):
-                out[i * d + j] = at(sums.centred, i, j) / sums.weight + mean_of(&sums, i) * mean_of(&sums, j)
+                out[i * d + j] = (at(second, i + 1, j + 1) / n
+                                  - entry(second, i + 1) / n * (entry(second, j + 1) / n))
     return result
-
-
-def merge(heavier, lighter):
-    """(origin, offset, centred) of two states together, by a step from the mean of the heavier."""
-    cdef comoments heavy = view_comoments(heavier), light = view_comoments(lighter)
-    cdef Py_ssize_t i, j, d = heavy.d
-    cdef double weight = heavy.weight + light.weight, pull = heavy.weight / weight * light.weight
-    if light.d != d:
-        raise ValueError("the states differ in their number of columns")
-    origins, offsets, centred = empty(d), empty(d), empty((d, d))
-    cdef double *origin = output(origins, d)
-    cdef double *offset = output(offsets, d)
-    cdef double *gap = offset  # until the co-moments are done
-    cdef double *out = output(centred, d * d)
-    with nogil:
-        for j in range(d):
-            gap[j] = ((entry(light.origin, j) - entry(heavy.origin, j))
-                      + (entry(light.offset, j) - entry(heavy.offset, j)))
-        for i in range(d):
-            if i % 128 == 127:
-                answer_signals()
-            for j in range(d):
-                out[i * d + j] = gap[i] * gap[j] * pull + at(light.centred, i, j) + at(heavy.centred, i, j)
-        for j in range(d):
-            offset[j] = entry(heavy.offset, j) + gap[j] * (light.weight / weight)
-            origin[j] = entry(heavy.origin, j) + offset[j]
-            offset[j] -= origin[j] - entry(heavy.origin, j)
-    return origins, offsets, centred
 
 
 def spreads(origins, offsets, covariances, double tiny):
@@ -284,3 +144,22 @@ def aim_second_pass(shifts, projected, directions):
             least = min(least, spread[j])
     smallest = min(least, least_sigma, least * least_sigma)
     return origins, rests if needs_rest else None, crosses, projection, smallest
+
+
+def minus_twice_outer(matrices, double divisor, vectors):
+    """Each matrix over `divisor`, less twice its vector's outer square. None if that is not finite."""
+    cdef grid cross = view(vectors, -1, -1)
+    cdef Py_ssize_t n, i, j, k = cross.n_rows, d = cross.n_columns
+    stacked = matrices.reshape(k * d, d)
+    cdef grid fourth = view(stacked, k * d, d)
+    cdef bint finite = True
+    result = empty((k, d, d))
+    cdef double *out = output(result, k * d * d)
+    with nogil:
+        for n in range(k):
+            for i in range(d):
+                for j in range(d):
+                    out[j] = at(fourth, n * d + i, j) / divisor - 2 * (at(cross, n, i) * at(cross, n, j))
+                    finite &= isfinite(out[j]) != 0
+                out += d
+    return result if finite else None

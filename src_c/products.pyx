@@ -8,16 +8,21 @@ and a plan (instfast/stream/_plans.py) says which products to form and which col
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
+from grids cimport contiguous, view
+from outputs cimport output
 from panel cimport (DOTS, MULTIPLY, PANEL_HELD, TRIANGLE, look_ahead, lookahead, panel_kernels,
                     panel_kernels_for, panel_length, panel_stride, plan_step)
 from panel_single cimport (fill_single_ones, single_job, single_kernels_for, single_length, single_look_ahead,
                            start_single_job)
-from rows cimport rows_value, rows_view, view_rows
-from threads cimport answer_signals, segment_sum, sum_segments_of_part
+from rows cimport rows_view, view_rows
+from shifts cimport guess_into
+from threads cimport allocate, answer_signals, release, segment_sum, sum_segments_of_part
 
 import numpy as np
+
+cdef object empty = np.empty
 
 
 cdef extern from "simd/narrow.h" nogil:
@@ -34,7 +39,6 @@ cdef extern from "simd/narrow.h" nogil:
 
 cdef enum:
     MAX_INPUTS = 3
-    SHIFT_SAMPLE = 61
 
 STEP_MULTIPLY = MULTIPLY
 STEP_DOTS = DOTS
@@ -126,7 +130,7 @@ cdef void sum_single_segment(const void *context, Py_ssize_t first, Py_ssize_t s
 
 
 cdef int sum_in_single(product_job job, segment_sum work, const double[::1] units, int isa, int n_threads,
-                       double[::1] sums) except -1:
+                       double *sums) except -1:
     """Sum with each packed and projected column divided by its unit, and restore the units."""
     cdef Py_ssize_t i, n_scaled = job.n_packed + job.n_projected
     if job.n_inputs != 1 or units.shape[0] != n_scaled:
@@ -150,7 +154,7 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
     job.kernels = &job.single.kernels.products
     work.function, work.job = sum_single_segment, &job
     work.block_rows, work.row_cost = 2 * job.block_rows, work.row_cost / 2
-    sum_parts(&job, work, n_threads, &sums[0])
+    sum_parts(&job, work, n_threads, sums)
     for i in range(work.n_sums):
         sums[i] *= sum_units[i]
     return 0
@@ -251,8 +255,19 @@ cdef class Plan:
                             stop_sum - first_sum)
         return 0
 
-    def run(self, tuple inputs, const double[::1] shift, const double[:, ::1] projection, int isa,
-            int n_threads, const double[::1] units=None):
+    cdef object gather(self, const double *sums):
+        cdef Py_ssize_t i, c
+        result = empty(self.n_outputs)
+        cdef double *out = output(result, self.n_outputs)
+        for i in range(self.outputs.shape[0]):
+            for c in range(self.outputs[i, 1]):
+                out[c] = sums[self.outputs[i, 0] + PANEL_HELD * c]
+            out += self.outputs[i, 1]
+            if i % 256 == 255:
+                answer_signals()
+        return result
+
+    def run(self, tuple inputs, shift, projection, int isa, int n_threads, units=None):
         """The plan's sums over the rows of `inputs`, which stand side by side.
 
         With `units`, a power of two near the size of each packed and projected column, the products
@@ -260,7 +275,7 @@ cdef class Plan:
         """
         cdef product_job job
         cdef segment_sum work
-        cdef Py_ssize_t i, c, position = 0, n_packed = 1
+        cdef Py_ssize_t i, n_packed = 1
         if not 1 <= len(inputs) <= MAX_INPUTS:
             raise ValueError("expected one to three inputs")
         job.n_inputs = len(inputs)
@@ -269,15 +284,12 @@ cdef class Plan:
             n_packed += job.inputs[i].n_columns
             if job.inputs[i].n_rows != job.inputs[0].n_rows:
                 raise ValueError("the inputs differ in length")
-        if n_packed != self.n_packed or shift is None or shift.shape[0] != n_packed - 1:
-            raise ValueError("the inputs or the shift do not fit the plan")
+        if n_packed != self.n_packed:
+            raise ValueError("the inputs do not fit the plan")
         job.projection = NULL
         if self.n_projected:
-            if (projection is None or projection.shape[0] != self.n_projected
-                    or projection.shape[1] != n_packed):
-                raise ValueError("the projection does not fit the plan")
-            job.projection = &projection[0, 0]
-        job.kernels, job.shift = panel_kernels_for(isa), &shift[0]
+            job.projection = contiguous(view(projection, self.n_projected, n_packed))
+        job.kernels, job.shift = panel_kernels_for(isa), contiguous(view(shift, 1, n_packed - 1))
         job.steps, job.n_steps = self.steps, self.n_steps
         job.n_tiles = job.kernels.count_tiles(self.steps, self.n_steps) + self.n_projected * n_packed // 12
         job.n_packed, job.n_projected, job.block_rows = n_packed, self.n_projected, self.block_rows
@@ -289,43 +301,23 @@ cdef class Plan:
         work.function, work.job, work.n_rows = sum_segment, &job, job.inputs[0].n_rows
         work.n_sums, work.scratch_size = self.n_sums, self.n_columns * job.stride
         work.block_rows, work.row_cost = self.block_rows, self.row_cost
-        cdef double[::1] sums = np.empty(self.n_sums)
-        if units is None:
-            if (self.only_plain_dots and job.n_inputs == 1 and narrow_rows(&job.inputs[0])
-                    and job.narrow.gramian != NULL):
-                work.function, work.scratch_size = sum_narrow, NARROW_SIDE * NARROW_SIDE
-            sum_parts(&job, work, n_threads, &sums[0])
-        else:
-            sum_in_single(job, work, units, isa, n_threads, sums)
-
-        result = np.empty(self.n_outputs)
-        cdef double[::1] out = result
-        for i in range(self.outputs.shape[0]):
-            for c in range(self.outputs[i, 1]):
-                out[position + c] = sums[self.outputs[i, 0] + PANEL_HELD * c]
-            position += self.outputs[i, 1]
-            if i % 256 == 255:
-                answer_signals()
-        return result
+        if (units is None and self.only_plain_dots and job.n_inputs == 1 and narrow_rows(&job.inputs[0])
+                and job.narrow.gramian != NULL):
+            work.function, work.scratch_size = sum_narrow, NARROW_SIDE * NARROW_SIDE
+        cdef double *sums = allocate(1, self.n_sums)
+        try:
+            if units is None:
+                sum_parts(&job, work, n_threads, sums)
+            else:
+                sum_in_single(job, work, units, isa, n_threads, sums)
+            return self.gather(sums)
+        finally:
+            release(sums)
 
 
 def guess_mean(array):
-    """The column means of a few rows, spread by the golden ratio so that no period aliases with them.
-
-    Summing differences from one row makes the guess exact for a constant column.
-    """
+    """A point near the column means, from a few rows."""
     cdef rows_view rows = view_rows(array)
-    cdef Py_ssize_t i, c, row, n_sampled = min(rows.n_rows, SHIFT_SAMPLE)
-    cdef uint64_t phase = 0
-    result = np.zeros(rows.n_columns)
-    cdef double[::1] mean = result
-    if n_sampled == 0:
-        return result
-    for i in range(1, n_sampled):
-        phase = (phase + 2654435769U) & 0xffffffffU
-        row = i if n_sampled == rows.n_rows else <Py_ssize_t> (phase / 4294967296.0 * rows.n_rows)
-        for c in range(rows.n_columns):
-            mean[c] += rows_value(&rows, row, c) - rows_value(&rows, 0, c)
-    for c in range(rows.n_columns):
-        mean[c] = rows_value(&rows, 0, c) + mean[c] / n_sampled
+    result = empty(rows.n_columns)
+    guess_into(&rows, output(result, rows.n_columns))
     return result

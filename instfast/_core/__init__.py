@@ -3,11 +3,11 @@
 from ._arguments import FloatArray, check_count, check_number, finite_array, require_size
 from ._batch import Batch
 from ._blas import single_threaded_blas
-from ._dask import joined
 from ._machine import build_info, isa_code, resolve_threads, use_isa
 from ._sources import Chunks, RowSource
 from ._state import Stateful, Versioned, public
-from ._tables import Columns, has_labels, matched_by_name
+from ._summaries import joined
+from ._tables import Columns, has_labels, is_plain, matched_by_name
 from ._warnings import warn
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "check_number",
     "finite_array",
     "has_labels",
+    "is_plain",
     "isa_code",
     "joined",
     "matched_by_name",

@@ -5,16 +5,14 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import numpy as np
 
 from .._native.machine import rows_listener
 from ._blas import single_threaded_blas
 from ._progress import Bar
-
-Summary = TypeVar("Summary")
-Merge = Callable[[Summary, Summary], Summary]
+from ._summaries import Merge, Summary, joined
 
 _FAN_IN = 4
 
@@ -26,13 +24,6 @@ def _is_dask(values: Any) -> bool:
 
 def is_dask_matrix(X: Any) -> bool:
     return _is_dask(X) and X.ndim == 2 and not math.isnan(X.shape[1])
-
-
-def joined(merge: Merge[Summary], first: Summary | None, second: Summary | None) -> Summary | None:
-    """`merge`, with None as the summary of no rows."""
-    if first is None or second is None:
-        return second if first is None else first
-    return merge(first, second)
 
 
 def _known_lengths(array: Any) -> list[int] | None:

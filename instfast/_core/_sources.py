@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._batch import BLOCK_VALUES, Batch, pieces
-from ._dask import DaskBlocks, Merge, Summary, is_dask_matrix, joined
+from ._dask import DaskBlocks, is_dask_matrix
 from ._progress import Bar, check_progress
 from ._state import public
+from ._summaries import Merge, Summary, joined
 from ._tables import Columns, FrameTable, Table, is_plain, open_table
 
 Result = TypeVar("Result")

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray
-from .._core._dask import joined
+from .._core import Batch, FloatArray, joined
 from .._native import products
 from ..stream._factor import Factored, factor_rows, qr_block_values, root_of_gramian, triangular
 from ..stream._shift import Trial, judge, sum_near_mean, translate_triangles
@@ -132,7 +131,7 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
         if not factor.is_finite():
             explain_nonfinite(block, design.formula)
         part = Moments(factor, rows[kept, design.n_dense :].sum(axis=0), design.n_levels, precise=True)
-        total = _joined(total, part)
+        total = joined(_merged, total, part)
     return total
 
 
@@ -176,9 +175,7 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
     return _Unfactored(n_samples, origin[1:], gramian, counts, unshifted.n_levels)
 
 
-def _joined(first: Moments | None, second: Moments | None) -> Moments | None:
-    if first is None or second is None:
-        return first or second
+def _merged(first: Moments, second: Moments) -> Moments:
     n_levels = [max(pair) for pair in zip(first.n_levels, second.n_levels, strict=True)]
     return first.merged(second.widened(n_levels))
 
@@ -192,7 +189,7 @@ class _Partial(NamedTuple):
 
     def merged(self, later: "_Partial") -> "_Partial":
         return _Partial(
-            _joined(self.factored, later.factored),
+            joined(_merged, self.factored, later.factored),
             joined(_Unfactored.merged, self.unfactored, later.unfactored),
             self.weighted_classes | later.weighted_classes,
         )
@@ -217,7 +214,7 @@ def _add_batches(
         if large and (part := _by_gramian(batch, design, n_threads)) is not None:
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
-            total = _joined(total, _by_householder(batch, design, n_threads))
+            total = joined(_merged, total, _by_householder(batch, design, n_threads))
     return _Partial(total, unfactored, rows.weighted_classes)
 
 
@@ -239,4 +236,4 @@ def add_rows(total: Moments | None, rows: ModelRows, formula: Formula, n_threads
         if rows.source.distributed
         else _add_batches(total, formula, False, rows, n_threads)
     )
-    return _joined(total, None if unfactored is None else unfactored.factored())
+    return joined(_merged, total, None if unfactored is None else unfactored.factored())

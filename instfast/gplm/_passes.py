@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import Batch, FloatArray, isa_code
-from .._core._dask import Merge, Summary
 from .._core._lazy import cached_property
+from .._core._summaries import Merge, Summary
 from .._native import design as native
 from ..stream._factor import root_of_gramian, triangular
 from ._basis import Basis

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from .._core import Batch, RowSource, warn
-from .._core._dask import Merge, PerBlock, Summary
+from .._core._dask import PerBlock
+from .._core._summaries import Merge, Summary
 from .._core._tables import Table, open_table
 from ._formula import Formula
 from ._levels import Labels, Levels

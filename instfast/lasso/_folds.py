@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core import joined
 from ..stream._comoments import CoMoments
 from ._cells import Labelled, Overlaid, Partition, Runs
 
@@ -130,7 +131,7 @@ class Unions:
             return self._ranges[key]
         half = len(counts) // 2
         left, right = self.of(first, counts[:half]), self.of(first + half, counts[half:])
-        union = left.merged(right) if left and right else left or right
+        union = joined(CoMoments.merged, left, right)
         if whole:
             self._ranges[key] = union
         return union

@@ -88,7 +88,7 @@ class Accumulator(Stateful[Seen[Sums] | None]):
         return state
 
     def _seen_in_range(self, *, power: int = 2) -> Seen[Sums]:
-        """The state, unless underflow has spoilt its moments of that order."""
+        """The state without a response, unless underflow has spoilt its moments of that order."""
         return self._seen()
 
     def merge(self, other: Self) -> Self:
@@ -112,14 +112,12 @@ class Accumulator(Stateful[Seen[Sums] | None]):
     @property
     def mean(self) -> FloatArray:
         """The mean of each column, shape (d,)."""
-        columns, sums = self._seen_in_range(power=1)
-        return sums.mean[: columns.size]
+        return self._seen_in_range(power=1).sums.mean
 
     @property
     def covariance(self) -> FloatArray:
         """The covariance, shape (d, d). Its divisor is the number of rows, or their total weight."""
-        columns, sums = self._seen_in_range()
-        return sums.covariance[: columns.size, : columns.size]
+        return self._seen_in_range().sums.covariance
 
     def _save(self) -> dict[str, Any]:
         state = self._state

@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from .._core import Batch, FloatArray, RowSource, isa_code, require_size
-from .._native import centring, products
+from .._native import comoments, products
 from ._plans import gram_plan
 from ._shift import Trial, sum_near_mean
 
@@ -43,11 +43,11 @@ class CoMoments(NamedTuple):
 
     @property
     def covariance(self) -> FloatArray:
-        return self.centred / self.weight
+        return comoments.second_moments(self, True)
 
     def is_finite(self) -> bool:
         """Whether the mean of the squares is, which bounds every other entry."""
-        return centring.is_finite(self)
+        return comoments.is_finite(self)
 
     def comoments(self) -> "CoMoments":
         return self
@@ -61,10 +61,9 @@ class CoMoments(NamedTuple):
         )
 
     def merged(self, other: "CoMoments") -> "CoMoments":
-        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
-        weight = heavy.weight + light.weight
-        result = CoMoments(self.n_samples + other.n_samples, weight, *centring.merge(heavy, light))
-        if not centring.is_finite(result):
+        weight = self.weight + other.weight
+        result = CoMoments(self.n_samples + other.n_samples, weight, *comoments.merge(self, other))
+        if not comoments.is_finite(result):
             explain_overflow(weight)
         return result
 
@@ -86,7 +85,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
         nonlocal weight
         shifts = shift if weights is None else np.concatenate([shift, [0.0]])
         triangle = plan.run(inputs, shifts, None, isa_code(), n_threads)
-        if (found := centring.centre(triangle, size)) is None:
+        if (found := comoments.centre(triangle, size)) is None:
             explain_overflow(triangle[0], batch)
         weight, centred, offset, too_far = found
         return Trial(centred, offset, too_far)
@@ -95,7 +94,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     if weight == 0:
         return None
     result = CoMoments(batch.count_samples(), weight, origin, offset, centred)
-    if not centring.is_finite(result):
+    if not comoments.is_finite(result):
         explain_overflow(weight, batch)
     return result
 

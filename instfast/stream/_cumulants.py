@@ -163,7 +163,9 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None, progress:
     if source.n_rows and not source.distributed:
         guess = products.guess_mean(next(iter(source)).X)
         with source.showing(progress):
-            result = contract_in_two_passes(source, guess, np.atleast_2d(wanted), threads, single=True)
+            result = contract_in_two_passes(
+                source, guess, wanted.reshape(-1, len(guess)), threads, single=True
+            )
         return result if wanted.ndim == 2 else result[0]
     cumulants = Cumulants(wanted)._read_source(source, threads, progress)
     if not cumulants.n_samples:

@@ -22,7 +22,7 @@ from .._native import centring, products, symmetric
 from ._plans import bilinear_plan, cross_plan, directional_plan, power_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._single import projected_sums
-from ._tensor import finite_fourth_powers
+from ._tensor import explain_fourth_powers, finite_fourth_powers
 from ._underflow import SMALLEST_FACTOR, require_fourth_powers_in_range
 
 _MAX_VALUES = 1 << 27
@@ -62,8 +62,9 @@ def _projection(directions: FloatArray) -> FloatArray:
     return result
 
 
-def _minus_twice_outer(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
-    return finite_fourth_powers(matrices - 2 * (vectors[:, :, None] * vectors[:, None, :]))
+def _minus_twice_outer(matrices: FloatArray, divisor: float, vectors: FloatArray) -> FloatArray:
+    result = centring.minus_twice_outer(matrices, divisor, vectors)
+    return explain_fourth_powers() if result is None else result
 
 
 class DirectionalMoments(NamedTuple):
@@ -87,7 +88,7 @@ class DirectionalMoments(NamedTuple):
 
     @property
     def covariance(self) -> FloatArray:
-        return self.sums[0, 1:, 1:] / self.n_samples - np.outer(self.offset, self.offset)
+        return centring.covariance(self.sums[0])
 
     def translated(self, step: FloatArray) -> FloatArray:
         """The sums for z + step, under which u becomes u + a."""
@@ -111,7 +112,7 @@ class DirectionalMoments(NamedTuple):
             central = self.translated(-self.offset) / self.n_samples
             covariance, fourth = central[0, 1:, 1:], central[k + 1 :]
             return _minus_twice_outer(
-                fourth[:, 1:, 1:] - fourth[:, :1, :1] * covariance, self.directions @ covariance
+                fourth[:, 1:, 1:] - fourth[:, :1, :1] * covariance, 1.0, self.directions @ covariance
             )
 
 
@@ -198,7 +199,7 @@ def contract_in_two_passes(
         if rest is not None:
             fourth = translate_triangles(fourth, -rest)[:, 1:, 1:]
         assert source.n_rows
-        return _minus_twice_outer(fourth / source.n_rows, cross)
+        return _minus_twice_outer(fourth, source.n_rows, cross)
 
 
 def marginal_cumulants(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,12 +104,7 @@ class SymmetricTensor(NamedTuple):
 
 def _second_order(sums: FloatArray, d: int) -> FloatArray:
     """Σ z̃ z̃ᵀ: the entries (0, 0, i, j)."""
-    return sums[_second_order_positions(d)]
-
-
-def _first_order(sums: FloatArray, d: int) -> FloatArray:
-    """Σ z: the entries (0, 0, 0, j)."""
-    return sums[_second_order_positions(d)[0, 1:]]
+    return sums.take(_second_order_positions(d))
 
 
 def _keeping_constant(matrix: FloatArray) -> FloatArray:
@@ -128,7 +123,7 @@ class TensorMoments(NamedTuple):
 
     @property
     def offset(self) -> FloatArray:
-        return _first_order(self.sums, len(self.origin)) / self.n_samples
+        return symmetric.judge(self.sums, len(self.origin))[0]
 
     @property
     def mean(self) -> FloatArray:
@@ -136,8 +131,7 @@ class TensorMoments(NamedTuple):
 
     @property
     def covariance(self) -> FloatArray:
-        second = _second_order(self.sums, len(self.origin)) / self.n_samples
-        return second[1:, 1:] - second[1:, :1] * second[0, 1:]
+        return centring.covariance(_second_order(self.sums, len(self.origin)))
 
     def merged(self, other: "TensorMoments") -> "TensorMoments":
         n_samples = self.n_samples + other.n_samples
@@ -158,13 +152,15 @@ class TensorMoments(NamedTuple):
         return SymmetricTensor(finite_fourth_powers(symmetric.cumulants_from_moments(central, d)), d)
 
 
+def explain_fourth_powers(batch: Batch | None = None) -> NoReturn:
+    """Name the value in `batch` that is not finite, or else report the overflow."""
+    if batch is not None:
+        batch.require_finite()
+    raise ValueError("the values are too large: their fourth powers overflow float64. Rescale the data.")
+
+
 def finite_fourth_powers(sums: FloatArray, batch: Batch | None = None) -> FloatArray:
-    """Return `sums` if they are finite; else name the bad value in `batch`, or report the overflow."""
-    if not centring.all_finite(sums):
-        if batch is not None:
-            batch.require_finite()
-        raise ValueError("the values are too large: their fourth powers overflow float64. Rescale the data.")
-    return sums
+    return sums if centring.all_finite(sums) else explain_fourth_powers(batch)
 
 
 def _single_sums(batch: Batch, origin: FloatArray, second: FloatArray, n_threads: int) -> FloatArray | None:
@@ -221,8 +217,7 @@ def batch_tensor(batch: Batch, n_threads: int) -> TensorMoments:
 
     def sum_about(shift: FloatArray) -> Trial:
         sums = finite_fourth_powers(tensor_plan(d).run((batch.X,), shift, None, isa_code(), n_threads), batch)
-        second = _second_order(sums, d)
-        return judge(sums, second[0, 0], second[0, 1:], second.diagonal()[1:])
+        return Trial(sums, *symmetric.judge(sums, d))
 
     origin, trial = sum_near_mean(products.guess_mean(batch.X), sum_about)
     return TensorMoments(len(batch.X), origin, trial.sums)

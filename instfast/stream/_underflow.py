@@ -7,7 +7,7 @@ once larger ones have joined them.
 import numpy as np
 
 from .._core import Columns, FloatArray
-from .._native import centring
+from .._native import centring, comoments
 from ._comoments import CoMoments
 from ._spectrum import VALUE_NOISE, rank_threshold
 
@@ -17,7 +17,7 @@ SMALLEST_FACTOR = 1e-150
 
 def require_comoments_in_range(sums: CoMoments, columns: Columns, *, power: int = 2) -> None:
     """Raise if the weighted powers of a column, or of the response after the last, have lost digits."""
-    if centring.far_from_underflow(sums):
+    if comoments.far_from_underflow(sums):
         return
     spread = np.sqrt(np.maximum(sums.centred.diagonal(), 0) / sums.weight)
     size = np.maximum(spread, np.abs(sums.mean) * (VALUE_NOISE / rank_threshold(columns.size) ** 0.5))
