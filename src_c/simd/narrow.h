@@ -1,7 +1,7 @@
-/* The Gramian of up to eight adjacent columns, straight from the rows.
+/* The Gramian of up to eight columns, straight from the input, with nothing packed.
  *
- * A row is one or two vectors. Their products with their own rotations hold every pair of columns, so
- * nothing is packed and the sums never leave the registers.
+ * In C order a row is one or two vectors. Their products with their own rotations hold every pair of
+ * columns, so the sums never leave the registers. In Fortran order the columns are vectors as they stand.
  */
 #ifndef INSTFAST_NARROW_H
 #define INSTFAST_NARROW_H
@@ -17,11 +17,16 @@ typedef struct {
     void (*gramian)(const rows_view *rows, ptrdiff_t first, ptrdiff_t stop, const double *shift, double *matrix);
 } narrow_kernels;
 
-static inline int narrow_rows(const rows_view *rows)
+static inline int has_adjacent_columns(const rows_view *rows)
 {
     const ptrdiff_t d = rows->n_columns;
-    return 1 <= d && d <= NARROW_COLUMNS && (d == 1 || rows->column_stride == rows->item_size) &&
-           (d >= 4 || rows->row_stride == d * rows->item_size);
+    return (d == 1 || rows->column_stride == rows->item_size) && (d >= 4 || rows->row_stride == d * rows->item_size);
+}
+
+static inline int narrow_rows(const rows_view *rows)
+{
+    return 1 <= rows->n_columns && rows->n_columns <= NARROW_COLUMNS &&
+           (has_adjacent_columns(rows) || rows->row_stride == rows->item_size);
 }
 
 DECLARE_ISA_TABLES(narrow_kernels)
