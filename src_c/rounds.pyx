@@ -1,13 +1,14 @@
 """The learners of simd/rules.h as a parallel prefix scan; simd/scan.h fixes the order of the additions.
 
-Whole blocks are taken in waves that fit the cache. A thread plays its span of one wave while it
-prefetches and totals its span of the next, so main memory is read once, beside the arithmetic.
-Between waves the totals become bases and the tallies are folded, in round order. Where a
-row is so dear that a wave would keep a signal waiting, its blocks are played a slice of rows at a time.
+Whole blocks are cut into spans that fit a core's cache. A thread totals the next free span while it plays
+one that it totalled before, so main memory is read once, beside the arithmetic. Totals become bases in
+round order, as soon as all earlier ones are in. Until then a thread goes on totalling: none waits for another.
+
+A wave is the spans between two signal checks. It ends by playing the spans that are left, and adding up
+the tallies. Where a row is so dear that this would keep a signal waiting, it plays a slice of rows at a time.
 """
 
 cimport cython
-from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -16,7 +17,7 @@ from convex cimport SET_BALL, convex_set, row_cost, set_argmax, set_support, vie
 from outputs cimport output
 from pacing cimport now, paced
 from rows cimport rows_view, view_rows
-from threads cimport allocate, pause, release, whole_lines
+from threads cimport allocate, pause, release, run_tasks, whole_lines
 
 from numpy import array, empty
 
@@ -43,7 +44,7 @@ cdef extern from "simd/scan.h" nogil:
 
     ctypedef struct block_group:
         const rows_view *rows
-        Py_ssize_t first, count, block, n_blocks, ahead
+        Py_ssize_t first, count, block, n_blocks, ahead, upcoming
         double rounds_before
         const double *bases
         double *partial
@@ -66,21 +67,36 @@ cdef extern from "simd/scan.h" nogil:
 
 cdef extern from * nogil:
     """
-    #ifdef __GNUC__
-    #define take_ticket(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+    #ifdef _OPENMP
+    #include <omp.h>
     #else
-    #include <intrin.h>
-    #define take_ticket(counter) _InterlockedExchangeAdd(counter, 1)
+    typedef int omp_lock_t;
+    #define omp_init_lock(lock) ((void)(lock))
+    #define omp_destroy_lock(lock) ((void)(lock))
+    #define omp_set_lock(lock) ((void)(lock))
+    #define omp_unset_lock(lock) ((void)(lock))
     #endif
     """
-    long take_ticket(long *counter)
+    ctypedef struct omp_lock_t:
+        pass
+
+    void omp_init_lock(omp_lock_t *lock)
+    void omp_destroy_lock(omp_lock_t *lock)
+    void omp_set_lock(omp_lock_t *lock)
+    void omp_unset_lock(omp_lock_t *lock)
 
 
 cdef enum:
-    SPAN_VALUES = 1 << 17  # of one thread in one wave
+    SPAN_VALUES = 1 << 14  # of a few threads; more take longer spans, to meet less often at the lock
+    WAVE_VALUES = 1 << 22  # of one thread, unless one group has more
     SLICE_VALUES = 1 << 24  # of one thread between two signal checks, at most
     THREAD_VALUES = 1 << 16  # the least that is worth a thread
-    WAVES_PER_SIGNAL_CHECK = 64  # at most
+    FEW_SPANS = 8  # for each thread; fewer are all totalled first, which shares out their play evenly
+    BACKLOG = 3  # a thread with so many spans waiting plays them before it totals more
+
+cdef enum:  # the states of a span, besides the number of the thread that has totalled it
+    UNTOTALLED = -1
+    PLAYED = -2
 
 
 REGULARISED, SHRUNKEN = RULE_REGULARISED, RULE_SHRUNKEN
@@ -101,9 +117,9 @@ ctypedef struct account:
     double *partial
 
 
-ctypedef struct claims:  # on the groups of one span
-    long n_taken, n_stolen
-    char own_lines[112]
+ctypedef struct progress:  # of a wave, which threads share under the lock
+    omp_lock_t lock
+    Py_ssize_t n_taken, n_based  # spans
 
 
 ctypedef struct game:
@@ -118,14 +134,19 @@ ctypedef struct game:
     double *regrets
     double *losses
     double *scratch
-    # The wave in play starts at row `first`, and the next one follows it. Each block has played `done` rows.
-    Py_ssize_t first, done, n_playing, n_next
-    claims *spans
-    double *bases
+    # The wave starts at row `first`. In the spans that are left, each block has played `done` rows.
+    Py_ssize_t first, done, n_blocks, n_spans, first_left
+    bint overlaps  # whether spans are played while others are totalled
+    progress *shared
+    int *states  # of the spans
+    double *bases  # each block's total, and then the sum of all rounds before it
     double *partials  # NULL unless blocks are sliced
-    double *totals  # of the next wave
     double *best  # the best loss after each round, while regrets are recorded
     tally *tallies
+
+
+cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return (count + size - 1) // size
 
 
 cdef inline tally no_rounds() noexcept nogil:
@@ -205,7 +226,7 @@ cdef void play_part(game *job, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t c
     group.first, group.count, group.n_blocks, group.ahead = job.first, count, 1, 0
     group.bases, group.partial, group.tallies = books.base, books.partial, &books.current
-    group.totals = NULL
+    group.totals, group.upcoming = NULL, job.first
     play_group(job, &group, job.scratch)
     finish_regrets(job, job.first, count)
     job.first += count
@@ -228,104 +249,160 @@ cdef int play_parts(game *job, Py_ssize_t stop) except -1:
     return 0
 
 
-cdef void play_and_total(const game *job, Py_ssize_t b, Py_ssize_t then, double *scratch) noexcept nogil:
-    """Play the group from block b on, and total its like in the next wave. Block `then` will follow."""
-    cdef Py_ssize_t i, row, upcoming, d = job.shape.dim, lanes = job.kernels.lanes
+cdef bint play_blocks(const game *job, Py_ssize_t b, Py_ssize_t later, Py_ssize_t upcoming,
+                      double *scratch) noexcept nogil:
+    """Play the group from block b on, or its next slice, and prefetch the one from block `later` on, if
+    there is one. Returns whether that was totalled too."""
+    cdef Py_ssize_t i, d = job.shape.dim, lanes = job.kernels.lanes
     cdef block_group group
-    if b < job.n_playing:
-        group.first, group.n_blocks = job.first + b * job.block + job.done, min(lanes, job.n_playing - b)
-        group.count = min(job.slice_rows, job.block - job.done)
-        group.ahead = job.n_playing * job.block if b < job.n_next else 0
-        group.bases, group.tallies = job.bases + b * d, job.tallies + b
-        group.partial = job.partials + b * d if job.partials else NULL
-        group.totals = job.totals + b * d if b + lanes <= job.n_next and not job.partials else NULL
-        if job.done == 0:
-            for i in range(group.n_blocks):
-                group.tallies[i] = no_rounds()
-            if group.partial:
-                memset(group.partial, 0, group.n_blocks * d * sizeof(double))
-        if play_group(job, &group, scratch):
-            return
-    if b < job.n_next and job.done == 0:
-        row = job.first + (job.n_playing + b) * job.block
-        upcoming = row + (then - b) * job.block
-        job.kernels.total(&job.rows, row, job.block, min(lanes, job.n_next - b),
-                          upcoming if 0 <= upcoming < job.rows.n_rows else row, job.totals + b * d, scratch)
+    group.first, group.n_blocks = job.first + b * job.block + job.done, min(lanes, job.n_blocks - b)
+    group.count = min(job.slice_rows, job.block - job.done)
+    group.ahead = (later - b) * job.block if later < job.n_blocks else 0
+    group.upcoming, group.bases, group.tallies = upcoming, job.bases + b * d, job.tallies + b
+    group.partial = job.partials + b * d if job.partials else NULL
+    group.totals = job.bases + later * d if later + lanes <= job.n_blocks else NULL
+    if job.done == 0:
+        for i in range(group.n_blocks):
+            group.tallies[i] = no_rounds()
+        if group.partial:
+            memset(group.partial, 0, group.n_blocks * d * sizeof(double))
+    return play_group(job, &group, scratch)
 
 
-cdef void play_spans(const game *job, Py_ssize_t own, int n_threads) noexcept nogil:
-    """Play one's own span from its start, then what is left of the next few from their ends. A slow core
-    thus gives up much the same groups in every wave, and each stays with the cache that totalled it."""
-    cdef double *scratch = job.scratch + own * job.scratch_stride
-    cdef Py_ssize_t i, span, lanes = job.kernels.lanes, n_groups = job.span_blocks // lanes
-    cdef Py_ssize_t first = own * job.span_blocks, b = first, restart = first + job.n_next
-    while take_ticket(&job.spans[own].n_taken) < n_groups:
-        play_and_total(job, b, b + lanes if b + lanes < first + job.span_blocks else restart, scratch)
-        b += lanes
-    for i in range(1, min(n_threads, 4)):
-        span = (own + i) % n_threads
-        while take_ticket(&job.spans[span].n_taken) < n_groups:
-            b = (span + 1) * job.span_blocks - (take_ticket(&job.spans[span].n_stolen) + 1) * lanes
-            play_and_total(job, b, restart, scratch)
+cdef void play_and_total(const game *job, Py_ssize_t playing, Py_ssize_t totalling, Py_ssize_t upcoming,
+                         double *scratch) noexcept nogil:
+    """Play one span and total another, a group at a time. A span beyond the last stands for none."""
+    cdef Py_ssize_t group, b, later, then, row, lanes = job.kernels.lanes, n_groups = job.span_blocks // lanes
+    for group in range(n_groups):
+        b, later = (playing * n_groups + group) * lanes, (totalling * n_groups + group) * lanes
+        then = later + lanes if group + 1 < n_groups else upcoming * job.span_blocks
+        row = job.first + min(then, job.n_blocks - 1) * job.block
+        if (b < job.n_blocks and play_blocks(job, b, later, row, scratch)) or later >= job.n_blocks:
+            continue
+        job.kernels.total(&job.rows, job.first + later * job.block, job.block, min(lanes, job.n_blocks - later),
+                          row, job.bases + later * job.shape.dim, scratch)
 
 
-cdef void play_wave(game *job, Py_ssize_t stop, int n_threads) noexcept nogil:
-    """Play the present wave, or its next slice, and prepare the next wave, which ends by row `stop`."""
-    cdef Py_ssize_t span, b, c, d = job.shape.dim
+cdef void find_bases(const game *job) noexcept nogil:
+    """Turn totals into bases, up to the first span that has none yet."""
+    cdef Py_ssize_t b, c, d = job.shape.dim, span = job.shared.n_based
     cdef double *base = job.books.base
-    job.n_next = min((stop - job.first) // job.block - job.n_playing, n_threads * job.span_blocks)
-    for span in range(n_threads):
-        job.spans[span].n_taken = job.spans[span].n_stolen = 0
-    if n_threads == 1:
-        play_spans(job, 0, 1)
-    else:
-        for span in prange(n_threads, num_threads=n_threads, schedule="static"):
-            play_spans(job, span, n_threads)
-    if job.n_playing and job.done + job.slice_rows < job.block:
-        job.done += job.slice_rows
-        return
-    job.done = 0
-    for b in range(job.n_playing):
+    cdef double *lost = job.books.lost
+    cdef double *sums
+    cdef double total
+    while span < job.n_spans and job.states[span] != UNTOTALLED:
+        for b in range(span * job.span_blocks, min((span + 1) * job.span_blocks, job.n_blocks)):
+            sums = job.bases + b * d
+            for c in range(d):
+                total, sums[c] = sums[c], base[c]
+                add_keeping_digits(base + c, lost + c, total)
+        span += 1
+    job.shared.n_based = span
+
+
+cdef inline Py_ssize_t take_span(progress *shared) noexcept nogil:
+    shared.n_taken += 1
+    return shared.n_taken - 1
+
+
+cdef void work_through_spans(void *context, Py_ssize_t worker, int thread) noexcept nogil:
+    """Each span is taken one turn before it is totalled, so that its start can be prefetched."""
+    cdef const game *job = <game *> context
+    cdef progress *shared = job.shared
+    cdef Py_ssize_t playing, totalling, upcoming, oldest = 0, n_waiting = 0, none = job.n_spans
+    omp_set_lock(&shared.lock)
+    upcoming = take_span(shared)
+    while True:
+        while oldest < shared.n_based and job.states[oldest] != worker:
+            oldest += 1
+        playing = totalling = none
+        if job.overlaps and oldest < shared.n_based:
+            playing, job.states[oldest] = oldest, PLAYED
+            n_waiting -= 1
+        if upcoming < none and (playing == none or n_waiting < BACKLOG):
+            totalling, upcoming = upcoming, take_span(shared)
+        omp_unset_lock(&shared.lock)
+        if playing == totalling == none:
+            return
+        play_and_total(job, playing, totalling, upcoming, job.scratch + thread * job.scratch_stride)
+        omp_set_lock(&shared.lock)
+        if totalling < none:
+            job.states[totalling] = <int> worker
+            n_waiting += 1
+            find_bases(job)
+
+
+cdef void play_if_left(void *context, Py_ssize_t group, int thread) noexcept nogil:
+    cdef const game *job = <game *> context
+    cdef Py_ssize_t b = job.first_left * job.span_blocks + group * job.kernels.lanes
+    if job.states[b // job.span_blocks] != PLAYED:
+        play_blocks(job, b, job.n_blocks, job.first, job.scratch + thread * job.scratch_stride)
+
+
+cdef void close_wave(game *job) noexcept nogil:
+    cdef Py_ssize_t b, d = job.shape.dim
+    for b in range(job.n_blocks):
         finish_regrets(job, job.first + b * job.block, job.block)
         close_block(job.books, d, job.tallies + b)
         restate_regret(job, job.first + (b + 1) * job.block - 1,
-                       job.bases + (b + 1) * d if b + 1 < job.n_playing else base)
-    for b in range(job.n_next):
-        for c in range(d):
-            job.bases[b * d + c] = base[c]
-            add_keeping_digits(base + c, job.books.lost + c, job.totals[b * d + c])
-    job.first += job.n_playing * job.block
-    job.n_playing = job.n_next
+                       job.bases + (b + 1) * d if b + 1 < job.n_blocks else job.books.base)
+    job.first += job.n_blocks * job.block
+
+
+cdef int play_wave(game *job, Py_ssize_t n_blocks, int n_threads) except -1:
+    cdef Py_ssize_t span, n_groups
+    job.n_blocks, job.n_spans = n_blocks, pieces(n_blocks, job.span_blocks)
+    job.overlaps = job.partials == NULL and (n_threads == 1 or job.n_spans >= FEW_SPANS * n_threads)
+    job.shared.n_taken = job.shared.n_based = job.first_left = job.done = 0
+    for span in range(job.n_spans):
+        job.states[span] = UNTOTALLED
+    with nogil:
+        omp_init_lock(&job.shared.lock)
+        run_tasks(work_through_spans, job, n_threads, n_threads)
+        omp_destroy_lock(&job.shared.lock)
+        while job.first_left < job.n_spans and job.states[job.first_left] == PLAYED:
+            job.first_left += 1
+        n_groups = pieces(n_blocks - job.first_left * job.span_blocks, job.kernels.lanes)
+        while job.done < job.block:
+            if job.done:
+                with gil:
+                    pause(job.first, job.rows.n_rows)
+            run_tasks(play_if_left, job, n_groups, n_threads)
+            job.done += job.slice_rows
+        close_wave(job)
+    return 0
 
 
 cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
     cdef Py_ssize_t d = job.shape.dim, n = job.rows.n_rows, lanes = job.kernels.lanes, block = block_rounds(d)
     cdef Py_ssize_t head = min((block - job.rounds_before % block) % block, n)
     cdef Py_ssize_t n_blocks = (n - head) // block, stop = head + n_blocks * block
-    cdef Py_ssize_t wave_blocks, sums_size, spans_size, tallies_size, best_size, _wave, n_waves = 2
+    cdef Py_ssize_t most_spans, n_spans, wave_blocks, sums_size, shared_size, tallies_size, best_size
     cdef double started
-    job.block, job.first, job.done, job.n_playing = block, 0, 0, 0
+    job.block, job.first = block, 0
     job.slice_rows = max(SLICE_VALUES // (lanes * cost), 1)
-    job.span_blocks = max(SPAN_VALUES // (lanes * block * cost), 1) * lanes
     n_threads = <int> max(min(n_threads, n // max(THREAD_VALUES // cost, 1), n_blocks // lanes), 1)
-    job.span_blocks = min(job.span_blocks, (max(n_blocks - 1, 0) // (n_threads * lanes) + 1) * lanes)
-    wave_blocks = min(n_threads * job.span_blocks, n_blocks)
+    job.span_blocks = max(SPAN_VALUES * min(1 + n_threads // 4, 4) // (lanes * block * cost), 1) * lanes
+    most_spans = max(WAVE_VALUES // (job.span_blocks * block * cost), 1)
+    n_spans = max(most_spans // 16, 1)
+    if job.regrets:  # `best` takes memory for each row of a wave
+        most_spans = n_spans
+    wave_blocks = min(n_threads * most_spans * job.span_blocks, n_blocks)
     job.thetas_offset = job.scratch_stride = whole_lines(scan_scratch(lanes, d, n))
     if job.weights or job.regrets:
         job.scratch_stride += whole_lines(max(min(lanes, n_blocks), 1) * (min(block, n) + 1) * d)
+    shared_size = whole_lines(pieces(sizeof(progress) + n_threads * most_spans * sizeof(int), sizeof(double)))
     sums_size = whole_lines(wave_blocks * d)
     tallies_size = whole_lines(wave_blocks * <Py_ssize_t> (sizeof(tally) // sizeof(double)))
     best_size = max(wave_blocks, 1) * block if job.regrets else 0
-    spans_size = whole_lines(n_threads * <Py_ssize_t> (sizeof(claims) // sizeof(double)))
-    job.scratch = allocate(
-        1, n_threads * job.scratch_stride + spans_size + 3 * sums_size + tallies_size + best_size
-    )
-    job.spans = <claims *> (job.scratch + n_threads * job.scratch_stride)
-    job.bases = <double *> job.spans + spans_size
-    job.partials = job.bases + sums_size if job.slice_rows < block else NULL
-    job.totals = job.bases + 2 * sums_size
-    job.tallies = <tally *> (job.totals + sums_size)
-    job.best = job.totals + sums_size + tallies_size
+    job.scratch = allocate(1, n_threads * job.scratch_stride + shared_size + tallies_size + best_size
+                           + (2 if job.slice_rows < block else 1) * sums_size)
+    job.shared = <progress *> (job.scratch + n_threads * job.scratch_stride)
+    job.states = <int *> (job.shared + 1)
+    job.tallies = <tally *> (<double *> job.shared + shared_size)
+    job.bases = <double *> job.tallies + tallies_size
+    job.best = job.bases + sums_size
+    job.partials = job.best + best_size if job.slice_rows < block else NULL
     try:
         if n == 1:  # too short to be worth giving up the GIL
             play_part(job, 1)
@@ -333,11 +410,8 @@ cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
         play_parts(job, head)
         while job.first < stop:
             started = now()
-            with nogil:
-                for _wave in range(n_waves):
-                    if job.first < stop:
-                        play_wave(job, stop, n_threads)
-            n_waves = paced(n_waves, started, WAVES_PER_SIGNAL_CHECK)
+            play_wave(job, min(n_threads * n_spans * job.span_blocks, (stop - job.first) // block), n_threads)
+            n_spans = paced(n_spans, started, most_spans)
             pause(job.first, stop)
         play_parts(job, n)
     finally:

@@ -28,6 +28,7 @@ typedef struct {
     ptrdiff_t first, count, block, n_blocks;
     double rounds_before;
     ptrdiff_t ahead;     /* prefetch the rows that lie this many further on */
+    ptrdiff_t upcoming;  /* the first row of the group that this thread will total after that one */
     const double *bases; /* n_blocks × d */
     double *partial;     /* n_blocks × d, read and updated; may be NULL for whole blocks */
     double *totals;      /* NULL, or lanes × d, for the totals of the whole blocks `ahead` */

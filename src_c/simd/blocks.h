@@ -1,0 +1,85 @@
+/* Reading the same rounds of consecutive blocks, one block to a lane. */
+#ifndef INSTFAST_BLOCKS_H
+#define INSTFAST_BLOCKS_H
+
+#include "rows.h"
+#include "vec.h"
+
+/* Spare lanes repeat the last block. */
+INLINE ptrdiff_t block_of(int lane, ptrdiff_t n_blocks) { return lane < n_blocks ? lane : n_blocks - 1; }
+
+INLINE void find_blocks(const rows_view *rows, ptrdiff_t first, ptrdiff_t block_rows, ptrdiff_t n_blocks,
+                        const char **blocks)
+{
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        blocks[lane] = rows_address(rows, first + block_of(lane, n_blocks) * block_rows, 0);
+}
+
+INLINE vec load_item(const char *const *blocks, ptrdiff_t offset, int item_size)
+{
+    vec v = vec_splat(0);
+    UNROLL for (int lane = 0; lane < LANES; lane++) {
+        const char *address = blocks[lane] + offset;
+        LANE(v, lane) = item_size == 4 ? *(const float *)address : *(const double *)address;
+    }
+    return v;
+}
+
+/* Two items that are adjacent in memory. */
+INLINE void load_pair(const char *const *blocks, ptrdiff_t offset, int item_size, vec *first, vec *second)
+{
+#if LANES == 4 && defined(__AVX2__)
+    vec pairs[2]; /* pairs[i] holds lanes i and i + 2 */
+    UNROLL for (int i = 0; i < 2; i++) {
+        const char *low = blocks[i] + offset, *high = blocks[i + 2] + offset;
+        if (item_size == 4) {
+            const __m128 pair = _mm_castsi128_ps(_mm_loadl_epi64((const __m128i_u *)low));
+            pairs[i] = _mm256_cvtps_pd(_mm_loadh_pi(pair, (const __m64 *)high));
+        } else {
+            pairs[i] = _mm256_loadu2_m128d((const double *)high, (const double *)low);
+        }
+    }
+    *first = _mm256_unpacklo_pd(pairs[0], pairs[1]);
+    *second = _mm256_unpackhi_pd(pairs[0], pairs[1]);
+#else
+    *first = load_item(blocks, offset, item_size);
+    *second = load_item(blocks, offset + item_size, item_size);
+#endif
+}
+
+INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t block_rows,
+                       ptrdiff_t n_blocks, ptrdiff_t count, vec *restrict losses)
+{
+    const ptrdiff_t d = rows->n_columns, down = rows->row_stride, across = rows->column_stride;
+    const char *blocks[LANES];
+    find_blocks(rows, first, block_rows, n_blocks, blocks);
+
+    if (across == item_size && down == d * item_size && count * d % 4 == 0) {
+        for (ptrdiff_t i = 0; i < count * d; i += 4) {
+            load_pair(blocks, i * item_size, item_size, losses + i, losses + i + 1);
+            load_pair(blocks, (i + 2) * item_size, item_size, losses + i + 2, losses + i + 3);
+        }
+    } else if (down == item_size && count % 8 == 0) {
+        for (ptrdiff_t c = 0; c < d; c++)
+            for (ptrdiff_t t = 0; t < count; t += 8)
+                UNROLL for (int i = 0; i < 8; i += 2)
+                    load_pair(blocks, c * across + (t + i) * item_size, item_size, losses + (t + i) * d + c,
+                              losses + (t + i + 1) * d + c);
+    } else {
+        for (ptrdiff_t t = 0; t < count; t++)
+            for (ptrdiff_t c = 0; c < d; c++)
+                losses[t * d + c] = load_item(blocks, t * down + c * across, item_size);
+    }
+}
+
+/* Lane b of losses[t * d + c] = rows[first + b * block_rows + t][c], for t < count */
+static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t block_rows, ptrdiff_t n_blocks,
+                 ptrdiff_t count, vec *losses)
+{
+    if (rows->item_size == 4)
+        pack_items(rows, 4, first, block_rows, n_blocks, count, losses);
+    else
+        pack_items(rows, 8, first, block_rows, n_blocks, count, losses);
+}
+
+#endif
