@@ -7,6 +7,7 @@ import math
 
 from .._core import FloatArray, check_count, check_number, public
 from ._certificate import Certificate
+from ._frozen import with_fields
 from ._sets import ConvexSet
 
 Statistics = dict[str, float]
@@ -18,23 +19,22 @@ def certificate_of(
 ) -> Certificate:
     if n == 0:
         return Certificate(bounds={"no rounds": 0.0}, max_norm=0.0, n_switches=n_switches)
-    finite = {name: bound for name, bound in bounds.items() if math.isfinite(bound)}
-    return Certificate(
-        bounds=finite,
-        reason=reason or ("" if finite == bounds else "a bound is not finite"),
-        max_norm=found["max_norm"],
-        min_mean_norm=found["min_mean"],
-        n_switches=n_switches,
+    if not all(map(math.isfinite, bounds.values())):
+        bounds = {name: bound for name, bound in bounds.items() if math.isfinite(bound)}
+        reason = reason or "a bound is not finite"
+    M, L = found["max_norm"], found["min_mean"]
+    return with_fields(
+        Certificate, {"bounds": bounds, "reason": reason, "max_norm": M, "min_mean_norm": L, "n_switches": n_switches}
     )
 
 
 def leader_certificate(W: ConvexSet, n: int, found: Statistics) -> Certificate:
     """Each bound limits the terms of regret = Σ ⟨w_t − w_{t+1}, F_t⟩ (proposition 4.3.1)."""
-    M, L = found["max_norm"], found["min_mean"]
+    M, L, curvature = found["max_norm"], found["min_mean"], W.curvature
     bounds, reason, n_switches = {}, "", None
-    if W.curvature > 0 and n > 0:
+    if curvature > 0 and n > 0:
         if L > 0:
-            bounds["curvature"] = 2 * (M / L) * (M / W.curvature) * (1 + math.log(n))
+            bounds["curvature"] = 2 * (M / L) * (M / curvature) * (1 + math.log(n))
         else:
             reason = ZERO_MEAN
         bounds["curvature, refined"] = found["bound"]

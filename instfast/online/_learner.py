@@ -6,8 +6,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Columns, FloatArray, RowSource, Stateful, check_count, isa_code, resolve_threads, warn
+from .._core import Batch, Columns, FloatArray, RowSource, Stateful, check_count, isa_code, resolve_threads, warn
+from .._core._tables import is_plain
 from ._certificate import AssumptionWarning, Certificate
+from ._frozen import with_fields
 from ._paths import Path, RunResult, recorded_names
 from ._sets import ConvexSet, finite_vector
 
@@ -107,7 +109,28 @@ class Learner(Stateful[_State]):
         -------
         RunResult
         """
+        if record is _NO_PATHS and progress is False and is_plain(F) and F.ndim == 2 and F.size:
+            return self._run_plain(F, n_threads)
         return self._run(F, "F", () if record is _NO_PATHS else recorded_names(record), n_threads, progress)
+
+    def _run_plain(self, F: NDArray[Any], n_threads: int | None) -> RunResult:
+        """`_run` without a row source, which would cost more than a hundred rounds."""
+        if F.shape[1] != self._state[0].size:
+            return self._run(F, "F", (), n_threads, False)
+        threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
+        result: RunResult
+
+        def step(state: _State) -> _State:
+            nonlocal result
+            columns, before = state
+            after = before.played(F, isa_code(), threads)
+            if after is None:
+                Batch(F, None, None, 0, columns, "F").explain_nonfinite_sums("sums")
+            result = self._result(before, after, None, None)
+            return columns, after
+
+        self._advance(step)
+        return result
 
     def _run(
         self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None, progress: bool
@@ -137,12 +160,16 @@ class Learner(Stateful[_State]):
             if after is None:
                 batch.explain_nonfinite_sums("sums")
             columns, ledger = batch.columns, after
-        self._warn_if_newly_broken(state[1], ledger)
-        return (columns, ledger), RunResult(
-            certificate=self._certify(ledger),
-            regret=ledger.loss - ledger.best_loss,
-            weights=weights.whole() if weights else None,
-            regret_path=regrets.whole() if regrets else None,
+        paths = weights.whole() if weights else None, regrets.whole() if regrets else None
+        return (columns, ledger), self._result(state[1], ledger, *paths)
+
+    def _result(
+        self, before: Ledger, after: Ledger, weights: FloatArray | None, regrets: FloatArray | None
+    ) -> RunResult:
+        self._warn_if_newly_broken(before, after)
+        certificate, regret = self._certify(after), after.loss - after.best_loss
+        return with_fields(
+            RunResult, {"regret": regret, "certificate": certificate, "weights": weights, "regret_path": regrets}
         )
 
     @property
