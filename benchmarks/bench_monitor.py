@@ -1,5 +1,7 @@
 """monitor beside cumulative sums and batched LAPACK, and beside a plain Gramian."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -67,3 +69,18 @@ def test_fortran_order(race, n, every, contender):
     X = np.asarray(rows(n, 8), order="F" if contender == "instfast" else "C")
     case = f"monitor, every {every}, d = 8, Fortran order"
     race(case, contender, lambda: monitor(X, every=every), target=1 / 1.2)
+
+
+@pytest.mark.parametrize("contender", ["instfast", "one thread", "halves at once"])
+@pytest.mark.parametrize("d", [4, 8])
+def test_two_threads(race, d, contender):
+    """Two unrelated calls on half the rows each show what two threads can give: they may share a core."""
+    X = rows(10**5, d)
+    case = f"monitor, every row, d = {d}, T = 1e5, two threads"
+    if contender == "instfast":
+        race(case, contender, lambda: monitor(X, n_threads=2))
+    elif contender == "one thread":
+        race(case, contender, lambda: monitor(X, n_threads=1), target=1.8)
+    else:
+        with ThreadPoolExecutor(2) as pool:
+            race(case, contender, lambda: list(pool.map(lambda Z: monitor(Z, n_threads=1), np.split(X, 2))))

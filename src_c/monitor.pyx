@@ -20,7 +20,7 @@ from libc.string cimport memcpy, memset
 from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                     panel_stride)
 from rows cimport rows_value, rows_view, view_rows
-from threads cimport allocate, pause, release, run_tasks, whole_lines
+from threads cimport allocate, pause, release, run_tasks, task_function, whole_lines
 
 
 cdef extern from "simd/monitor.h" nogil:
@@ -44,7 +44,7 @@ cdef extern from "simd/monitor.h" nogil:
     ctypedef struct monitor_kernels:
         int batch
         void (*add_rows)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const double *shift,
-                         const double *before, double *after) noexcept nogil
+                         const double *before, double *after, Py_ssize_t step) noexcept nogil
         Py_ssize_t (*scratch_size)(Py_ssize_t d) noexcept nogil
         void (*solve)(const checkpoint *points, Py_ssize_t count, Py_ssize_t d, const double *shift,
                       double threshold, double value_noise, double *scratch, spectra out) noexcept nogil
@@ -52,22 +52,39 @@ cdef extern from "simd/monitor.h" nogil:
     const monitor_kernels *monitor_kernels_for(int isa)
 
 
+cdef extern from "simd/narrow.h" nogil:
+    enum: NARROW_SIDE
+
+    ctypedef struct narrow_kernels:
+        void (*gramian)(const rows_view *rows, Py_ssize_t first, Py_ssize_t stop, const double *shift,
+                        double *matrix) noexcept nogil
+
+    bint narrow_rows(const rows_view *rows)
+    const narrow_kernels *narrow_kernels_for(int isa)
+
+
 MAX_COLUMNS = MONITOR_MAX_COLUMNS
 
 cdef enum:
     MIN_PANEL_ROWS = 8  # fewer are added row by row
+    MIN_NARROW_ROWS = 256
     BLOCK_ROWS = 256
     MAX_SEGMENT_ROWS = 8192
+    BRIEF_SUMS = 1 << 15  # fewer products are not worth a second thread
+    STRETCH_ROWS = 2048  # that a thread takes at once, so that it seldom shares a page of output
 
 
 ctypedef struct scan_job:
     const monitor_kernels *kernels
     const panel_kernels *tiles
+    const narrow_kernels *narrow  # NULL unless it suits the rows
     rows_view rows
     Py_ssize_t d, n_sums
     Py_ssize_t every, phase  # checkpoint c follows row (c + 1) every − phase − 1
     double first_weight, threshold, value_noise
     spectra out
+    int64_t *n_samples
+    int64_t n_before  # rows, of the state
 
     bint dense
     Py_ssize_t segment_rows, wave_rows, group_size, scratch_stride
@@ -81,6 +98,12 @@ ctypedef struct scan_job:
     double *segments  # each segment's sums, and after step 2 the sums before it
     double *points  # each checkpoint's sums since its segment began; if dense, one group's per thread
     double *scratch
+
+
+ctypedef struct stretches:  # `n_long` tasks of `length` segments, and then one for each segment left
+    task_function function
+    scan_job *job
+    Py_ssize_t length, n_long
 
 
 ctypedef struct comoments:
@@ -120,6 +143,16 @@ cdef void add_panels(const scan_job *job, Py_ssize_t first, Py_ssize_t stop, dou
                            sums + sum_index(d, top, top), &ahead)
 
 
+cdef void add_narrow(const scan_job *job, Py_ssize_t first, Py_ssize_t stop, double *sums) noexcept nogil:
+    cdef double matrix[NARROW_SIDE * NARROW_SIDE]
+    cdef Py_ssize_t i, j, d = job.d
+    job.narrow.gramian(&job.rows, first, stop, job.shift, matrix)
+    for i in range(d):
+        sums[sum_index(d, i, d)] += matrix[i + 1]
+        for j in range(i, d):
+            sums[sum_index(d, i, j)] += matrix[(i + 1) * NARROW_SIDE + j + 1]
+
+
 cdef void sum_segment(void *context, Py_ssize_t segment, int thread) noexcept nogil:
     cdef const scan_job *job = <scan_job *> context
     cdef Py_ssize_t first = job.first + segment * job.segment_rows
@@ -129,7 +162,7 @@ cdef void sum_segment(void *context, Py_ssize_t segment, int thread) noexcept no
     cdef double *panel = job.scratch + thread * job.scratch_stride
     cdef const double *before = job.zeros
     cdef double *after
-    for i in range(BLOCK_ROWS):
+    for i in range(min(<Py_ssize_t> BLOCK_ROWS, panel_length(stop - first))):
         panel[job.d * panel_stride(BLOCK_ROWS) + i] = 1
     for point in range(first_point, stop_point + 1):
         if point < stop_point:
@@ -137,10 +170,13 @@ cdef void sum_segment(void *context, Py_ssize_t segment, int thread) noexcept no
         else:
             until, after = stop, job.segments + segment * job.n_sums
         if 0 < until - first < MIN_PANEL_ROWS:
-            job.kernels.add_rows(&job.rows, first, until - first, job.shift, before, after)
+            job.kernels.add_rows(&job.rows, first, until - first, job.shift, before, after, 0)
         else:
             memcpy(after, before, job.n_sums * sizeof(double))
-            add_panels(job, first, until, panel, after)
+            if job.narrow and until - first >= MIN_NARROW_ROWS:
+                add_narrow(job, first, until, after)
+            else:
+                add_panels(job, first, until, panel, after)
         first, before = until, after
 
 
@@ -168,6 +204,9 @@ cdef bint fold_segments(const scan_job *job, Py_ssize_t n_segments) noexcept nog
 cdef inline void solve_points(const scan_job *job, const checkpoint *points, Py_ssize_t first,
                               Py_ssize_t count, int thread) noexcept nogil:
     cdef spectra out = spectra(job.out.smallest + first, job.out.largest + first, job.out.rank + first)
+    cdef Py_ssize_t point
+    for point in range(first, first + count):
+        job.n_samples[point] = job.n_before + rows_at(job, point)
     job.kernels.solve(points, count, job.d, job.shift, job.threshold, job.value_noise,
                       job.scratch + thread * job.scratch_stride, out)
 
@@ -197,24 +236,43 @@ cdef void solve_dense_segment(void *context, Py_ssize_t segment, int thread) noe
     cdef Py_ssize_t count = min(job.group_size, job.stop_point - first)
     cdef const double *before = job.zeros
     cdef double *after = job.points + thread * job.group_size * job.n_sums
+    if job.every == 1:
+        job.kernels.add_rows(&job.rows, row, count, job.shift, before, after, job.n_sums)
     for i in range(count):
         until = rows_at(job, first + i)
-        job.kernels.add_rows(&job.rows, row, until - row, job.shift, before, after)
+        if job.every > 1:
+            job.kernels.add_rows(&job.rows, row, until - row, job.shift, before, after, 0)
         points[i] = checkpoint(job.segments + segment * job.n_sums, after, job.first_weight + until)
         row, before, after = until, after, after + job.n_sums
     solve_points(job, points, first, count, thread)
 
 
+cdef void run_stretch(void *context, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const stretches *work = <stretches *> context
+    cdef Py_ssize_t segment, first = task + min(task, work.n_long) * (work.length - 1)
+    for segment in range(first, first + (work.length if task < work.n_long else 1)):
+        work.function(work.job, segment, thread)
+
+
+cdef void run_segments(task_function function, scan_job *job, Py_ssize_t n_segments, Py_ssize_t length,
+                       Py_ssize_t n_single, int n_threads) noexcept nogil:
+    """Hand out `length` segments at a time, but the last `n_single` one by one, so that threads end together."""
+    cdef stretches work = stretches(function, job, length, max(n_segments - n_single, 0) // length)
+    run_tasks(run_stretch, &work, n_segments - work.n_long * (length - 1), n_threads)
+
+
 cdef bint run_wave(scan_job *job, int n_threads) except -1:
     cdef Py_ssize_t n_groups, n_segments = pieces(job.stop - job.first, job.segment_rows)
     cdef Py_ssize_t per_check = n_threads * max((1 << 27) // (job.group_size * job.d * job.d * job.d), 1)
+    cdef Py_ssize_t length = max(min(STRETCH_ROWS // job.segment_rows, n_segments // (4 * n_threads)), 1)
+    cdef bint is_brief = job.dense and (job.stop - job.first) * job.n_sums < BRIEF_SUMS
     job.first_point, job.stop_point = points_within(job, job.first), points_within(job, job.stop)
     with nogil:
-        run_tasks(sum_segment, job, n_segments, n_threads)
+        run_segments(sum_segment, job, n_segments, length, 0, 1 if is_brief else n_threads)
         if not fold_segments(job, n_segments):
             return False
         if job.dense:
-            run_tasks(solve_dense_segment, job, n_segments, n_threads)
+            run_segments(solve_dense_segment, job, n_segments, length, n_threads * length, n_threads)
             return True
     job.n_solved, n_groups = 0, pieces(job.stop_point - job.first_point, job.group_size)
     while job.n_solved < n_groups:
@@ -269,12 +327,12 @@ cdef void plan_waves(scan_job *job) noexcept nogil:
         job.wave_rows = min(job.wave_rows, n_points * min(spacing, job.wave_rows))
 
 
-def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origin, double[::1] offset,
-         double[:, ::1] centred, double threshold, double value_noise, double[::1] smallest,
-         double[::1] largest, int64_t[::1] rank, int isa, int n_threads):
+def scan(X, Py_ssize_t every, int64_t n_before, double weight, double[::1] origin, double[::1] offset,
+         double[:, ::1] centred, double threshold, double value_noise, int64_t[::1] n_samples,
+         double[::1] smallest, double[::1] largest, int64_t[::1] rank, int isa, int n_threads):
     """Fill the outputs, and add X to (origin, offset, centred) in place. False means a sum is not finite.
 
-    The state has total `weight`, and `phase` rows since its last checkpoint.
+    The state has `n_before` rows, of total `weight`.
     """
     cdef scan_job job
     cdef comoments state
@@ -282,16 +340,21 @@ def scan(X, Py_ssize_t every, Py_ssize_t phase, double weight, double[::1] origi
     cdef double *memory = NULL
     job.rows = view_rows(X)
     d = job.d = job.rows.n_columns
-    if not (1 <= d <= MONITOR_MAX_COLUMNS and job.rows.n_rows and 0 <= phase < every and weight >= 0):
+    if not (1 <= d <= MONITOR_MAX_COLUMNS and job.rows.n_rows and n_before >= 0 and every > 0 and weight >= 0):
         raise ValueError("the rows, the checkpoints or the weight are out of range")
     if not origin.shape[0] == offset.shape[0] == centred.shape[0] == centred.shape[1] == d:
         raise ValueError("the state does not fit the rows")
-    job.every, job.phase, job.n_sums = every, phase, sum_count(d)
-    if not smallest.shape[0] == largest.shape[0] == rank.shape[0] == points_within(&job, job.rows.n_rows):
+    job.every, job.phase, job.n_sums = every, n_before % every, sum_count(d)
+    n_points = points_within(&job, job.rows.n_rows)
+    if not n_samples.shape[0] == smallest.shape[0] == largest.shape[0] == rank.shape[0] == n_points:
         raise ValueError("the outputs do not fit the checkpoints")
     job.kernels, job.tiles = monitor_kernels_for(isa), panel_kernels_for(isa)
+    job.narrow = narrow_kernels_for(isa)
+    if job.narrow.gramian == NULL or not narrow_rows(&job.rows):
+        job.narrow = NULL
     job.first_weight, job.threshold, job.value_noise = weight, threshold, value_noise
     job.out = spectra(&smallest[0], &largest[0], &rank[0])
+    job.n_samples, job.n_before = &n_samples[0], n_before
     state = comoments(&origin[0], &offset[0], &centred[0, 0])
 
     plan_waves(&job)

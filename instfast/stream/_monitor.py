@@ -41,16 +41,19 @@ class MonitorResult:
 
 
 class _Spectra(NamedTuple):
+    n_samples: NDArray[np.int64]
     smallest: FloatArray
     largest: FloatArray
     rank: NDArray[np.int64]
 
     @classmethod
     def empty(cls, size: int) -> "_Spectra":
-        return cls(np.empty(size), np.empty(size), np.empty(size, dtype=np.int64))
+        return cls(
+            np.empty(size, dtype=np.int64), np.empty(size), np.empty(size), np.empty(size, dtype=np.int64)
+        )
 
     def part(self, first: int, stop: int) -> "_Spectra":
-        return _Spectra(self.smallest[first:stop], self.largest[first:stop], self.rank[first:stop])
+        return _Spectra(*(values[first:stop] for values in self))
 
 
 def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra, n_threads: int) -> CoMoments:
@@ -64,10 +67,8 @@ def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra,
     if sums is None:
         sums = CoMoments(0, 0.0, np.zeros(d), np.zeros(d), np.zeros((d, d)))
     moments = sums.origin.copy(), sums.offset.copy(), sums.centred.copy()
-    phase, threshold = sums.n_samples % every, rank_threshold(d)
-    finite = scan(
-        batch.X, every, phase, sums.weight, *moments, threshold, VALUE_NOISE, *out, isa_code(), n_threads
-    )
+    before, limits = (sums.n_samples, sums.weight), (rank_threshold(d), VALUE_NOISE)
+    finite = scan(batch.X, every, *before, *moments, *limits, *out, isa_code(), n_threads)
     after = CoMoments(sums.n_samples + len(batch.X), sums.weight + len(batch.X), *moments)
     if not (finite and after.is_finite() and np.isfinite(out.largest.max(initial=0))):
         batch.explain_nonfinite_sums("squares")
@@ -149,7 +150,7 @@ def monitor(
     after = Gramian(n_threads=state._n_threads)
     after._state = seen
     return MonitorResult(
-        n_samples=np.arange((skipped + 1) * every, (n_rows // every + 1) * every, every, dtype=np.int64),
+        n_samples=whole.n_samples,
         min_eigenvalue=whole.smallest,
         max_eigenvalue=whole.largest,
         rank=whole.rank,

@@ -8,7 +8,7 @@
 enum { N_TRIANGLES = 3, N_VECTORS = 7 };
 
 static void add_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
-                     const double *before, double *after)
+                     const double *before, double *after, ptrdiff_t step)
 {
     enum { WIDTH = LANES < PANEL_HELD ? LANES : PANEL_HELD };
 #if LANES == 8
@@ -18,12 +18,23 @@ static void add_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, co
 #endif
     const ptrdiff_t d = rows->n_columns;
     double z[MONITOR_MAX_COLUMNS + PANEL_HELD];
-    for (int h = 0; h < PANEL_HELD; h++)
-        z[d + h] = 1;
-    for (ptrdiff_t t = first; t < first + count; t++, before = after) {
+    const int is_contiguous = rows->item_size == 8 && rows->column_stride == 8;
+    z[d] = 1;
+    for (ptrdiff_t t = first; t < first + count; t++, before = after, after += step) {
         ptrdiff_t at = 0;
-        for (ptrdiff_t c = 0; c < d; c++)
-            z[c] = rows_value(rows, t, c) - shift[c];
+        /* z is stored in strips, as it is read: a wide load must wait for narrow stores to reach the cache. */
+        for (ptrdiff_t c = 0; c < (d + PANEL_HELD - 1) / PANEL_HELD * PANEL_HELD; c += WIDTH) {
+            strip values = {0}, shifts;
+            if (is_contiguous && c + WIDTH <= d) {
+                memcpy(&values, rows_address(rows, t, c), sizeof values);
+                memcpy(&shifts, shift + c, sizeof shifts);
+                values -= shifts;
+            } else {
+                UNROLL for (int i = 0; i < WIDTH; i++)
+                    LANE(values, i) = c + i < d ? rows_value(rows, t, c + i) - shift[c + i] : 1;
+            }
+            memcpy(z + c, &values, sizeof values);
+        }
         for (ptrdiff_t top = 0; top < d; top += PANEL_HELD) {
             strip held[PANEL_HELD / WIDTH];
             memcpy(held, z + top, sizeof held);

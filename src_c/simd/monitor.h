@@ -38,9 +38,10 @@ typedef struct {
 typedef struct {
     int batch; /* checkpoints solved at once */
 
-    /* after = before + the products of rows first .. first + count, for count >= 1 */
+    /* after = before + the products of rows first .. first + count, for count >= 1. With a `step`, the
+     * sums after each row are kept, that far apart. */
     void (*add_rows)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
-                     const double *before, double *after);
+                     const double *before, double *after, ptrdiff_t step);
 
     /* Doubles of scratch memory that `solve` needs, aligned to 64 bytes. */
     ptrdiff_t (*scratch_size)(ptrdiff_t d);
