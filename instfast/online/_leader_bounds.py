@@ -24,7 +24,8 @@ def certificate_of(
         reason = reason or "a bound is not finite"
     M, L = found["max_norm"], found["min_mean"]
     return with_fields(
-        Certificate, {"bounds": bounds, "reason": reason, "max_norm": M, "min_mean_norm": L, "n_switches": n_switches}
+        Certificate,
+        {"bounds": bounds, "reason": reason, "max_norm": M, "min_mean_norm": L, "n_switches": n_switches},
     )
 
 

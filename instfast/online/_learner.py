@@ -6,7 +6,17 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Batch, Columns, FloatArray, RowSource, Stateful, check_count, isa_code, resolve_threads, warn
+from .._core import (
+    Batch,
+    Columns,
+    FloatArray,
+    RowSource,
+    Stateful,
+    check_count,
+    isa_code,
+    resolve_threads,
+    warn,
+)
 from .._core._tables import is_plain
 from ._certificate import AssumptionWarning, Certificate
 from ._frozen import with_fields
@@ -169,7 +179,8 @@ class Learner(Stateful[_State]):
         self._warn_if_newly_broken(before, after)
         certificate, regret = self._certify(after), after.loss - after.best_loss
         return with_fields(
-            RunResult, {"regret": regret, "certificate": certificate, "weights": weights, "regret_path": regrets}
+            RunResult,
+            {"regret": regret, "certificate": certificate, "weights": weights, "regret_path": regrets},
         )
 
     @property

@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 import signal
 from functools import partial
@@ -300,3 +301,34 @@ def test_layouts_give_the_same_bits_over_several_waves(isa, rng, d, pause):
     for (dtype, order), n_threads in zip(LAYOUTS, [1, 2, 3, 2], strict=True):
         found = start.played(F.astype(dtype, order=order), isa_code(), n_threads)
         np.testing.assert_equal(found.saved(), expected.saved())
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("rate", [0, 2.0**-310, 2.0**285, 2.0**297, 2.0**510])
+def test_four_columns_leave_the_safe_range_in_mid_block(isa, rng, order, rate):
+    """At the larger rates each loss has a safe square, or a finite one, and their sum soon has not."""
+    F = rng.normal(size=(9 * block_rounds(4), 4))
+    F[3000:] = rate * rng.uniform(0.9, 1, size=F[3000:].shape)
+    check_against_reference(Ball(4), np.asarray(F, order=order))
+
+
+@pytest.mark.parametrize(("d", "order"), [(4, "C"), (40, "C"), (40, "F")])
+def test_threads_that_fall_behind_change_no_bit(rng, d, order):
+    """With more threads than cores, spans are totalled out of order and some are left to the wave's end."""
+    F = np.asarray(np.tile(rng.normal(0.1, size=(1009, d)), (6000 // d, 1)), order=order)
+    start = FTL(Ball(d))._state[1]
+    expected = start.played(F, isa_code(), 1).saved()
+    for n_threads in (2, 5, 13):
+        np.testing.assert_equal(start.played(F, isa_code(), n_threads).saved(), expected)
+
+
+def test_a_plain_array_gives_the_result_that_chunks_give(rng):
+    F = rng.normal(size=(100, 3))
+    plain, chunked = FTL(Ball(3)).run(F), FTL(Ball(3)).run([F])
+    assert vars(plain) == vars(chunked) == vars(dataclasses.replace(plain))
+    assert vars(plain.certificate) == vars(dataclasses.replace(plain.certificate))
+    F[70, 2] = np.nan
+    with pytest.raises(ValueError, match=r"F has NaN .* at row 70, column 2"):
+        FTL(Ball(3)).run(F)
+    with pytest.raises(ValueError, match="F has 3 columns, but 4 were expected"):
+        FTL(Ball(4)).run(F)
