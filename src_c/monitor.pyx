@@ -256,7 +256,7 @@ cdef void run_stretch(void *context, Py_ssize_t task, int thread) noexcept nogil
 
 cdef void run_segments(task_function function, scan_job *job, Py_ssize_t n_segments, Py_ssize_t length,
                        Py_ssize_t n_single, int n_threads) noexcept nogil:
-    """Hand out `length` segments at a time, but the last `n_single` one by one, so that threads end together."""
+    """Hand out `length` segments at a time, but the last `n_single` singly, so that threads end together."""
     cdef stretches work = stretches(function, job, length, max(n_segments - n_single, 0) // length)
     run_tasks(run_stretch, &work, n_segments - work.n_long * (length - 1), n_threads)
 
@@ -340,7 +340,8 @@ def scan(X, Py_ssize_t every, int64_t n_before, double weight, double[::1] origi
     cdef double *memory = NULL
     job.rows = view_rows(X)
     d = job.d = job.rows.n_columns
-    if not (1 <= d <= MONITOR_MAX_COLUMNS and job.rows.n_rows and n_before >= 0 and every > 0 and weight >= 0):
+    if not (1 <= d <= MONITOR_MAX_COLUMNS and job.rows.n_rows and every > 0
+            and n_before >= 0 and weight >= 0):
         raise ValueError("the rows, the checkpoints or the weight are out of range")
     if not origin.shape[0] == offset.shape[0] == centred.shape[0] == centred.shape[1] == d:
         raise ValueError("the state does not fit the rows")

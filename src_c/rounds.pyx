@@ -2,7 +2,7 @@
 
 Whole blocks are cut into spans that fit a core's cache. A thread totals the next free span while it plays
 one that it totalled before, so main memory is read once, beside the arithmetic. Totals become bases in
-round order, as soon as all earlier ones are in. Until then a thread goes on totalling: none waits for another.
+round order, as soon as all earlier ones are in. Until then a thread goes on totalling, and does not wait.
 
 A wave is the spans between two signal checks. It ends by playing the spans that are left, and adding up
 the tallies. Where a row is so dear that this would keep a signal waiting, it plays a slice of rows at a time.
@@ -279,8 +279,8 @@ cdef void play_and_total(const game *job, Py_ssize_t playing, Py_ssize_t totalli
         row = job.first + min(then, job.n_blocks - 1) * job.block
         if (b < job.n_blocks and play_blocks(job, b, later, row, scratch)) or later >= job.n_blocks:
             continue
-        job.kernels.total(&job.rows, job.first + later * job.block, job.block, min(lanes, job.n_blocks - later),
-                          row, job.bases + later * job.shape.dim, scratch)
+        job.kernels.total(&job.rows, job.first + later * job.block, job.block,
+                          min(lanes, job.n_blocks - later), row, job.bases + later * job.shape.dim, scratch)
 
 
 cdef void find_bases(const game *job) noexcept nogil:

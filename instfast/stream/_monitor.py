@@ -53,7 +53,7 @@ class _Spectra(NamedTuple):
         )
 
     def part(self, first: int, stop: int) -> "_Spectra":
-        return _Spectra(*(values[first:stop] for values in self))
+        return _Spectra._make(values[first:stop] for values in self)
 
 
 def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra, n_threads: int) -> CoMoments:
@@ -67,8 +67,8 @@ def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra,
     if sums is None:
         sums = CoMoments(0, 0.0, np.zeros(d), np.zeros(d), np.zeros((d, d)))
     moments = sums.origin.copy(), sums.offset.copy(), sums.centred.copy()
-    before, limits = (sums.n_samples, sums.weight), (rank_threshold(d), VALUE_NOISE)
-    finite = scan(batch.X, every, *before, *moments, *limits, *out, isa_code(), n_threads)
+    before, threshold = (sums.n_samples, sums.weight, *moments), rank_threshold(d)
+    finite = scan(batch.X, every, *before, threshold, VALUE_NOISE, *out, isa_code(), n_threads)
     after = CoMoments(sums.n_samples + len(batch.X), sums.weight + len(batch.X), *moments)
     if not (finite and after.is_finite() and np.isfinite(out.largest.max(initial=0))):
         batch.explain_nonfinite_sums("squares")

@@ -51,6 +51,14 @@ def test_every_width(isa, rng, dtype, order):
         assert_matches_reference(X, 11)
 
 
+@pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
+def test_few_columns_between_distant_checkpoints(isa, rng, dtype, order):
+    for d in range(1, 10):
+        X = np.asarray(skewed_rows(rng, 2100, d + 1), dtype, order)
+        assert_matches_reference(X[:, 1:], 301)
+        assert_matches_reference(X[:, 1:].copy(order), 301)
+
+
 @pytest.mark.parametrize("every", [1, 2, 7, 8, 9, 255, 256, 257, 8192, 9001])
 def test_lengths_around_block_edges(isa, rng, every):
     X = skewed_rows(rng, 32769, 3)
