@@ -103,7 +103,8 @@ def aim_second_pass(shifts, projected, directions):
     origin      the mean, rounded
     rest        the part of the mean that `origin` cannot hold, or None if that is nothing beside the spread
     cross       Cη for each direction
-    projection  maps (1, x − origin) to each u − σ and then each u + σ, with u centred and σ² = ηᵀCη
+    projection  maps (1, x − origin) to each u, centred
+    variances   σ² = ηᵀCη for each direction
     smallest    a lower bound on the spreads of the columns, of each u, and of their products
     """
     cdef grid eta = view(directions, -1, -1)
@@ -111,14 +112,14 @@ def aim_second_pass(shifts, projected, directions):
     cdef grid shift = view(shifts, 1, d), means = view(projected, k + 1, d + 1)
     cdef double variance, sigma, middle, size, least = INFINITY, least_sigma = INFINITY
     cdef bint needs_rest = False
-    origins, rests, crosses, projection = empty(d), empty(d), empty((k, d)), empty((2 * k, d + 1))
-    bounds = empty(d)
+    origins, rests, crosses, projection = empty(d), empty(d), empty((k, d)), empty((k, d + 1))
+    bounds, variances = empty(d), empty(k)
     cdef double *origin = output(origins, d)
     cdef double *rest = output(rests, d)
     cdef double *cross = output(crosses, k * d)
     cdef double *spread = output(bounds, d)
-    cdef double *minus = output(projection, 2 * k * (d + 1))
-    cdef double *plus = minus + k * (d + 1)
+    cdef double *row = output(projection, k * (d + 1))
+    cdef double *less = output(variances, k)
     for j in range(d):
         origin[j] = entry(shift, j) + entry(means, j + 1)
         rest[j] = entry(means, j + 1) - (origin[j] - entry(shift, j))
@@ -129,21 +130,21 @@ def aim_second_pass(shifts, projected, directions):
             cross[j] = at(means, i + 1, j + 1) - at(means, i + 1, 0) * entry(means, j + 1)
             variance += cross[j] * at(eta, i, j)
             middle += at(eta, i, j) * rest[j]
-            minus[j + 1] = plus[j + 1] = at(eta, i, j)
+            row[j + 1] = at(eta, i, j)
         sigma = root(variance)
-        minus[0], plus[0] = -sigma - middle, sigma - middle
+        row[0], less[i] = -middle, 0 if variance < 0 else variance
         least_sigma = min(least_sigma, sigma)
         if sigma > 0:  # column j spreads by at least |Cη|_j / σ
             for j in range(d):
                 spread[j] = max(spread[j], fabs(cross[j]) / sigma)
-        cross, minus, plus = cross + d, minus + d + 1, plus + d + 1
+        cross, row = cross + d, row + d + 1
     for j in range(d):
         needs_rest |= fabs(rest[j]) > 1e-13 * spread[j]
         size = max(fabs(entry(shift, j)), fabs(entry(means, j + 1)))
         if spread[j] > 0 or 0 < size < 1e-50:
             least = min(least, spread[j])
     smallest = min(least, least_sigma, least * least_sigma)
-    return origins, rests if needs_rest else None, crosses, projection, smallest
+    return origins, rests if needs_rest else None, crosses, projection, variances, smallest
 
 
 def minus_twice_outer(matrices, double divisor, vectors):

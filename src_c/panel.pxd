@@ -34,6 +34,7 @@ cdef extern from "simd/panel.h" nogil:
                         double *out, Py_ssize_t stride, Py_ssize_t length, lookahead *ahead) noexcept nogil
         void (*multiply)(const double *factor, const double *columns, Py_ssize_t count, double *out,
                          Py_ssize_t stride, Py_ssize_t length) noexcept nogil
+        void (*square_less)(double *column, double constant, Py_ssize_t length) noexcept nogil
         void (*dots)(const double **held, const double *columns, Py_ssize_t count, Py_ssize_t stride,
                      Py_ssize_t length, double *sums, lookahead *ahead) noexcept nogil
         void (*run)(const plan_step *steps, Py_ssize_t n_steps, double *panel, Py_ssize_t stride,

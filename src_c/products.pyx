@@ -52,6 +52,7 @@ ctypedef struct product_job:
     rows_view inputs[MAX_INPUTS]
     const double *shift
     const double *projection
+    const double *variances  # or NULL; each projection u becomes u² less its variance
     const plan_step *steps
     const narrow_kernels *narrow
     Py_ssize_t n_inputs, n_packed, n_projected, n_columns, n_steps, n_tiles, block_rows, stride
@@ -63,6 +64,9 @@ ctypedef struct product_job:
 
 cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, double *sums,
                     lookahead *ahead) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(job.n_projected if job.variances != NULL else 0):
+        job.kernels.square_less(panel + (job.n_packed + i) * job.stride, job.variances[i], length)
     job.kernels.run(job.steps, job.parts[0], panel, job.stride, length, sums, 0, ahead)
     job.kernels.run(job.steps + job.first_step, job.n_steps - job.first_step, panel, job.stride, length, sums,
                     job.first_sum, ahead)
@@ -142,6 +146,9 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
     cdef product_job one_row = job
     cdef lookahead nothing = look_ahead(&job.inputs[0], 0, 0, 0)
     one_row.stride = panel_length(1)
+    cdef double[::1] variances = np.zeros(job.n_projected + 1)
+    if job.variances != NULL:
+        one_row.variances = &variances[0]
     for i in range(n_scaled):
         row[i * one_row.stride] = units[i]
     run_steps(&one_row, &row[0], one_row.stride, &sum_units[0], &nothing)
@@ -151,6 +158,10 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
     for i in range(job.n_projected * job.n_packed):
         job.single.matrix[i] = <float> (job.projection[i] * units[i % job.n_packed]
                                         / units[job.n_packed + i // job.n_packed])
+    if job.variances != NULL:
+        for i in range(job.n_projected):
+            variances[i] = job.variances[i] / units[job.n_packed + i] / units[job.n_packed + i]
+        job.variances = &variances[0]
     job.kernels = &job.single.kernels.products
     work.function, work.job = sum_single_segment, &job
     work.block_rows, work.row_cost = 2 * job.block_rows, work.row_cost / 2
@@ -267,11 +278,11 @@ cdef class Plan:
                 answer_signals()
         return result
 
-    def run(self, tuple inputs, shift, projection, int isa, int n_threads, units=None):
+    def run(self, tuple inputs, shift, projection, int isa, int n_threads, units=None, variances=None):
         """The plan's sums over the rows of `inputs`, which stand side by side.
 
         With `units`, a power of two near the size of each packed and projected column, the products
-        are float32.
+        are float32. With `variances`, the steps see each projection u as u² less its variance.
         """
         cdef product_job job
         cdef segment_sum work
@@ -286,7 +297,9 @@ cdef class Plan:
                 raise ValueError("the inputs differ in length")
         if n_packed != self.n_packed:
             raise ValueError("the inputs do not fit the plan")
-        job.projection = NULL
+        job.projection = job.variances = NULL
+        if variances is not None:
+            job.variances = contiguous(view(variances, 1, self.n_projected))
         if self.n_projected:
             job.projection = contiguous(view(projection, self.n_projected, n_packed))
         job.kernels, job.shift = panel_kernels_for(isa), contiguous(view(shift, 1, n_packed - 1))

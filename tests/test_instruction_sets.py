@@ -7,14 +7,14 @@ import instfast
 from instfast import online, stream
 from instfast._core import isa_code, use_isa
 from instfast._native.products import has_single_kernels
-from instfast.stream._plans import bilinear_plan
+from instfast.stream._plans import weighted_plan
 from tests.support import LAYOUTS, assert_close, skewed_rows
 
 
 def single_products(X):
     d = X.shape[1]
     units = [np.ones(d + 3)] if X.itemsize == 4 and has_single_kernels(isa_code()) else []
-    return bilinear_plan(d, 1, True).run((X,), np.ones(d), np.ones((2, d + 1)), isa_code(), 1, *units)
+    return weighted_plan(d, 2, True).run((X,), np.ones(d), np.ones((2, d + 1)), isa_code(), 1, *units)
 
 
 def regrets(learner, X):

@@ -27,6 +27,7 @@ class Plan:
         isa: int,
         n_threads: int,
         units: NDArray[np.float64] | None = None,
+        variances: NDArray[np.float64] | None = None,
     ) -> NDArray[np.float64]: ...
 
 def has_single_kernels(isa: int) -> bool: ...

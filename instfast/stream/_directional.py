@@ -19,7 +19,7 @@ from .._core import (
     require_size,
 )
 from .._native import centring, products, symmetric
-from ._plans import bilinear_plan, cross_plan, directional_plan, power_plan
+from ._plans import cross_plan, directional_plan, power_plan, weighted_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._single import projected_sums
 from ._tensor import explain_fourth_powers, finite_fourth_powers
@@ -136,13 +136,16 @@ def _sum_over(
     projection: FloatArray,
     n_threads: int,
     single: bool = False,
+    variances: FloatArray | None = None,
 ) -> FloatArray:
     """A plan does not pickle, so it is looked up where the rows are."""
 
     def of_batch(batch: Batch, threads: int) -> FloatArray:
         if single:
-            return finite_fourth_powers(projected_sums(plan(), batch.X, shift, projection, threads), batch)
-        return finite_fourth_powers(plan().run((batch.X,), shift, projection, isa_code(), threads), batch)
+            sums = projected_sums(plan(), batch.X, shift, projection, threads, variances)
+        else:
+            sums = plan().run((batch.X,), shift, projection, isa_code(), threads, None, variances)
+        return finite_fourth_powers(sums, batch)
 
     sums: FloatArray | None = source.summarise(of_batch, operator.add, n_threads)
     assert sums is not None
@@ -176,7 +179,7 @@ def _half_ranges(source: RowSource) -> FloatArray:
 def contract_in_two_passes(
     source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int, *, single: bool = False
 ) -> FloatArray:
-    """H(η) = E[(u − σ)(u + σ) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
+    """H(η) = E[(u² − σ²) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
 
     That is k weighted Gramians, where one pass with the mean unknown needs 2k + 1. `guess` is a
     point near the mean. `single` allows float32 products, which a result that will be whitened cannot bear.
@@ -184,18 +187,17 @@ def contract_in_two_passes(
     k, d = directions.shape
     with np.errstate(all="ignore"):
         shift, trial = _variances(source, guess, directions, n_threads, single)
-        origin, rest, cross, projection, smallest = centring.aim_second_pass(shift, trial.sums, directions)
+        origin, rest, cross, projection, variances, smallest = centring.aim_second_pass(
+            shift, trial.sums, directions
+        )
         needs_rest = rest is not None
         # Exact sizes cost a pass, so they are found only if their lower bounds are close to underflow.
         if not smallest >= SMALLEST_FACTOR:
             assert source.columns is not None
             require_fourth_powers_in_range(_half_ranges(source), source.columns, directions)
-        fourth = symmetric.square(
-            _sum_over(
-                source, partial(bilinear_plan, d, k, needs_rest), origin, projection, n_threads, single
-            ),
-            d + needs_rest,
-        )
+        plan = partial(weighted_plan, d, k, needs_rest)
+        sums = _sum_over(source, plan, origin, projection, n_threads, single, variances)
+        fourth = symmetric.square(sums, d + needs_rest)
         if rest is not None:
             fourth = translate_triangles(fourth, -rest)[:, 1:, 1:]
         assert source.n_rows

@@ -77,10 +77,9 @@ def cross_plan(d: int, k: int) -> Plan:
 
 
 @lru_cache(maxsize=32)
-def bilinear_plan(d: int, k: int, with_constant: bool) -> Plan:
-    """The triangles of Σ u v z̃ z̃ᵀ, or of Σ u v z zᵀ, for k projections u and then k projections v."""
-    table, projected = Table(d + 1, 2 * k), range(d + 1, d + 1 + 2 * k)
-    return _triangles(table, d, _products(table, projected[:k], projected[k:]), with_constant=with_constant)
+def weighted_plan(d: int, k: int, with_constant: bool) -> Plan:
+    """The triangles of Σ u z̃ z̃ᵀ, or of Σ u z zᵀ, for each of k projections u."""
+    return _triangles(Table(d + 1, k), d, range(d + 1, d + 1 + k), with_constant=with_constant)
 
 
 @lru_cache(maxsize=32)

@@ -63,11 +63,16 @@ def _sampled_units(X: NDArray[Any], shift: FloatArray, projection: FloatArray) -
 
 
 def projected_sums(
-    plan: Plan, X: NDArray[Any], shift: FloatArray, projection: FloatArray, n_threads: int
+    plan: Plan,
+    X: NDArray[Any],
+    shift: FloatArray,
+    projection: FloatArray,
+    n_threads: int,
+    variances: FloatArray | None = None,
 ) -> FloatArray:
     """The plan's sums, from float32 products where those are faster and safe."""
     if single_pays(X) and (units := _sampled_units(X, shift, projection)) is not None:
-        sums = plan.run((X,), shift, projection, isa_code(), n_threads, units)
+        sums = plan.run((X,), shift, projection, isa_code(), n_threads, units, variances)
         if np.isfinite(sums).all():
             return sums
-    return plan.run((X,), shift, projection, isa_code(), n_threads)
+    return plan.run((X,), shift, projection, isa_code(), n_threads, None, variances)

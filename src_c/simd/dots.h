@@ -105,6 +105,16 @@ static void multiply(const double *factor, const double *columns, ptrdiff_t coun
                 vec_store(out + t + v, vec_load(factor + t + v) * vec_load(columns + t + v));
 }
 
+static void square_less(double *column, double constant, ptrdiff_t length)
+{
+    const vec less = vec_splat((real)constant);
+    for (ptrdiff_t t = 0; t < length; t += PANEL_STEP)
+        UNROLL for (int v = 0; v < PANEL_STEP; v += LANES) {
+            const vec value = vec_load(column + t + v);
+            vec_store(column + t + v, value * value - less);
+        }
+}
+
 /* The first tile forms the products where it can, since its FMAs hide their stores. */
 INLINE void run_dots(int height, const plan_step *step, double *panel, ptrdiff_t stride, ptrdiff_t length,
                      double *sums, lookahead *ahead)

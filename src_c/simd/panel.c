@@ -139,6 +139,6 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
     pack_ahead(rows, first, count, shift, panel, stride, &nothing);
 }
 
-ISA_TABLE(panel_kernels) = {pack, pack_ahead, project, multiply, dots, run, count_tiles};
+ISA_TABLE(panel_kernels) = {pack, pack_ahead, project, multiply, square_less, dots, run, count_tiles};
 
 #endif

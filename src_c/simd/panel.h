@@ -71,6 +71,9 @@ typedef struct {
     void (*multiply)(const double *factor, const double *columns, ptrdiff_t count, double *out,
                      ptrdiff_t stride, ptrdiff_t length);
 
+    /* column = column ∘ column − constant */
+    void (*square_less)(double *column, double constant, ptrdiff_t length);
+
     /* sums[PANEL_HELD * c + h] += <held[h], columns[c]> for c < count and h < PANEL_HELD */
     void (*dots)(const double *const *held, const double *columns, ptrdiff_t count, ptrdiff_t stride,
                  ptrdiff_t length, double *sums, lookahead *ahead);

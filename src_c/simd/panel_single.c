@@ -83,6 +83,6 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
 }
 
 ISA_TABLE(single_kernels) = {
-    pack, project, {.multiply = multiply, .dots = dots, .run = run, .count_tiles = count_tiles}};
+    pack, project, {NULL, NULL, NULL, multiply, square_less, dots, run, count_tiles}};
 
 #endif

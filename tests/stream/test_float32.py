@@ -6,7 +6,7 @@ import pytest
 from instfast._core import isa_code
 from instfast._native.products import has_single_kernels
 from instfast.stream import Cumulants, contract
-from instfast.stream._plans import bilinear_plan, cross_plan, tensor_plan
+from instfast.stream._plans import cross_plan, tensor_plan, weighted_plan
 from tests.reference import cumulants as reference
 from tests.support import EDGE_LENGTHS, assert_close, skewed_rows
 
@@ -28,11 +28,13 @@ def check_plans(rng, X):
         (tensor_plan(min(d, 9)), None),
         (tensor_plan(d, 4), projection),
         (cross_plan(d, 4), projection),
-        (bilinear_plan(d, 2, True), projection),
+        (weighted_plan(d, 4, True), projection),
     ][d > 9 :]:
         units = 2.0 ** np.r_[0, rng.integers(-3, 4, d + (0 if matrix is None else 4))]
         arguments = (X,), shift, matrix, isa_code(), 2
         assert_close(plan.run(*arguments, units), plan.run(*arguments), 2e-6)
+    variances = rng.random(4)
+    assert_close(plan.run(*arguments, units, variances), plan.run(*arguments, None, variances), 2e-6)
 
 
 @pytest.mark.parametrize("order", "CF")

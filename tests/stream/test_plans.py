@@ -8,7 +8,7 @@ import pytest
 from instfast._core import isa_code
 from instfast._native import symmetric
 from instfast._native.products import STEP_DOTS, STEP_MULTIPLY, STEP_TRIANGLE, Plan, has_single_kernels
-from instfast.stream._plans import bilinear_plan, directional_plan, gram_plan, n_pairs, tensor_plan
+from instfast.stream._plans import directional_plan, gram_plan, n_pairs, tensor_plan, weighted_plan
 from instfast.stream._steps import ONES, Table
 from tests.support import LAYOUTS, assert_close
 
@@ -49,10 +49,10 @@ def test_wide_gramians(isa, rng, dtype, order, d):
 def test_triangles_weighted_by_projections(isa, rng, d):
     X, shift, projection = rng.normal(size=(530, d)), rng.normal(size=d), rng.normal(size=(4, d + 1))
     Z = with_constant(X, shift)
-    u = projection @ Z.T
+    u, variances = projection @ Z.T, rng.random(4)
     for first in (0, 1):
-        sums = bilinear_plan(d, 2, not first).run((X,), shift, projection, isa_code(), 1)
-        assert_close(sums, np.concatenate([triangle(Z[:, first:], w) for w in u[:2] * u[2:]]))
+        sums = weighted_plan(d, 4, not first).run((X,), shift, projection, isa_code(), 1, None, variances)
+        assert_close(sums, np.concatenate([triangle(Z[:, first:], w) for w in u**2 - variances[:, None]]))
     sums = directional_plan(d, 4).run((X,), shift, projection, isa_code(), 1)
     assert_close(sums, np.concatenate([triangle(Z, w) for w in (1.0, *u, *u**2)]))
 
