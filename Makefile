@@ -18,7 +18,7 @@ SWEEPS = every_width or lengths_around or every_mix or every_number or looking_a
 	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent \
 	or test_plans or plain_c
 # A short selection that still reaches every micro-kernel. `make sanitize KERNEL_CASES=` runs the files whole.
-KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted or test_tensors \
+KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted or test_tensors or every_shape \
 	or looking_ahead or every_number_of_linear or (every_mix and splines) or sweeps_match or unfinished_sweeps \
 	or matches_the_formulas or against_the_reference or small_gaps_match or (test_ftl and lengths_around) \
 	or (every_width and (test_monitor or likelihood_pass or test_float32) and not (float32-C or float64-F)) \

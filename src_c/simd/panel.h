@@ -28,7 +28,7 @@ typedef struct {
 } lookahead;
 
 /* Plan to prefetch rows first .. first + count, if they exist, during one `pack_ahead` of as many rows
- * and about n_tiles tiles of `dots`. */
+ * and about n_tiles tiles of `project` and `dots`. Twelve coefficients of a projection count as a tile. */
 static inline lookahead look_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_tiles)
 {
     const ptrdiff_t d = rows->n_columns, line = PANEL_STEP * rows->item_size;

@@ -48,6 +48,20 @@ INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, ptrdi
         column[t] = (*(const float *)(source + t * row_stride) - origin) * scale - rest;
 }
 
+/* Transpose `count` rows of d ≥ 4 adjacent columns. Unless 4 divides d, some columns are packed twice. */
+INLINE void pack_rows(const char *source, ptrdiff_t row_stride, ptrdiff_t d, ptrdiff_t count,
+                      const float *restrict centring, double *restrict panel, ptrdiff_t stride, stretch *fetch)
+{
+    for (ptrdiff_t next = 0; next < d; next += 4) {
+        const ptrdiff_t c = next + 4 <= d ? next : d - 4;
+        for (ptrdiff_t t = 0; t < count; t += SINGLE_STEP) {
+            tick(fetch);
+            pack_four_columns(source + t * row_stride + c * sizeof(float), row_stride, centring + c, d,
+                              panel + c * stride + t / 2, stride);
+        }
+    }
+}
+
 static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const float *centring, double *panel,
                  ptrdiff_t stride, lookahead *ahead)
 {
@@ -55,18 +69,14 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
     ptrdiff_t done = 0;
 
     if (rows->column_stride == item_size && d >= 4) {
-        stretch fetch = take_stretch(ahead, count / SINGLE_STEP * (d / 4));
-        for (; done + SINGLE_STEP <= count; done += SINGLE_STEP) {
-            const char *source = rows_address(rows, first + done, 0);
-            double *target = panel + done / 2;
-            for (ptrdiff_t c = 0; c + 4 <= d; c += 4) {
-                tick(&fetch);
-                pack_four_columns(source + c * item_size, row_stride, centring + c, d, target + c * stride, stride);
-            }
-            if (d % 4) /* packs some columns twice */
-                pack_four_columns(source + (d - 4) * item_size, row_stride, centring + d - 4, d,
-                                  target + (d - 4) * stride, stride);
-        }
+        stretch fetch = take_stretch(ahead, count / SINGLE_STEP * ((d + 3) / 4));
+        done = count / SINGLE_STEP * SINGLE_STEP;
+        if (d < SHORT_ROW)
+            pack_rows(rows_address(rows, first, 0), row_stride, d, done, centring, panel, stride, &fetch);
+        else
+            for (ptrdiff_t t = 0; t < done; t += SINGLE_STEP)
+                pack_rows(rows_address(rows, first + t, 0), row_stride, d, SINGLE_STEP, centring, panel + t / 2,
+                          stride, &fetch);
         if (done == count)
             return;
     }
