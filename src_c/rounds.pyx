@@ -87,7 +87,7 @@ cdef extern from * nogil:
 
 
 cdef enum:
-    SPAN_VALUES = 1 << 14  # of a few threads; more take longer spans, to meet less often at the lock
+    SPAN_VALUES = 1 << 14  # the fewest; up to four times as many where that pays
     WAVE_VALUES = 1 << 22  # of one thread, unless one group has more
     SLICE_VALUES = 1 << 24  # of one thread between two signal checks, at most
     THREAD_VALUES = 1 << 16  # the least that is worth a thread
@@ -373,6 +373,14 @@ cdef int play_wave(game *job, Py_ssize_t n_blocks, int n_threads) except -1:
     return 0
 
 
+cdef inline Py_ssize_t span_values(const rows_view *rows, int n_threads) noexcept nogil:
+    """Many threads should meet less often at the lock, and each should have whole pages of a column."""
+    cdef Py_ssize_t values = SPAN_VALUES * (1 + n_threads // 4)
+    if n_threads > 1 and rows.row_stride == rows.item_size:
+        values = max(values, 1024 * rows.n_columns)
+    return min(values, 4 * SPAN_VALUES)
+
+
 cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
     cdef Py_ssize_t d = job.shape.dim, n = job.rows.n_rows, lanes = job.kernels.lanes, block = block_rounds(d)
     cdef Py_ssize_t head = min((block - job.rounds_before % block) % block, n)
@@ -382,7 +390,7 @@ cdef int play_rows(game *job, Py_ssize_t cost, int n_threads) except -1:
     job.block, job.first = block, 0
     job.slice_rows = max(SLICE_VALUES // (lanes * cost), 1)
     n_threads = <int> max(min(n_threads, n // max(THREAD_VALUES // cost, 1), n_blocks // lanes), 1)
-    job.span_blocks = max(SPAN_VALUES * min(1 + n_threads // 4, 4) // (lanes * block * cost), 1) * lanes
+    job.span_blocks = max(span_values(&job.rows, n_threads) // (lanes * block * cost), 1) * lanes
     most_spans = max(WAVE_VALUES // (job.span_blocks * block * cost), 1)
     n_spans = max(most_spans // 16, 1)
     if job.regrets:  # `best` takes memory for each row of a wave
