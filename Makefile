@@ -27,8 +27,9 @@ KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted
 	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) \
 	or dense_formulas or huber_solves
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
-NEON_TESTS = tests/test_instruction_sets.py tests/ica/test_likelihood_pass.py
-NEON_CASES = neon and (plain_c or strided_and_wide)
+NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py ica/test_likelihood_pass.py \
+	ica/test_float32.py gplm/test_losses.py)
+NEON_CASES = neon and (plain_c or every_shape or strided_and_wide or (test_float32 and every_width) or dense_formulas)
 
 # A little of each family, for the wheel. `make check-wheel WHEEL_TESTS=tests` runs the whole suite.
 WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core \

@@ -21,6 +21,27 @@ def regrets(learner, X):
     return learner.run(X, record="regret_path").regret_path
 
 
+def on_the_ball(learner):
+    return lambda X: regrets(learner(online.Ball(X.shape[1])), X / 1000)
+
+
+def hedged(W):
+    return online.ABProd(online.FTRL(W), online.FTL(W), loss_range=2)
+
+
+def on_each_set(learner):
+    def call(X):
+        d = X.shape[1]
+        sets = [online.L1Ball(d), online.Simplex(d), online.LpBall(d, 1.5), online.Ellipsoid(np.eye(d) + 0.3)]
+        sets += [
+            online.Box(-np.ones(d), np.arange(d)),
+            online.Polytope(np.sin(np.arange(7 * d)).reshape(7, d)),
+        ]
+        return [regrets(learner(W), X[:300] / 1000) for W in sets]
+
+    return call
+
+
 CALLS = {
     "gramian": lambda X: stream.Gramian().update(X, sample_weight=X[:, 0] ** 2).matrix,
     "tensor": lambda X: stream.Cumulants().update(X).tensor(),
@@ -28,9 +49,15 @@ CALLS = {
     "single": single_products,
     "monitor": lambda X: stream.monitor(X, every=7).min_eigenvalue,
     "ball": lambda X: regrets(online.FTL(online.Ball(X.shape[1])), X),
-    "simplex": lambda X: regrets(online.FTL(online.Simplex(X.shape[1])), X),
+    "regularised": on_the_ball(online.FTRL),
+    "shrunken": on_the_ball(online.FTSL),
+    "prod": on_the_ball(hedged),
+    "sets": on_each_set(online.FTL),
+    "projections": on_each_set(online.FTRL),
     "hedge": lambda X: regrets(online.Hedge(X.shape[1], eta=0.1), X),
     "adahedge": lambda X: regrets(online.AdaHedge(X.shape[1]), X),
+    "flipflop": lambda X: regrets(online.FlipFlop(X.shape[1]), X),
+    "boa": lambda X: online.ForecastCombiner("boa").run(X[:, 1:], X[:, 0]).predictions,
     "combiner": lambda X: online.ForecastCombiner().run(X[:, 1:], X[:, 0]).predictions,
 }
 
