@@ -17,10 +17,11 @@ from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from narrow cimport NARROW_SIDE, narrow_kernels, narrow_kernels_for, narrow_rows
 from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                     panel_stride)
 from rows cimport rows_value, rows_view, view_rows
-from threads cimport allocate, pause, release, run_tasks, task_function, whole_lines
+from threads cimport allocate, pause, pieces, release, run_tasks, task_function, whole_lines
 
 
 cdef extern from "simd/monitor.h" nogil:
@@ -50,17 +51,6 @@ cdef extern from "simd/monitor.h" nogil:
                       double threshold, double value_noise, double *scratch, spectra out) noexcept nogil
 
     const monitor_kernels *monitor_kernels_for(int isa)
-
-
-cdef extern from "simd/narrow.h" nogil:
-    enum: NARROW_SIDE
-
-    ctypedef struct narrow_kernels:
-        void (*gramian)(const rows_view *rows, Py_ssize_t first, Py_ssize_t stop, const double *shift,
-                        double *matrix) noexcept nogil
-
-    bint narrow_rows(const rows_view *rows)
-    const narrow_kernels *narrow_kernels_for(int isa)
 
 
 MAX_COLUMNS = MONITOR_MAX_COLUMNS
@@ -118,10 +108,6 @@ cdef inline Py_ssize_t points_within(const scan_job *job, Py_ssize_t n_rows) noe
 
 cdef inline Py_ssize_t rows_at(const scan_job *job, Py_ssize_t point) noexcept nogil:
     return (point + 1) * job.every - job.phase
-
-
-cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
-    return (count + size - 1) // size
 
 
 cdef void add_panels(const scan_job *job, Py_ssize_t first, Py_ssize_t stop, double *panel,

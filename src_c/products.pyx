@@ -11,6 +11,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from grids cimport contiguous, view
+from narrow cimport NARROW_SIDE, narrow_kernels, narrow_kernels_for, narrow_rows
 from outputs cimport output
 from panel cimport (DOTS, MULTIPLY, PANEL_HELD, TRIANGLE, look_ahead, lookahead, panel_kernels,
                     panel_kernels_for, panel_length, panel_stride, plan_step)
@@ -23,19 +24,6 @@ from threads cimport allocate, answer_signals, release, segment_sum, sum_segment
 import numpy as np
 
 cdef object empty = np.empty
-
-
-cdef extern from "simd/narrow.h" nogil:
-    enum:
-        NARROW_SIDE
-
-    ctypedef struct narrow_kernels:
-        void (*gramian)(const rows_view *rows, Py_ssize_t first, Py_ssize_t stop, const double *shift,
-                        double *matrix) noexcept nogil
-
-    bint narrow_rows(const rows_view *rows)
-    const narrow_kernels *narrow_kernels_for(int isa)
-
 
 cdef enum:
     MAX_INPUTS = 3

@@ -17,7 +17,7 @@ from convex cimport SET_BALL, convex_set, row_cost, set_argmax, set_support, vie
 from outputs cimport output
 from pacing cimport now, paced
 from rows cimport rows_view, view_rows
-from threads cimport allocate, pause, release, run_tasks, whole_lines
+from threads cimport allocate, pause, pieces, release, run_tasks, whole_lines
 
 from numpy import array, empty
 
@@ -143,10 +143,6 @@ ctypedef struct game:
     double *partials  # NULL unless blocks are sliced
     double *best  # the best loss after each round, while regrets are recorded
     tally *tallies
-
-
-cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
-    return (count + size - 1) // size
 
 
 cdef inline tally no_rounds() noexcept nogil:

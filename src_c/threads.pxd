@@ -56,6 +56,10 @@ cdef inline int answer_signals() except -1 nogil:
     return 0
 
 
+cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return (count + size - 1) // size
+
+
 cdef inline Py_ssize_t whole_lines(Py_ssize_t n_doubles) noexcept nogil:
     """Round up to pairs of cache lines, so that threads share none."""
     return (n_doubles + 15) // 16 * 16
@@ -157,7 +161,7 @@ cdef inline int sum_segments_of_part(const segment_sum *work, int n_threads, dou
     wave.partial = wave.scratch = wave.lost = NULL
     wave.segment_rows = choose_segment_rows(work)
     wave.sums_stride, wave.scratch_stride = whole_lines(work.n_sums), whole_lines(work.scratch_size)
-    n_left = (work.n_rows + wave.segment_rows - 1) // wave.segment_rows
+    n_left = pieces(work.n_rows, wave.segment_rows)
     n_threads = <int> max(min(n_threads, n_left), 1)
     # Between two signal checks a thread does about 20 ms of work, and holds about 2 MB of sums.
     per_wave = <Py_ssize_t> min(2e8 / (max(work.row_cost, 1.0) * wave.segment_rows),
@@ -173,7 +177,7 @@ cdef inline int sum_segments_of_part(const segment_sum *work, int n_threads, dou
             wave.n_segments = min(per_wave, n_left)
             with nogil:
                 run_tasks(sum_one_segment, &wave, wave.n_segments, n_threads)
-                run_tasks(fold_one_slice, &wave, (work.n_sums + FOLD_SLICE - 1) // FOLD_SLICE, n_threads)
+                run_tasks(fold_one_slice, &wave, pieces(work.n_sums, FOLD_SLICE), n_threads)
             wave.first_row += wave.n_segments * wave.segment_rows
             n_left -= wave.n_segments
             pause((part * work.n_rows + min(wave.first_row, work.n_rows)) // n_parts, work.n_rows)

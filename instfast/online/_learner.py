@@ -13,11 +13,11 @@ from .._core import (
     RowSource,
     Stateful,
     check_count,
+    is_plain,
     isa_code,
     resolve_threads,
     warn,
 )
-from .._core._tables import is_plain
 from ._certificate import AssumptionWarning, Certificate
 from ._frozen import with_fields
 from ._paths import Path, RunResult, recorded_names
