@@ -86,14 +86,14 @@ def lasso_path(
     check_axes(ax)
     check_kind(path, "coefs", "path must be what lasso.lasso_path returns")
     limit = check_count(max_labels, "max_labels")
-    if alpha is not None:
-        alpha = check_number(alpha, "alpha", above=0)
+    if alpha is not None and (alpha := check_number(alpha, "alpha")) < 0:
+        raise ValueError(f"alpha must be at least 0, got {alpha}")
     alphas, coefs = path.alphas, path.coefs
     names = path.names or [f"column {index}" for index in range(len(coefs))]
     entries = np.where(coefs.any(axis=1), (coefs != 0).argmax(axis=1), len(alphas))
 
     ax = given_or_new(ax)
-    if alphas.all():
+    if alphas.all() and alpha != 0:
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=min(alphas[alphas > 0], default=1))

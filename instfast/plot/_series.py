@@ -1,11 +1,12 @@
 """Plots with a point for each row."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, check_count, check_number
+from .._core import FloatArray, RowSource, check_count, check_number
 from ._axes import (
     add_long_line,
     add_side_legend,
@@ -22,16 +23,26 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+def _index_values(index: Any) -> NDArray[Any]:
+    """The values of a pandas index. Dates of any kind become NumPy's, in UTC."""
+    pd = sys.modules["pandas"]
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    elif index.dtype.kind == "M" or index.inferred_type in ("date", "datetime"):
+        index = pd.DatetimeIndex(pd.to_datetime(index, utc=True, errors="coerce")).tz_convert(None)
+    return np.asarray(index)
+
+
 def _times(rows: Any, n_rows: int) -> tuple[NDArray[Any], str]:
     """A pandas index of ascending numbers or dates and its name, or else the row numbers."""
     if hasattr(rows, "iloc") and rows.index.is_monotonic_increasing:
-        index = rows.index.to_timestamp() if hasattr(rows.index, "to_timestamp") else rows.index
-        times = np.asarray(index.tz_convert(None) if getattr(index, "tz", None) else index)
-        if times.dtype.kind == "m":
-            return times / np.timedelta64(1, "s"), "time (s)"
-        if times.dtype.kind in "fiuM":
+        times, name = _index_values(rows.index), rows.index.name
+        # Categories may ascend in an order of their own.
+        if times.dtype.kind in "fiumM" and np.isfinite(times).all() and (times[:-1] <= times[1:]).all():
+            if times.dtype.kind == "m":
+                return times / np.timedelta64(1, "s"), "time (s)"
             unnamed = "time" if times.dtype.kind in "fM" else "row"
-            return times, unnamed if index.name is None else literal(index.name)
+            return times, unnamed if name is None else literal(name)
     return np.arange(n_rows, dtype=np.float64), "row"
 
 
@@ -187,7 +198,8 @@ def weights(result: Any, *, max_labels: int = 10, ax: "Axes | None" = None) -> "
     values = np.asarray(table)
     if not len(values):
         raise ValueError("the run had no rows, so there is nothing to plot")
-    names = list(getattr(table, "columns", [f"column {index}" for index in range(values.shape[1])]))
+    columns = RowSource(table).columns
+    names = (columns and columns.names) or [f"column {index}" for index in range(values.shape[1])]
     step = max(1, (1 << 16) // values.shape[1])  # blocks that stay in cache
     sizes = np.zeros(values.shape[1])
     for first in range(0, len(values), step):

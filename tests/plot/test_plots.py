@@ -102,9 +102,13 @@ DAYS = pd.date_range("2020-01-01", periods=600)
         (DAYS.rename("day"), dates.date2num(DAYS), "day"),
         (DAYS.tz_localize("UTC"), dates.date2num(DAYS), "time"),
         (DAYS.to_period(), dates.date2num(DAYS), "time"),
+        (pd.Index(DAYS.date), dates.date2num(DAYS), "time"),
+        (DAYS.tz_localize("Etc/GMT-6").astype(object), dates.date2num(DAYS) - 0.25, "time"),
         (DAYS - DAYS[0], 86400 * np.arange(600), "time (s)"),
         (pd.RangeIndex(50, 650), np.arange(50, 650), "row"),
         (DAYS[::-1], np.arange(600), "row"),
+        (pd.CategoricalIndex(np.repeat([3, 1, 2], 200), [3, 1, 2], ordered=True), np.arange(600), "row"),
+        (pd.Index([*range(599), np.inf]), np.arange(600), "row"),
         (DAYS.astype(str), np.arange(600), "row"),
     ],
 )
@@ -210,7 +214,11 @@ def test_losses_may_come_as_chunks_or_be_matched_by_name():
         assert_close(plot.regret(learner, losses).lines[0].get_xydata(), expected, 1e-9)
 
 
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def arrow_table(columns):
+    return pytest.importorskip("pyarrow").table(columns)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, arrow_table])
 def test_the_heaviest_experts_are_named_and_the_rest_are_grey(library):
     forecasts = np.where(np.arange(600)[:, None] == 7, np.nan, X)
     result = combined(library(dict(zip(["_a", "$b", "c"], forecasts.T, strict=True))))
@@ -240,8 +248,9 @@ def test_the_lasso_path_names_columns_as_they_enter():
     assert ax.get_xlim()[0] > path.alphas[0] > path.alphas[-1] > ax.get_xlim()[1]
 
 
-def test_a_penalty_of_zero_is_in_view():
-    ax = plot.lasso_path(lasso_path(X, Y, alphas=[1, 0.1, 0]))
+@pytest.mark.parametrize(("alphas", "marked"), [([1, 0.1, 0], None), ([1, 0.1, 0], 0), ([1, 0.1], 0)])
+def test_a_penalty_of_zero_is_in_view(alphas, marked):
+    ax = plot.lasso_path(lasso_path(X, Y, alphas=alphas), alpha=marked)
     assert ax.get_xlim()[1] <= 0
     assert legend(ax)[0] == "column 2"
 
