@@ -107,6 +107,7 @@ def _lengths(part: _Part[Any]) -> list[int]:
 def _compute(root: Any, leaves: list[Any], bar: Bar | None) -> Any:
     """On whichever scheduler is in use. The bar moves as blocks finish."""
     from dask.base import get_scheduler
+    from dask.callbacks import local_callbacks
 
     client: Any = getattr(get_scheduler(), "__self__", None)
     if bar is None:
@@ -115,9 +116,13 @@ def _compute(root: Any, leaves: list[Any], bar: Bar | None) -> Any:
         from distributed import as_completed
 
         whole, *lengths = client.compute([root, *(_Task(_lengths).on(leaf) for leaf in leaves)])
-        for future in as_completed(lengths, loop=client.loop):
-            bar.add(*future.result())
-        part = whole.result()
+        try:
+            for future in as_completed(lengths, loop=client.loop):
+                bar.add(*future.result())
+            part = whole.result()
+        finally:  # or the cluster would work on for as long as a traceback holds the futures
+            for future in (whole, *lengths):
+                future.release()
     else:
         keys, shown = {leaf.key for leaf in leaves}, []
 
@@ -126,7 +131,8 @@ def _compute(root: Any, leaves: list[Any], bar: Bar | None) -> Any:
                 shown.extend(result.lengths)
                 bar.add(*result.lengths)
 
-        part = root.compute(callbacks=[(None, None, None, after_task, None)])
+        with local_callbacks() as registered:  # the user's profilers and caches, which ours would replace
+            part = root.compute(callbacks=[*registered, (None, None, None, after_task, None)])
         bar.add(sum(part.lengths) - sum(shown))  # a scheduler may fuse a block's task into another
     return part
 
@@ -145,6 +151,8 @@ class DaskBlocks:
     def _aligned(self, vector: Any, name: str) -> Any:
         if vector is None:
             return None
+        if hasattr(type(vector), "to_dask_array"):
+            raise TypeError(f"{name} is a Dask series or frame; pass {name}.to_dask_array()")
         if isinstance(vector, list | tuple):
             array = np.asarray(vector)  # as text, a NaN among labels would become "nan"
             vector = np.array(vector, dtype=object) if array.dtype.kind == "U" else array
@@ -159,7 +167,8 @@ class DaskBlocks:
                 return vector
             if shape[0] == sum(lengths := self.count()):
                 return vector.rechunk({0: tuple(lengths)}) if _is_dask(vector) else vector
-        raise ValueError(f"{name} must have one value per row of X, shape ({self._X.shape[0]},), got {shape}")
+        expected = "" if self.lengths is None else f", shape ({sum(self.lengths)},)"
+        raise ValueError(f"{name} must have one value per row of X{expected}, got {shape}")
 
     def count(self) -> list[int]:
         """The blocks' lengths. If they are unknown, finding them computes every block."""

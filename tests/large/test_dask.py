@@ -149,6 +149,11 @@ def test_vectors_that_do_not_match_are_refused(cluster):
         Gramian().update(of_unknown_length(X), y[1:])
     with pytest.raises(ValueError, match="y has 7 blocks of unknown length, but X has 3"):
         Gramian().update(split_by_column(X), of_unknown_length(y))
+    with pytest.raises(ValueError, match="y must have one value per row of X, got"):
+        Gramian().update(of_unknown_length(X), X)
+    series = type("Series", (), {"to_dask_array": None})()  # dask.dataframe needs PyArrow
+    with pytest.raises(TypeError, match=r"pass y\.to_dask_array\(\)"):
+        Gramian().update(blocked(X), series)
     weight[1400] = -1
     with pytest.raises(ValueError, match="negative at row 1400"):
         Gramian().update(*map(of_unknown_length, (X, y, weight)))

@@ -2,6 +2,7 @@ import dask
 import numpy as np
 import pytest
 import tqdm.auto
+from dask.callbacks import Callback
 
 from instfast._native.machine import rows_listener
 from instfast.gplm import GPLMRegressor, Spline
@@ -122,6 +123,22 @@ def test_a_bar_follows_the_blocks_of_a_dask_array(name, scheduler, bars, request
         assert_same(CALLS[name](blocked, progress=True), CALLS[name](blocked), 0)
     assert_finished(bars)
     assert len(set(bars[0].passes[0])) >= 5
+
+
+def test_a_bar_leaves_the_users_dask_callbacks_running(bars):
+    heard = {False: [], True: []}
+    for progress, keys in heard.items():
+        with dask.config.set(scheduler="synchronous"), Callback(pretask=lambda *_, k=keys: k.append(1)):
+            Gramian().update(blocked(sources()[0]), progress=progress)
+    assert len(heard[True]) == len(heard[False]) > 0
+
+
+def test_an_error_under_a_bar_leaves_no_work_on_the_cluster(cluster, bars):
+    before = set(cluster.futures)
+    with pytest.raises(ValueError, match="NaN") as held:  # as a notebook holds the last traceback
+        Gramian().update(blocked(np.full((50, 2), np.nan)), progress=True)
+    cluster.nthreads()  # a turn of the client's loop, which does the releasing
+    assert set(cluster.futures) <= before, held
 
 
 @pytest.mark.parametrize("form", [of_unknown_length, lambda X: iter(np.array_split(X, 3))])
