@@ -48,6 +48,7 @@ ctypedef struct product_job:
     # The steps before the first form products, which serve every part.
     const int64_t *parts
     Py_ssize_t n_parts, first_step, first_sum
+    double share_of_dots  # in the cost of a row; every part pays the rest again
 
 
 cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, double *sums,
@@ -90,11 +91,12 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
 cdef int sum_parts(product_job *job, segment_sum work, int n_threads, double *sums) except -1:
     """One pass over the rows for each part of the plan."""
     cdef Py_ssize_t part
-    cdef double cost_per_sum = work.row_cost / work.n_sums
+    cdef double dots_cost = work.row_cost * job.share_of_dots
+    cdef double panel_cost = work.row_cost - dots_cost, cost_per_sum = dots_cost / work.n_sums
     for part in range(job.n_parts):
         job.first_step, job.first_sum = job.parts[2 * part], job.parts[2 * part + 1]
         job.n_steps, work.n_sums = job.parts[2 * part + 2], job.parts[2 * part + 3] - job.first_sum
-        work.row_cost = cost_per_sum * work.n_sums
+        work.row_cost = panel_cost + cost_per_sum * work.n_sums
         sum_segments_of_part(&work, n_threads, sums + job.first_sum, part, job.n_parts)
     return 0
 
@@ -210,7 +212,7 @@ cdef class Plan:
     cdef const int64_t[:, ::1] table, parts, outputs
     cdef const plan_step *steps
     cdef Py_ssize_t n_steps, n_packed, n_projected, n_columns, n_sums, n_outputs, block_rows
-    cdef double row_cost
+    cdef double row_cost, dots_cost
     cdef bint only_plain_dots
 
     def __cinit__(self, steps, parts, outputs, Py_ssize_t n_packed, Py_ssize_t n_projected,
@@ -235,6 +237,7 @@ cdef class Plan:
                 raise ValueError("the plan's products, and only they, must come before its first part")
             self.only_plain_dots &= step.kind != MULTIPLY and step.factor == 0
             self.row_cost += step.height * step.count
+            self.dots_cost += 0 if step.kind == MULTIPLY else step.height * step.count
         for i in range(self.outputs.shape[0]):
             check_range(0, self.outputs[i, 1], n_columns)
             check_range(self.outputs[i, 0], PANEL_HELD * (self.outputs[i, 1] - 1) + 1, self.n_sums)
@@ -295,7 +298,7 @@ cdef class Plan:
         job.n_tiles = job.kernels.count_tiles(self.steps, self.n_steps) + self.n_projected * n_packed // 12
         job.n_packed, job.n_projected, job.block_rows = n_packed, self.n_projected, self.block_rows
         job.parts, job.n_parts = &self.parts[0, 0], self.parts.shape[0] - 1
-        job.first_step, job.first_sum = self.parts[0, 0], 0
+        job.first_step, job.first_sum, job.share_of_dots = self.parts[0, 0], 0, self.dots_cost / self.row_cost
         job.n_columns, job.narrow = self.n_columns, narrow_kernels_for(isa)
         job.stride = panel_stride(min(self.block_rows, job.inputs[0].n_rows))
 

@@ -13,6 +13,7 @@ from .._native.machine import rows_listener
 from ._blas import single_threaded_blas
 from ._progress import Bar
 from ._summaries import Merge, Summary, joined
+from ._tables import refuse_dask_frame
 
 _FAN_IN = 4
 
@@ -151,8 +152,7 @@ class DaskBlocks:
     def _aligned(self, vector: Any, name: str) -> Any:
         if vector is None:
             return None
-        if hasattr(type(vector), "to_dask_array"):
-            raise TypeError(f"{name} is a Dask series or frame; pass {name}.to_dask_array()")
+        refuse_dask_frame(vector, name)
         if isinstance(vector, list | tuple):
             array = np.asarray(vector)  # as text, a NaN among labels would become "nan"
             vector = np.array(vector, dtype=object) if array.dtype.kind == "U" else array

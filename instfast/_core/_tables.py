@@ -224,11 +224,17 @@ class FrameTable(Table):
         return table
 
 
+def refuse_dask_frame(values: Any, name: str) -> None:
+    if hasattr(type(values), "to_dask_array"):
+        raise TypeError(f"{name} is a Dask series or frame; pass {name}.to_dask_array()")
+
+
 def open_table(values: Any, name: str) -> Table:
     """Check the kind and dtype of `values` without reading its rows."""
     if not isinstance(values, np.ndarray | list | tuple):
         import narwhals.stable.v2 as nw
 
+        refuse_dask_frame(values, name)
         wrapped = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(wrapped, nw.DataFrame):
             return FrameTable(wrapped, name)

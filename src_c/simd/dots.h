@@ -80,7 +80,7 @@ INLINE void rectangles(int height, const double *const *held, const double *colu
     double *const products[PANEL_HELD] = {NULL};
 #define WHILE_ROOM_FOR(width)                                                                                \
     for (; count >= (width); count -= (width), columns += (width) * stride, sums += (width) * PANEL_HELD)    \
-        rectangle(height, width, 0, held, NULL, products, columns, stride, length,                                \
+        rectangle(height, width, 0, held, NULL, products, columns, stride, length,                           \
                   take_stretch(ahead, length / PANEL_STEP), sums)
     WHILE_ROOM_FOR(WIDEST(height));
     if (WIDEST(height) > 3)

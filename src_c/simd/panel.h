@@ -1,8 +1,8 @@
 /* Micro-kernels on a panel: a block of rows stored column by column in cache, so that vector lanes
  * run along T and no lane is wasted at any d.
  *
- * Column c starts at panel + c * stride. A `length` is a row count rounded up to PANEL_STEP; packing
- * fills the extra rows with zeros.
+ * Column c starts at panel + c * stride. A `length` is a positive row count rounded up to PANEL_STEP;
+ * packing fills the extra rows with zeros.
  */
 #ifndef INSTFAST_PANEL_H
 #define INSTFAST_PANEL_H

@@ -32,14 +32,16 @@
 #define PASSING "%%ymm15"
 
 #define CLEAR_SUMS FOR_EACH_SUM("vxorps %%xmm\\sum, %%xmm\\sum, %%xmm\\sum\n")
-#define ADD_TO(slot, kept) FOR_EACH_SUM(IF("\\sum == " slot, "vfmadd231" PACKED kept ", " PASSING ", %%ymm\\sum\n"))
+#define ADD_TO(slot, kept)                                                                                   \
+    FOR_EACH_SUM(IF("\\sum == " slot, "vfmadd231" PACKED kept ", " PASSING ", %%ymm\\sum\n"))
 #define TICK                                                                                                 \
     "prefetcht1 (%[next])\n"                                                                                 \
     "prefetcht1 (%[next], %[second])\n"                                                                      \
     "add %[step], %[next]\n"
+/* Named at their full width, or clang would return without vzeroupper. */
 #define EVERY_REGISTER                                                                                       \
-    "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11",        \
-    "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory"
+    "ymm0", "ymm1", "ymm2", "ymm3", "ymm4", "ymm5", "ymm6", "ymm7", "ymm8", "ymm9", "ymm10", "ymm11",        \
+    "ymm12", "ymm13", "ymm14", "ymm15", "cc", "memory"
 
 /* One half of a round of a rectangle. The macros `held` and `streamed` each load one vector. */
 #define ADD(h, c, kept)                                                                                      \
@@ -91,7 +93,7 @@
     "mov %[sums], %[at]\n"                                                                                   \
     IF("%c[copy]", JOIN(0, 6) JOIN(1, 7) JOIN(2, 8) JOIN(3, 9) JOIN(4, 10) JOIN(5, 11))
 
-/* Add the lanes of registers p, q, r and s to the four sums of column c. Nothing reads those past the height. */
+/* Add the lanes of registers p, q, r and s to the four sums of column c. None past the height is read. */
 #define FOLD_PAIR(p, q, target)                                                                              \
     "vunpckl" PACKED "%%ymm" #q ", %%ymm" #p ", " target "\n"                                                \
     "vunpckh" PACKED "%%ymm" #q ", %%ymm" #p ", %%ymm15\n"                                                   \
@@ -112,7 +114,7 @@
 #endif
 #define FLUSH(c, p, q, r, s)                                                                                 \
     IF(#c " < %c[width]",                                                                                    \
-       FOLD_PAIR(p, q, "%%ymm12")                                                            \
+       FOLD_PAIR(p, q, "%%ymm12")                                                                            \
        IF("%c[height] > 2", FOLD_PAIR(r, s, "%%ymm13") ".else\n" LOAD("%%ymm12", "%%ymm13")) FOLD_PAIRS      \
        "vaddpd 32 * " #c "(%[at]), %%ymm12, %%ymm12\n"                                                       \
        "vmovupd %%ymm12, 32 * " #c "(%[at])\n")
@@ -152,7 +154,8 @@ INLINE void rectangle(int height, int width, int weighted, const double *const *
                      : EVERY_REGISTER);
 }
 
-#define ADD_PAIR(h, c) IF(#c " <= " #h, ADD_TO("\\half * %c[copy] + " #h " * (" #h " + 1) / 2 + " #c, KEPT_##c))
+#define ADD_PAIR(h, c)                                                                                       \
+    IF(#c " <= " #h, ADD_TO("\\half * %c[copy] + " #h " * (" #h " + 1) / 2 + " #c, KEPT_##c))
 #define TRIANGLE_ROW(h)                                                                                      \
     IF(#h " < %c[height]",                                                                                   \
        LOAD_COLUMN(h, KEPT_##h)                                                                              \
@@ -160,7 +163,8 @@ INLINE void rectangle(int height, int width, int weighted, const double *const *
        ADD_PAIR(h, 0) ADD_PAIR(h, 1) ADD_PAIR(h, 2) ADD_PAIR(h, 3))
 
 INLINE void triangle(int height, int weighted, const double *factor, double *const *products,
-                     const double *columns, ptrdiff_t stride, ptrdiff_t length, stretch fetch, double *sums)
+                     const double *columns, ptrdiff_t stride, ptrdiff_t length, stretch fetch,
+                     double *sums)
 {
     const double *at = columns, *const end = columns + length;
     const ptrdiff_t step = fetch.step;
@@ -203,8 +207,9 @@ INLINE void project_tile(int height, int width, const real *matrix, ptrdiff_t n_
                      STORE_OUTPUT(0) STORE_OUTPUT(1) STORE_OUTPUT(2) STORE_OUTPUT(3)
                      : [matrix] "+&r"(matrix), [panel] "+&r"(panel), [out] "+&r"(out), [left] "+&r"(left),
                        [next] "+&r"(fetch.next)
-                     : [second] "r"(fetch.second), [step] "r"(fetch.step), [stride] "r"(stride * sizeof(double)),
-                       [row] "r"(n_in * sizeof(real)), [row3] "r"(3 * n_in * sizeof(real)),
+                     : [second] "r"(fetch.second), [step] "r"(fetch.step),
+                       [stride] "r"(stride * sizeof(double)), [row] "r"(n_in * sizeof(real)),
+                       [row3] "r"(3 * n_in * sizeof(real)),
                        [size] "i"(sizeof(real)), [height] "i"(height), [width] "i"(width), [copy] "i"(0)
                      : EVERY_REGISTER);
 }

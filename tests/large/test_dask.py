@@ -152,8 +152,9 @@ def test_vectors_that_do_not_match_are_refused(cluster):
     with pytest.raises(ValueError, match="y must have one value per row of X, got"):
         Gramian().update(of_unknown_length(X), X)
     series = type("Series", (), {"to_dask_array": None})()  # dask.dataframe needs PyArrow
-    with pytest.raises(TypeError, match=r"pass y\.to_dask_array\(\)"):
-        Gramian().update(blocked(X), series)
+    for rows in (blocked(X), X):
+        with pytest.raises(TypeError, match=r"pass y\.to_dask_array\(\)"):
+            Gramian().update(rows, series)
     weight[1400] = -1
     with pytest.raises(ValueError, match="negative at row 1400"):
         Gramian().update(*map(of_unknown_length, (X, y, weight)))
