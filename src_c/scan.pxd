@@ -104,6 +104,7 @@ ctypedef struct account:
 
 ctypedef struct progress:  # of a wave, which threads share under the lock
     omp_lock_t lock
+    bint has_lock  # one thread takes none: LLVM's locks crash in a forked child
     Py_ssize_t n_taken, n_based  # spans
 
 
@@ -281,6 +282,16 @@ cdef inline void find_bases(const game *job) noexcept nogil:
     job.shared.n_based = span
 
 
+cdef inline void take_lock(progress *shared) noexcept nogil:
+    if shared.has_lock:
+        omp_set_lock(&shared.lock)
+
+
+cdef inline void drop_lock(progress *shared) noexcept nogil:
+    if shared.has_lock:
+        omp_unset_lock(&shared.lock)
+
+
 cdef inline Py_ssize_t take_span(progress *shared) noexcept nogil:
     shared.n_taken += 1
     return shared.n_taken - 1
@@ -291,7 +302,7 @@ cdef inline void work_through_spans(void *context, Py_ssize_t worker, int thread
     cdef const game *job = <game *> context
     cdef progress *shared = job.shared
     cdef Py_ssize_t playing, totalling, upcoming, oldest = 0, n_waiting = 0, none = job.n_spans
-    omp_set_lock(&shared.lock)
+    take_lock(shared)
     upcoming = take_span(shared)
     while True:
         while oldest < shared.n_based and job.states[oldest] != worker:
@@ -302,11 +313,11 @@ cdef inline void work_through_spans(void *context, Py_ssize_t worker, int thread
             n_waiting -= 1
         if upcoming < none and (playing == none or n_waiting < BACKLOG):
             totalling, upcoming = upcoming, take_span(shared)
-        omp_unset_lock(&shared.lock)
+        drop_lock(shared)
         if playing == totalling == none:
             return
         play_and_total(job, playing, totalling, upcoming, job.scratch + thread * job.scratch_stride)
-        omp_set_lock(&shared.lock)
+        take_lock(shared)
         if totalling < none:
             job.states[totalling] = <int> worker
             n_waiting += 1
@@ -335,12 +346,15 @@ cdef inline int play_wave(game *job, Py_ssize_t n_blocks, int n_threads) except 
     job.n_blocks, job.n_spans = n_blocks, pieces(n_blocks, job.span_blocks)
     job.overlaps = job.partials == NULL and (n_threads == 1 or job.n_spans >= FEW_SPANS * n_threads)
     job.shared.n_taken = job.shared.n_based = job.first_left = job.done = 0
+    job.shared.has_lock = n_threads > 1
     for span in range(job.n_spans):
         job.states[span] = UNTOTALLED
     with nogil:
-        omp_init_lock(&job.shared.lock)
+        if job.shared.has_lock:
+            omp_init_lock(&job.shared.lock)
         run_tasks(work_through_spans, job, n_threads, n_threads)
-        omp_destroy_lock(&job.shared.lock)
+        if job.shared.has_lock:
+            omp_destroy_lock(&job.shared.lock)
         while job.first_left < job.n_spans and job.states[job.first_left] == PLAYED:
             job.first_left += 1
         n_groups = pieces(n_blocks - job.first_left * job.span_blocks, job.kernels.lanes)

@@ -1,5 +1,7 @@
+import ctypes.util
 import os
 import shutil
+import sys
 
 import pytest
 from threadpoolctl import threadpool_limits
@@ -69,6 +71,31 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
     )
     assert result.stdout == "[200000]\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses fork and ELF's symbol lookup")
+@pytest.mark.parametrize(
+    "in_parent", ["play(1)", "play(2)", "omp.omp_init_lock(lock); omp.omp_destroy_lock(lock)"]
+)
+def test_a_forked_child_plays_rounds_under_llvms_openmp(in_parent):
+    """Its locks crash in a child once the parent has used one. Loaded first, it also serves a GCC build."""
+    if not (runtime := ctypes.util.find_library("omp")):
+        pytest.skip("needs libomp")
+    result = run_python(
+        f"""
+import ctypes, os, numpy as np
+omp, lock = ctypes.CDLL({runtime!r}, ctypes.RTLD_GLOBAL), ctypes.pointer(ctypes.c_void_p())
+def play(n_threads):
+    from instfast.online import FTL, Simplex
+    return FTL(Simplex(2), n_threads=n_threads).run(np.tile([0.0, 1.0], (200_000, 1))).regret
+{in_parent}
+if not os.fork():
+    print(play(2), flush=True)
+    os._exit(0)
+print(os.wait()[1])
+"""
+    )
+    assert result.stdout == "0.5\n0\n"
 
 
 def test_a_signal_stops_a_kernel_and_other_threads_run_meanwhile():
