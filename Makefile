@@ -75,7 +75,8 @@ check-serial: $(VENV)/.tools
 	PYTHON=$(abspath $(BIN))/python tools/check-serial.sh
 
 check-clang: $(VENV)/.extra-test
-	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) -k "$(SWEEPS)" $(ARGS)
+	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) tests/core/test_machine.py \
+		-k "$(SWEEPS) or fork" $(ARGS)
 
 check-neon: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)

@@ -11,12 +11,12 @@ if importlib.util.find_spec("instfast._native.machine") is None:
 
 
 def _forked_with_openmp() -> bool:
-    """Whether Linux forked this process with no exec since, and GNU's or LLVM's OpenMP is loaded already."""
+    """Whether Linux forked this process with no exec since, and an OpenMP runtime is loaded already."""
     forked_without_exec = 0x40  # PF_FORKNOEXEC, among the flags of proc_pid_stat(5)
     try:
         flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
         maps = Path("/proc/self/maps").read_bytes() if flags & forked_without_exec else b""
-        return b"libgomp" in maps or b"/libomp" in maps
+        return any(name in maps for name in (b"libgomp", b"/libomp", b"/libiomp"))
     except (OSError, ValueError, IndexError):
         return False
 

@@ -77,10 +77,11 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 @pytest.mark.parametrize(
     "in_parent", ["play(1)", "play(2)", "omp.omp_init_lock(lock); omp.omp_destroy_lock(lock)"]
 )
-def test_a_forked_child_plays_rounds_under_llvms_openmp(in_parent):
-    """Its locks crash in a child once the parent has used one. Loaded first, it also serves a GCC build."""
-    if not (runtime := ctypes.util.find_library("omp")):
-        pytest.skip("needs libomp")
+@pytest.mark.parametrize("library", ["omp", "iomp5"])
+def test_a_forked_child_plays_rounds_under_llvms_or_intels_openmp(library, in_parent):
+    """Their locks crash in a child once the parent has used one. Loaded first, they serve a GCC build too."""
+    if not (runtime := ctypes.util.find_library(library)):
+        pytest.skip(f"needs lib{library}")
     result = run_python(
         f"""
 import ctypes, os, numpy as np
