@@ -45,12 +45,11 @@ def engine(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def _client(tmp_path_factory):
-    import dask
     from distributed import Client, LocalCluster
 
     # Two BLAS threads, in place of Dask's one, show whether tasks limit themselves.
-    threads = {f"distributed.nanny.pre-spawn-environ.{name}_NUM_THREADS": 2 for name in ("OMP", "OPENBLAS")}
-    with dask.config.set(threads), mock.patch.dict(os.environ):  # Dask sets them in this process too
+    threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    with mock.patch.dict(os.environ, threads):
         workers = LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -59,7 +58,7 @@ def _client(tmp_path_factory):
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             local_directory=str(tmp_path_factory.mktemp("dask")),
             silence_logs=logging.CRITICAL,
-            env={"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"},
+            env=threads,
         )
     with workers, Client(workers, set_as_default=False) as client:
         yield client

@@ -37,8 +37,10 @@ from tests.large.cases import (
 )
 from tests.support import assert_close
 
-# The rows are longer than some learners' bounds assume.
-pytestmark = pytest.mark.filterwarnings("ignore:a loss vector has norm")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:a loss vector has norm",  # the rows are longer than some learners' bounds assume
+    "ignore:Running on a single-machine scheduler",  # older Dask, where a test compares that with the cluster
+)
 
 SUITES = stateful_suites()
 every_suite = pytest.mark.parametrize("suite", SUITES.values(), ids=list(SUITES))
