@@ -41,11 +41,23 @@ INLINE void load_pair(const char *const *blocks, ptrdiff_t offset, int item_size
     }
     *first = _mm256_unpacklo_pd(pairs[0], pairs[1]);
     *second = _mm256_unpackhi_pd(pairs[0], pairs[1]);
+#elif defined(WITH_AVX512)
+    const vec evens = load_four_pairs(blocks, offset, item_size), odds = load_four_pairs(blocks + 1, offset, item_size);
+    *first = _mm512_unpacklo_pd(evens, odds);
+    *second = _mm512_unpackhi_pd(evens, odds);
 #else
     *first = load_item(blocks, offset, item_size);
     *second = load_item(blocks, offset + item_size, item_size);
 #endif
 }
+
+#ifndef WITH_AVX512 /* which has its own */
+INLINE void load_quad(const char *const *blocks, ptrdiff_t offset, int item_size, vec *items)
+{
+    load_pair(blocks, offset, item_size, items, items + 1);
+    load_pair(blocks, offset + 2 * item_size, item_size, items + 2, items + 3);
+}
+#endif
 
 INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t block_rows,
                        ptrdiff_t n_blocks, ptrdiff_t count, vec *restrict losses)
@@ -55,10 +67,8 @@ INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, pt
     find_blocks(rows, first, block_rows, n_blocks, blocks);
 
     if (across == item_size && down == d * item_size && count * d % 4 == 0) {
-        for (ptrdiff_t i = 0; i < count * d; i += 4) {
-            load_pair(blocks, i * item_size, item_size, losses + i, losses + i + 1);
-            load_pair(blocks, (i + 2) * item_size, item_size, losses + i + 2, losses + i + 3);
-        }
+        for (ptrdiff_t i = 0; i < count * d; i += 4)
+            load_quad(blocks, i * item_size, item_size, losses + i);
     } else if (down == item_size && count % 8 == 0) {
         for (ptrdiff_t c = 0; c < d; c++)
             for (ptrdiff_t t = 0; t < count; t += 8)

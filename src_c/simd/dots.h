@@ -51,10 +51,23 @@ INLINE void tile(int is_triangle, int height, int width, int weighted, const dou
             }
         }
     }
+#ifdef WITH_AVX512 /* two columns at a time; the sums past the height are never read */
+    UNROLL for (int c = 0; c < width; c++)
+        UNROLL for (int h = height; h < PANEL_HELD; h++)
+            partial[0][c][h] = partial[0][c][h % height];
+    UNROLL for (int c = 0; c < width; c += 2, sums += 2 * PANEL_HELD) {
+        const __m512d more = sum_eight(partial[0][c], partial[0][c + 1 < width ? c + 1 : c]);
+        if (c + 1 < width)
+            _mm512_storeu_pd(sums, _mm512_loadu_pd(sums) + more);
+        else
+            _mm256_storeu_pd(sums, _mm256_loadu_pd(sums) + _mm512_castpd512_pd256(more));
+    }
+#else
     UNROLL for (int c = 0; c < width; c++)
         UNROLL for (int h = 0; h < height; h++)
             sums[PANEL_HELD * c + h] += vec_sum(copies == 1 ? partial[0][c][h]
                                                             : partial[0][c][h] + partial[copies - 1][c][h]);
+#endif
 }
 
 INLINE void rectangle(int height, int width, int weighted, const double *const *held, const double *factor,
@@ -71,8 +84,6 @@ INLINE void triangle(int height, int weighted, const double *factor, double *con
 }
 
 #endif
-
-#define WIDEST(height) (TILE_SUMS / (height) < MAX_WIDTH ? TILE_SUMS / (height) : MAX_WIDTH)
 
 INLINE void rectangles(int height, const double *const *held, const double *columns, ptrdiff_t count,
                        ptrdiff_t stride, ptrdiff_t length, double *sums, lookahead *ahead)

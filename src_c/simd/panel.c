@@ -62,6 +62,24 @@ INLINE void pack_4x4(const char *source, ptrdiff_t row_stride, int item_size, co
 #endif
 }
 
+/* Transpose PANEL_STEP rows of four adjacent columns. */
+INLINE void pack_8x4(const char *source, ptrdiff_t row_stride, int item_size, const double *shift,
+                     double *target, ptrdiff_t stride)
+{
+#ifdef WITH_AVX512
+    const char *rows[PANEL_STEP];
+    vec columns[4];
+    UNROLL for (int t = 0; t < PANEL_STEP; t++)
+        rows[t] = source + t * row_stride;
+    load_quad(rows, 0, item_size, columns);
+    UNROLL for (int c = 0; c < 4; c++)
+        vec_store(target + c * stride, columns[c] - shift[c]);
+#else
+    UNROLL for (int half = 0; half < PANEL_STEP; half += 4)
+        pack_4x4(source + half * row_stride, row_stride, item_size, shift, target + half, stride);
+#endif
+}
+
 INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, int item_size, ptrdiff_t count,
                         double shift, double *restrict column)
 {
@@ -77,9 +95,8 @@ INLINE void pack_rows(const char *source, ptrdiff_t row_stride, int item_size, p
     for (; next + 4 <= d; next += 4)
         for (ptrdiff_t t = 0; t < count; t += PANEL_STEP) {
             tick(fetch);
-            UNROLL for (int half = 0; half < PANEL_STEP; half += 4)
-                pack_4x4(source + (t + half) * row_stride + next * item_size, row_stride, item_size, shift + next,
-                         panel + next * stride + t + half, stride);
+            pack_8x4(source + t * row_stride + next * item_size, row_stride, item_size, shift + next,
+                     panel + next * stride + t, stride);
         }
     for (; next < d; next += 2) {
         const ptrdiff_t c = next + 2 <= d ? next : d - 2; /* an odd d packs one column twice */

@@ -38,7 +38,7 @@ INLINE void project_groups(int height, ptrdiff_t n_groups, const real *matrix, p
                            const double *panel, double *out, ptrdiff_t stride, ptrdiff_t length,
                            lookahead *ahead)
 {
-    const int width = height == 1 ? MAX_WIDTH : 12 / height;
+    const int width = WIDEST(height);
     ptrdiff_t t = 0;
     for (; t + width * LANES <= length; t += width * LANES)
         for (ptrdiff_t i = 0; i < n_groups * height; i += height)

@@ -7,7 +7,7 @@
 /* a b + c, fused or not alike wherever it is inlined, which the compiler's own contraction does not promise. */
 INLINE vec multiply_add(vec a, vec b, vec c)
 {
-#if LANES == 8 && defined(__AVX512F__)
+#ifdef WITH_AVX512
     return _mm512_fmadd_pd(a, b, c);
 #elif LANES == 4 && defined(__AVX2__)
     return _mm256_fmadd_pd(a, b, c);

@@ -7,6 +7,7 @@
 
 /* The sums of a full tile leave a quarter of the registers for operands. */
 enum { TILE_SUMS = REGISTERS * 3 / 4, MAX_WIDTH = 6 };
+#define WIDEST(height) (TILE_SUMS / (height) < MAX_WIDTH ? TILE_SUMS / (height) : MAX_WIDTH)
 
 /* Few sums cannot hide the latency of an FMA, so then the two vectors of rows in a round have a copy each. */
 enum { ROUND_VECTORS = LANES < PANEL_STEP ? 2 : 1 };

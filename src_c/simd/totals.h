@@ -17,6 +17,8 @@ INLINE vec load_columns(const char *address, int item_size)
         return vec_load((const double *)address);
 #if LANES == 4 && defined(__AVX2__)
     return _mm256_cvtps_pd(_mm_loadu_ps((const float *)address));
+#elif defined(WITH_AVX512)
+    return _mm512_cvtps_pd(_mm256_loadu_ps((const float *)address));
 #else
     vec v = vec_splat(0);
     UNROLL for (int lane = 0; lane < LANES; lane++)

@@ -14,6 +14,10 @@
 #include <immintrin.h>
 #endif
 
+#if LANES == 8 && defined(__AVX512F__) /* not when emulated */
+#define WITH_AVX512
+#endif
+
 #ifdef __GNUC__
 #ifdef __SANITIZE_ADDRESS__ /* one copy of each access is enough to check, and compiles far sooner */
 #define INLINE static inline
@@ -79,6 +83,8 @@ INLINE double vec_sum(vec v)
     const __m256d wide = _mm256_cvtps_pd(_mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1));
     const __m128d half = _mm256_castpd256_pd128(wide) + _mm256_extractf128_pd(wide, 1);
     return half[0] + half[1];
+#elif defined(WITH_AVX512)
+    return _mm512_reduce_add_pd(_mm512_cvtps_pd(_mm512_castps512_ps256(v) + _mm512_extractf32x8_ps(v, 1)));
 #else
     UNROLL for (int width = LANES; width > 1; width /= 2)
         UNROLL for (int i = 0; i < width; i++)
@@ -98,10 +104,14 @@ INLINE vec vec_sqrt(vec v)
 
 INLINE double vec_sum(vec v)
 {
+#ifdef WITH_AVX512
+    return _mm512_reduce_add_pd(v);
+#else
     double sum = LANE(v, 0);
     for (int i = 1; i < LANES; i++)
         sum += LANE(v, i);
     return sum;
+#endif
 }
 
 INLINE vec vec_select(mask condition, vec if_true, vec if_false)
@@ -119,6 +129,8 @@ INLINE int mask_any(mask condition)
 {
 #if LANES == 4 && defined(__AVX2__)
     return _mm256_movemask_pd((vec)condition) != 0;
+#elif defined(WITH_AVX512)
+    return _mm512_movepi64_mask((__m512i)condition) != 0;
 #else
     int64_t any = 0;
     for (int i = 0; i < LANES; i++)
@@ -131,6 +143,9 @@ INLINE int mask_any(mask condition)
 #if LANES == 4 && defined(__AVX2__)
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_pd(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_pd(a, b); }
+#elif defined(WITH_AVX512)
+INLINE vec vec_max(vec a, vec b) { return _mm512_max_pd(a, b); }
+INLINE vec vec_min(vec a, vec b) { return _mm512_min_pd(a, b); }
 #else
 INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
@@ -147,7 +162,7 @@ INLINE vec vec_abs(vec v)
 
 INLINE vec vec_sqrt(vec v)
 {
-#if LANES == 8 && defined(__AVX512F__)
+#ifdef WITH_AVX512
     return _mm512_sqrt_pd(v);
 #elif LANES == 4 && defined(__AVX2__)
     return _mm256_sqrt_pd(v);
@@ -159,5 +174,9 @@ INLINE vec vec_sqrt(vec v)
 }
 
 #endif /* SINGLE */
+
+#ifdef WITH_AVX512
+#include "shuffles_avx512.h"
+#endif
 
 #endif
