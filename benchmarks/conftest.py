@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 
 import pytest
+from threadpoolctl import threadpool_info
 
 import instfast
 from benchmarks import roof
@@ -90,6 +91,12 @@ def _verdict(value, target, limit=None, spec="g"):
     return "" if limit is None else f"at most {limit:{spec}}" + "  MISSED" * (value > limit)
 
 
+def _blas_kernels():
+    """A BLAS held to an older CPU's kernels, as by OPENBLAS_CORETYPE, would flatter every ratio and share."""
+    pools = (pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    return ", ".join(sorted({f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in pools}))
+
+
 def _report_shares(terminalreporter):
     best = {name: max(rates[name] for rates in _roofs.values()) for name in roof.UNITS}
     terminalreporter.section(
@@ -108,6 +115,7 @@ def _report_shares(terminalreporter):
 def pytest_terminal_summary(terminalreporter):
     info = instfast.build_info()
     terminalreporter.section(f"best time of the peer / ours ({info['isa']}, {info['n_threads']} threads)")
+    terminalreporter.line(f"The peers' BLAS: {_blas_kernels()}")
     for case, seconds in _seconds.items():
         for peer in (name for name in seconds if name != OURS and OURS in seconds):
             ratio = seconds[peer] / seconds[OURS]
