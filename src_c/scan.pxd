@@ -105,6 +105,7 @@ ctypedef struct account:
 ctypedef struct progress:  # of a wave, which threads share under the lock
     omp_lock_t lock
     bint has_lock  # one thread takes none: LLVM's locks crash in a forked child
+    bint is_ending  # a thread has run out of work, so the others leave their waiting spans to be shared
     Py_ssize_t n_taken, n_based  # spans
 
 
@@ -308,11 +309,12 @@ cdef inline void work_through_spans(void *context, Py_ssize_t worker, int thread
         while oldest < shared.n_based and job.states[oldest] != worker:
             oldest += 1
         playing = totalling = none
-        if job.overlaps and oldest < shared.n_based:
+        if job.overlaps and oldest < shared.n_based and not shared.is_ending:
             playing, job.states[oldest] = oldest, PLAYED
             n_waiting -= 1
         if upcoming < none and (playing == none or n_waiting < BACKLOG):
             totalling, upcoming = upcoming, take_span(shared)
+        shared.is_ending |= playing == totalling == none
         drop_lock(shared)
         if playing == totalling == none:
             return
@@ -346,7 +348,7 @@ cdef inline int play_wave(game *job, Py_ssize_t n_blocks, int n_threads) except 
     job.n_blocks, job.n_spans = n_blocks, pieces(n_blocks, job.span_blocks)
     job.overlaps = job.partials == NULL and (n_threads == 1 or job.n_spans >= FEW_SPANS * n_threads)
     job.shared.n_taken = job.shared.n_based = job.first_left = job.done = 0
-    job.shared.has_lock = n_threads > 1
+    job.shared.has_lock, job.shared.is_ending = n_threads > 1, False
     for span in range(job.n_spans):
         job.states[span] = UNTOTALLED
     with nogil:
