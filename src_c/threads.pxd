@@ -163,8 +163,8 @@ cdef inline int sum_segments_of_part(const segment_sum *work, int n_threads, dou
     wave.sums_stride, wave.scratch_stride = whole_lines(work.n_sums), whole_lines(work.scratch_size)
     n_left = pieces(work.n_rows, wave.segment_rows)
     n_threads = <int> max(min(n_threads, n_left), 1)
-    # Between two signal checks a thread does about 20 ms of work, and holds about 2 MB of sums.
-    per_wave = <Py_ssize_t> min(2e8 / (max(work.row_cost, 1.0) * wave.segment_rows),
+    # Between two signal checks a thread does about 40 ms of work, and holds about 2 MB of sums.
+    per_wave = <Py_ssize_t> min(5e8 / (max(work.row_cost, 1.0) * wave.segment_rows),
                                 2.5e5 / max(work.n_sums, 1), 128.0)
     per_wave = min(n_threads * max(per_wave, 1), n_left)
     try:
