@@ -38,6 +38,7 @@ INLINE void pack_4x2(const char *source, ptrdiff_t row_stride, int item_size, co
 #endif
 }
 
+#ifndef WITH_AVX512
 /* Transpose four rows of four adjacent columns. */
 INLINE void pack_4x4(const char *source, ptrdiff_t row_stride, int item_size, const double *shift,
                      double *target, ptrdiff_t stride)
@@ -61,6 +62,7 @@ INLINE void pack_4x4(const char *source, ptrdiff_t row_stride, int item_size, co
     pack_4x2(source + 2 * item_size, row_stride, item_size, shift + 2, target + 2 * stride, target + 3 * stride);
 #endif
 }
+#endif
 
 /* Transpose PANEL_STEP rows of four adjacent columns. */
 INLINE void pack_8x4(const char *source, ptrdiff_t row_stride, int item_size, const double *shift,
