@@ -12,6 +12,7 @@ import math
 import time
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -44,6 +45,12 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.callspec.params.get("lap", 0) if hasattr(item, "callspec") else 0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _settled_allocator():
+    """Until glibc has freed a large block, it maps each of a peer's temporaries afresh, at half the speed."""
+    np.empty(31 << 20, np.uint8)
 
 
 @pytest.fixture
