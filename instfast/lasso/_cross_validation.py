@@ -180,7 +180,7 @@ class LassoCV(BaseLasso):
 
     @property
     def alpha_(self) -> float:
-        """The penalty of least mean error over the folds."""
+        """The penalty of least mean error over the folds; the largest, if several tie."""
         return self._solution().alpha
 
     @property

@@ -72,13 +72,17 @@ class Problem:
         return mean[-1] - mean[:-1] @ coefs if self.settings.fit_intercept else np.zeros(coefs.shape[1:])
 
     def squared_errors(self, coefs: FloatArray, test: CoMoments) -> FloatArray:
-        """The mean squared error of each column of `coefs` on other rows: variance plus squared bias."""
-        contrasts = np.vstack([-coefs, np.ones(coefs.shape[1])])
+        """The mean squared error of each column of `coefs` on other rows: variance plus squared bias.
+
+        Equal neighbours are scored once: BLAS rounds a column by its position, which would break their tie.
+        """
+        is_new = np.append(True, (coefs[:, 1:] != coefs[:, :-1]).any(axis=0))
+        contrasts = np.vstack([-coefs, np.ones(coefs.shape[1])])[:, is_new]
         shift = test.mean
         if self.settings.fit_intercept:
             shift = (test.origin - self.sums.origin) + (test.offset - self.sums.offset)
         variances = np.einsum("jk,jk->k", contrasts, test.covariance @ contrasts)
-        errors: FloatArray = np.maximum(variances, 0) + (shift @ contrasts) ** 2
+        errors: FloatArray = (np.maximum(variances, 0) + (shift @ contrasts) ** 2)[np.cumsum(is_new) - 1]
         return errors
 
     def least_squares(self) -> Point:

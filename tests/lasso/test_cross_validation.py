@@ -57,6 +57,20 @@ def test_the_defaults_choose_scikit_learns_alpha(seed):
     assert_close(LassoCV().fit(X, y, weight).alpha_, theirs.alpha_)
 
 
+@pytest.mark.parametrize("p", [3, 12, 30])
+def test_the_largest_of_penalties_that_share_a_fit_is_chosen(isa, rng, p):
+    """At a loose tol, descent from the last penalty's coefficients often has nothing to do."""
+    n_ties = 0
+    for n_alphas in range(90, 110):
+        X, y = regression(rng, 60, p, noise=0)
+        model = LassoCV(3, alphas=n_alphas, tol=1e-2).fit(X, y)
+        errors = model.mse_path_.mean(axis=1)
+        tied = model.alphas_[errors <= errors.min() * (1 + 1e-8)]
+        assert model.alpha_ == tied.max()
+        n_ties += len(tied) > 1
+    assert n_ties >= 10
+
+
 def test_small_units_change_nothing(rng):
     X, y = regression(rng)
     assert_close(LassoCV().fit(X * 1e-9, y * 1e-9).coef_, LassoCV().fit(X, y).coef_, 1e-8)
