@@ -55,7 +55,7 @@ cdef extern from "simd/experts.h" nogil:
 
     double *book_vector(book_header *book, Py_ssize_t d, int which)
     Py_ssize_t expert_scratch(Py_ssize_t d)
-    const expert_kernels *expert_kernels_for(int isa)
+    const expert_kernels *kernels_for_experts(int isa, Py_ssize_t d)
 
 
 cdef enum:
@@ -216,7 +216,7 @@ def play(book, losses_of_experts, int isa, int n_threads, weights=None, regrets=
     cdef Py_ssize_t n = rows.n_rows, d = rows.n_columns, wave_rows, books_size, stop
     cdef book_header *header = open_book(book, d)
     cdef wave job
-    job.kernels, job.whole.rows, job.first = expert_kernels_for(isa), &rows, 0
+    job.kernels, job.whole.rows, job.first = kernels_for_experts(isa, d), &rows, 0
     job.whole.weights, job.whole.paid = output(weights, n * d), output(regrets, n)
     job.whole.losses = output(losses, n)
     n_threads = <int> max(min(n_threads, n * d // THREAD_VALUES, n // BLOCK), 1)
@@ -242,8 +242,8 @@ def play(book, losses_of_experts, int isa, int n_threads, weights=None, regrets=
 
 
 cdef bint run_forecasts(book_header *book, forecast_rounds *rounds, int isa) except -1:
-    cdef const expert_kernels *kernels = expert_kernels_for(isa)
     cdef Py_ssize_t n = rounds.rows.n_rows, d = rounds.rows.n_columns
+    cdef const expert_kernels *kernels = kernels_for_experts(isa, d)
     cdef double *scratch = allocate(1, expert_scratch(d))
     cdef bint finite = True
     try:
@@ -308,7 +308,7 @@ def drain(book, queue, int isa):
         while n_left > 0:
             rows.n_rows = min(SPAN_VALUES // rows.n_columns + 1, n_left)
             with nogil:
-                expert_kernels_for(isa).drain(header, &rows, scratch)
+                kernels_for_experts(isa, rows.n_columns).drain(header, &rows, scratch)
             n_left -= rows.n_rows
             if n_left > 0:
                 rows.data += rows.n_rows * rows.row_stride

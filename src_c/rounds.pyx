@@ -8,8 +8,8 @@ from convex cimport SET_BALL, convex_set, row_cost, set_argmax, set_support, vie
 from outputs cimport output
 from rows cimport rows_view, view_rows
 from scan cimport (RULE_KINDS, RULE_LEADER, RULE_REGULARISED, RULE_SHRUNKEN, account, add_tally,
-                   decision_rule, game, no_rounds, play_rows, regularised_step, rule_decide, scan_kernels_for,
-                   tally)
+                   decision_rule, game, kernels_for_learner, no_rounds, play_rows, regularised_step,
+                   rule_decide, tally)
 from threads cimport allocate, release
 
 from numpy import array, empty
@@ -164,7 +164,8 @@ cdef class Ledger:
         memcpy(new.books.base, self.books.base, (3 * self.shape.dim + 1) * sizeof(double))
         new.books.closed, new.books.current = self.books.closed, self.books.current
         new.books.n_rounds = self.books.n_rounds + job.rows.n_rows
-        job.kernels, job.shape, job.books = scan_kernels_for(isa), &self.shape, &new.books
+        job.kernels = kernels_for_learner(isa, &self.shape, &self.rule)
+        job.shape, job.books = &self.shape, &new.books
         job.rule, job.rounds_before = &self.rule, self.books.n_rounds
         cdef bint projects = self.rule.kind == RULE_REGULARISED
         cdef Py_ssize_t cost = row_cost(self.description, projects) if job.rows.n_rows > 1 else 1

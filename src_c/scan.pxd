@@ -57,7 +57,7 @@ cdef extern from "simd/scan.h" nogil:
                      double *scratch) noexcept nogil
 
     Py_ssize_t scan_scratch(Py_ssize_t lanes, Py_ssize_t d, Py_ssize_t count)
-    const scan_kernels *scan_kernels_for(int isa)
+    const scan_kernels *kernels_for_learner(int isa, const convex_set *shape, const decision_rule *rule)
 
 
 cdef extern from * nogil:

@@ -78,4 +78,10 @@ typedef struct {
 
 DECLARE_ISA_TABLES(expert_kernels)
 
+/* Four experts fill 256 bits. Spare lanes would only lengthen each round's chain of operations. */
+static inline const expert_kernels *kernels_for_experts(int isa, ptrdiff_t d)
+{
+    return expert_kernels_for(d <= 4 ? at_most_avx2(isa) : isa);
+}
+
 #endif

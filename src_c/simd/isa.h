@@ -57,6 +57,9 @@ static inline int isa_available(int isa)
     }
 }
 
+/* For work that is measured to be slower on 512 bits. */
+static inline int at_most_avx2(int isa) { return isa == ISA_AVX512 && isa_available(ISA_AVX2) ? ISA_AVX2 : isa; }
+
 /* type_for(isa) falls back to the generic table for a set that is not available. */
 #define DECLARE_ISA_TABLES(type)                                                                   \
     extern const type type##_emulated, type##_generic, type##_neon, type##_avx2, type##_avx512;    \

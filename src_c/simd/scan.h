@@ -66,4 +66,12 @@ typedef struct {
 
 DECLARE_ISA_TABLES(scan_kernels)
 
+/* Where a decision is cheap, the time goes into moving rows into lanes, which costs more for eight than four. */
+static inline const scan_kernels *kernels_for_learner(int isa, const convex_set *set, const decision_rule *rule)
+{
+    const int is_flat = set->kind == SET_SIMPLEX || set->kind == SET_BOX || set->kind == SET_L1_BALL;
+    const int is_cheap = set->kind == SET_BALL || (is_flat && rule->kind == RULE_LEADER);
+    return scan_kernels_for(is_cheap && set->dim >= 4 ? at_most_avx2(isa) : isa);
+}
+
 #endif
