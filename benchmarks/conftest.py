@@ -9,17 +9,14 @@ the machine does not decide a ratio.
 """
 
 import math
-import time
 from collections import defaultdict
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
 
-import instfast
 from benchmarks import roof
+from benchmarks.timing import OURS, best_time, heading, verdict
 
-OURS = "instfast"
 _seconds = defaultdict(dict)
 _targets = {}
 _limits = {}
@@ -57,15 +54,9 @@ def _settled_allocator():
 def race(benchmark, lap):
     def run(case, contender, function, *, target=None, limit=None, rounds=None):
         """Time `function` for about half a second, or for `rounds` calls, and return its result."""
-        time.sleep(0.3)  # lets the last contender's thread pool stop spinning
-        if rounds is None:
-            start = time.perf_counter()
-            function()
-            rounds = max(2, min(200, int(0.5 / (time.perf_counter() - start))))
-        benchmark.group = case
-        result = benchmark.pedantic(function, rounds=rounds)
-        if benchmark.stats is not None:
-            _record(case, contender, benchmark.stats.stats.min, target=target)
+        result, seconds = best_time(benchmark, case, function, rounds)
+        if seconds is not None:
+            _record(case, contender, seconds, target=target)
             _limits[case, contender] = limit
         return result
 
@@ -92,18 +83,6 @@ def report():
     return _figures.append
 
 
-def _verdict(value, target, limit=None, spec="g"):
-    if target is not None:
-        return f"target {target:{spec}}" + "  MISSED" * (value < target)
-    return "" if limit is None else f"at most {limit:{spec}}" + "  MISSED" * (value > limit)
-
-
-def _blas_kernels():
-    """A BLAS held to an older CPU's kernels, as by OPENBLAS_CORETYPE, would flatter every ratio and share."""
-    pools = (pool for pool in threadpool_info() if pool["user_api"] == "blas")
-    return ", ".join(sorted({f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in pools}))
-
-
 def _report_shares(terminalreporter):
     best = {name: max(rates[name] for rates in _roofs.values()) for name in roof.UNITS}
     terminalreporter.section(
@@ -114,22 +93,21 @@ def _report_shares(terminalreporter):
             rate = amount / _seconds[case][OURS] / 1e9
             terminalreporter.line(
                 f"{case:<52}{rate:>8.1f} {roof.UNITS[name]:<8}{rate / best[name]:>5.0%} of {name:<11}"
-                + _verdict(rate / best[name], target, spec=".0%")
+                + verdict(rate / best[name], target, spec=".0%")
             )
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
-    info = instfast.build_info()
-    terminalreporter.section(f"best time of the peer / ours ({info['isa']}, {info['n_threads']} threads)")
-    terminalreporter.line(f"The peers' BLAS: {_blas_kernels()}")
+    if _seconds:
+        heading(terminalreporter, "best time of the peer / ours")
     for case, seconds in _seconds.items():
         for peer in (name for name in seconds if name != OURS and OURS in seconds):
             ratio = seconds[peer] / seconds[OURS]
-            verdict = _verdict(ratio, _targets[case, peer], _limits.get((case, peer)), ".3g")
+            aim = verdict(ratio, _targets[case, peer], _limits.get((case, peer)), ".3g")
             terminalreporter.line(
                 f"{case:<52}{1e3 * seconds[OURS]:>10.4g} ms  {peer:<26}"
-                f"{1e3 * seconds[peer]:>10.4g} ms{ratio:>8.2f}×  {verdict}"
+                f"{1e3 * seconds[peer]:>10.4g} ms{ratio:>8.2f}×  {aim}"
             )
     if _roofs:
         _report_shares(terminalreporter)
