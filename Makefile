@@ -40,7 +40,7 @@ SHARE_CORES = OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 WORKERS = -n 2 --dist worksteal
 
 .PHONY: build tools extensions requirements demo test sanitize wheel check-wheel check-serial check-clang \
-	check-neon bench lint clean
+	check-neon bench bench-real lint clean
 
 demo: build
 	$(BIN)/python -m instfast
@@ -82,7 +82,19 @@ check-neon: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)
 
 bench: build $(VENV)/.extra-bench
-	$(BIN)/python -m pytest benchmarks --benchmark-quiet $(ARGS)
+	$(BIN)/python -m pytest benchmarks --ignore benchmarks/real --benchmark-quiet $(ARGS)
+
+# These peers get an environment of their own: they bring numexpr and pyarrow, which would change how pandas
+# and Picard run in the tests and in `bench`. It imports the in-place build from the working directory.
+REAL = $(VENV)/real
+bench-real: build $(REAL)/.installed
+	$(REAL)/bin/python -m pytest benchmarks/real --laps 1 --benchmark-quiet $(ARGS)
+
+$(REAL)/.installed: $(VENV)/.tools
+	test -x $(REAL)/bin/python || $(PYTHON) -m venv $(REAL)
+	$(BIN)/python tools/requirements.py bench-real > $(REAL)/requirements.txt
+	$(REAL)/bin/python -m pip install --quiet --no-compile --requirement $(REAL)/requirements.txt
+	touch $@
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
