@@ -1,7 +1,8 @@
 """Passes over the design of a partially linear model, which exists one block of rows at a time.
 
 Its columns are: 1 | linear inputs minus their shift | kernel features | splines | factor levels.
-The first three groups are a dense panel, and the last two are sparse.
+The first three groups are a dense panel, and the last two are sparse. A pass can also sum the rows by bins of
+some inputs, which are not part of the design.
 """
 
 cimport cython
@@ -11,7 +12,7 @@ from libc.string cimport memset
 
 from models cimport (BASIS_ROWS, KERNEL_MATERN_5, KERNEL_RBF, LOSS_EXPONENTIAL, LOSS_GAMMA, LOSS_GIVEN,
                      LOSS_HUBER, LOSS_LOGISTIC, LOSS_POISSON, LOSS_SQUARED, N_TOTALS, basis_kernels,
-                     basis_kernels_for, loss_kernels, loss_kernels_for, sparse_sums, sparse_term)
+                     basis_kernels_for, bin_sums, loss_kernels, loss_kernels_for, sparse_sums, sparse_term)
 from panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                     panel_stride)
 from rows cimport rows_address, rows_view, view_rows
@@ -40,14 +41,18 @@ cdef double NO_SHIFT[BASIS_ROWS]
 
 
 ctypedef struct layout:
-    # The inputs are the linear columns, then those of the kernels, splines and factors, then the offset.
+    # The inputs are the linear columns, those of the kernels, splines, factors and bins, and the offset.
     const int64_t *inputs
     const double *shift
     const double *scale
     const int64_t *kernels  # rows of (kind, inputs, centres)
     const double *centres
     const int64_t *sizes  # of the splines, then of the factors
-    Py_ssize_t n_inputs, n_linear, n_kernels, n_splines, n_terms, n_dense, n_sparse
+    const double *tables  # of the splines on uneven knots
+    const int64_t *table_sizes  # for each spline; 0 if its knots are even
+    const double *edges
+    const int64_t *bin_counts  # for each binned input
+    Py_ssize_t n_inputs, n_linear, n_kernels, n_splines, n_terms, n_dense, n_sparse, n_binned, n_bins
     bint has_offset
 
 
@@ -63,7 +68,7 @@ ctypedef struct design_job:
     double *out
     int loss
     double corner
-    bint weighted, squared_scores, with_offset
+    bint weighted, squared_scores, with_offset, with_gramian
 
 
 ctypedef struct block:
@@ -121,6 +126,7 @@ cdef void fill_block(const design_job *job, Py_ssize_t first, Py_ssize_t stop, b
     cdef const layout *d = &job.design
     cdef const double *raw = rows.raw
     cdef const double *centres = d.centres
+    cdef const double *table = d.tables
     cdef const int64_t *kernel
     cdef Py_ssize_t i, column = 1 + d.n_linear, n_groups = (d.n_dense + PANEL_HELD - 1) // PANEL_HELD
     cdef int offset = 0
@@ -137,10 +143,14 @@ cdef void fill_block(const design_job *job, Py_ssize_t first, Py_ssize_t stop, b
         raw, centres = raw + kernel[1] * job.stride, centres + kernel[1] * kernel[2]
         column += kernel[2]
     for i in range(d.n_terms):
-        if i < d.n_splines:
-            job.bases.spline(raw + i * job.stride, rows.count, d.sizes[i], offset, rows.terms + i)
-        else:
+        if i >= d.n_splines:
             job.bases.factor(raw + i * job.stride, rows.count, d.sizes[i], offset, rows.terms + i)
+        elif d.table_sizes[i]:
+            job.bases.uneven_spline(raw + i * job.stride, rows.count, table, d.sizes[i], offset,
+                                    rows.terms + i)
+            table += d.table_sizes[i]
+        else:
+            job.bases.spline(raw + i * job.stride, rows.count, d.sizes[i], offset, rows.terms + i)
         offset += d.sizes[i]
 
 
@@ -198,23 +208,56 @@ cdef void write_rows(const void *context, Py_ssize_t first, Py_ssize_t stop, dou
 
 
 cdef void weigh_block(const design_job *job, Py_ssize_t first, block *rows, double *totals) noexcept nogil:
-    """Fill the score, and leave the root of the curvature in its column."""
+    """Fill the score and the curvature."""
     cdef double *working = rows.working
-    cdef double *root = working + CURVATURE * job.stride
-    cdef Py_ssize_t t, stride = job.stride
+    cdef Py_ssize_t stride = job.stride
     combine(job, rows, working + ETA * stride)
     job.panel.pack(&job.y, first, rows.count, NO_SHIFT, working + RESPONSE * stride, stride)
     if job.weighted:
         job.panel.pack(&job.weight, first, rows.count, NO_SHIFT, working + WEIGHT * stride, stride)
     job.losses.evaluate(job.loss, job.corner, working + ETA * stride, working + RESPONSE * stride,
                         working + WEIGHT * stride if job.weighted else rows.dense, rows.length,
-                        working + SCORE * stride, root, totals)
+                        working + SCORE * stride, working + CURVATURE * stride, totals)
+
+
+cdef void take_roots(const design_job *job, block *rows) noexcept nogil:
+    """Replace the curvature by the root of the row's weight in the Gramian."""
+    cdef double *root = rows.working + CURVATURE * job.stride
+    cdef Py_ssize_t t
     if job.squared_scores:
         for t in range(rows.length):
-            root[t] = working[SCORE * stride + t]
+            root[t] = rows.working[SCORE * job.stride + t]
     else:
         for t in range(rows.length):
             root[t] = sqrt(root[t])
+
+
+cdef void transpose_dense(const design_job *job, block *rows) noexcept nogil:
+    """Packing a panel's columns as rows transposes it back, into `extra`."""
+    cdef rows_view columns
+    columns.data, columns.item_size, columns.column_stride = <const char *> rows.dense, 8, 8
+    columns.n_rows, columns.n_columns, columns.row_stride = job.dense_stride, rows.length, 8 * job.stride
+    job.panel.pack(&columns, 0, job.dense_stride, NO_SHIFT, rows.extra, job.dense_stride)
+
+
+cdef Py_ssize_t bin_stride(const design_job *job) noexcept nogil:
+    return job.dense_stride + panel_length(job.design.n_sparse + 2)
+
+
+cdef void add_bins(const design_job *job, block *rows, double *sums) noexcept nogil:
+    cdef const layout *d = &job.design
+    cdef const double *x = rows.working - (d.has_offset + d.n_binned) * job.stride
+    cdef const double *edges = d.edges
+    cdef bin_sums bins
+    cdef Py_ssize_t i
+    bins.dense_stride, bins.stride, bins.first = job.dense_stride, bin_stride(job), sums
+    transpose_dense(job, rows)
+    for i in range(d.n_binned):
+        job.bases.add_to_bins(x + i * job.stride, edges, d.bin_counts[i], rows.terms, d.n_terms, rows.count,
+                              rows.extra, d.n_dense, rows.working + CURVATURE * job.stride,
+                              rows.working + SCORE * job.stride, &bins)
+        edges += d.bin_counts[i]
+        bins.first += d.bin_counts[i] * bins.stride
 
 
 cdef void add_dense(const design_job *job, block *rows, double *sums) noexcept nogil:
@@ -242,33 +285,34 @@ cdef Py_ssize_t locate_sums(const design_job *job, Py_ssize_t *starts) noexcept 
     starts[2] = starts[1] + n * job.dense_stride
     starts[3] = starts[2] + n * n
     starts[4] = starts[3] + n
-    return starts[4] + n
+    starts[5] = panel_length(starts[4] + n)
+    return starts[5] + job.design.n_bins * bin_stride(job)
 
 
 cdef void add_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *scratch,
                       double *sums) noexcept nogil:
     cdef const design_job *job = <const design_job *> context
     cdef Py_ssize_t t
-    cdef Py_ssize_t starts[5]
+    cdef Py_ssize_t starts[6]
     cdef sparse_sums sparse
-    cdef rows_view columns
     cdef block rows = carve(job, scratch)
     locate_sums(job, starts)
     sparse.size, sparse.dense_stride = job.design.n_sparse, job.dense_stride
     sparse.with_dense, sparse.with_sparse = sums + starts[1], sums + starts[2]
     sparse.score, sparse.count = sums + starts[3], sums + starts[4]
-    columns.data, columns.item_size, columns.column_stride = <const char *> rows.dense, 8, 8
-    columns.n_rows, columns.row_stride = job.dense_stride, 8 * job.stride
     if not job.weighted:
         for t in range(BASIS_ROWS):
             rows.working[WEIGHT * job.stride + t] = 1
     while first < stop:
         fill_block(job, first, stop, &rows)
         weigh_block(job, first, &rows, sums)
-        add_dense(job, &rows, sums + starts[0])
-        if job.design.n_terms:
-            columns.n_columns = rows.length  # packing a panel's columns as rows transposes it back
-            job.panel.pack(&columns, 0, job.dense_stride, NO_SHIFT, rows.extra, job.dense_stride)
+        if job.design.n_binned:
+            add_bins(job, &rows, sums + starts[5])
+        if job.with_gramian:
+            take_roots(job, &rows)
+            add_dense(job, &rows, sums + starts[0])
+        if job.with_gramian and job.design.n_terms:
+            transpose_dense(job, &rows)
             job.bases.accumulate(rows.terms, job.design.n_terms, rows.count, rows.extra, job.design.n_dense,
                                  rows.working + CURVATURE * job.stride, rows.working + SCORE * job.stride,
                                  rows.working + WEIGHT * job.stride, &sparse)
@@ -285,23 +329,32 @@ cdef rows_view view_vector(object values, Py_ssize_t n_rows) except *:
 @cython.final
 @cython.auto_pickle(False)
 cdef class Design:
-    """Input i is (X[:, inputs[i]] − shift[i]) × scale[i]; linear inputs are not scaled."""
+    """Input i is (X[:, inputs[i]] − shift[i]) × scale[i]; linear inputs are not scaled.
+
+    `tables` has one for each spline, empty for even knots. `edges` has an array for each binned input.
+    """
 
     cdef layout design
-    cdef const int64_t[::1] inputs, kernels, sizes
-    cdef const double[::1] shift, scale, centres
+    cdef const int64_t[::1] inputs, kernels, sizes, table_sizes, bin_counts
+    cdef const double[::1] shift, scale, centres, tables, edges
 
-    def __cinit__(self, inputs, shift, scale, Py_ssize_t n_linear, kernels, centres, splines, factors,
-                  bint has_offset):
+    def __cinit__(self, inputs, shift, scale, Py_ssize_t n_linear, kernels, centres, splines, tables,
+                  factors, edges, bint has_offset):
         cdef layout *d = &self.design
         table = np.array(kernels, dtype=np.int64).reshape(-1, 3)
         sizes = np.array([*splines, *factors], dtype=np.int64)
+        table_sizes = np.array([*map(len, tables)], dtype=np.int64)
+        bin_counts = np.array([*map(len, edges)], dtype=np.int64)
         if (n_linear < 0 or np.any(table[:, 1:] < 1) or np.any(table > MAX_COLUMNS) or np.any(sizes < 1)
                 or np.any(sizes > MAX_COLUMNS) or np.any(sizes[:len(splines)] < 4)
+                or len(tables) != len(splines)
+                or np.any((table_sizes > 0) & (table_sizes != 17 * (sizes[:len(splines)] - 3) + 1))
+                or np.any((bin_counts < 1) | (bin_counts > MAX_COLUMNS))
                 or np.any((table[:, 0] < KERNEL_RBF) | (table[:, 0] > KERNEL_MATERN_5))):
             raise ValueError("a term of the design has an impossible size")
         d.n_linear, d.n_kernels, d.n_splines, d.n_terms = n_linear, len(table), len(splines), len(sizes)
-        d.n_inputs = n_linear + table[:, 1].sum() + d.n_terms + has_offset
+        d.n_binned, d.n_bins = len(bin_counts), bin_counts.sum()
+        d.n_inputs = n_linear + table[:, 1].sum() + d.n_terms + d.n_binned + has_offset
         d.n_dense, d.n_sparse, d.has_offset = 1 + n_linear + table[:, 2].sum(), sizes.sum(), has_offset
         if (not len(inputs) == len(shift) == len(scale) == d.n_inputs
                 or len(centres) != table[:, 1] @ table[:, 2] or d.n_dense + d.n_sparse > MAX_COLUMNS):
@@ -309,6 +362,10 @@ cdef class Design:
         self.inputs, self.kernels, self.sizes = np.array(inputs, dtype=np.int64), table.ravel(), sizes
         self.shift, self.scale = np.array(shift, dtype=np.float64), np.array(scale, dtype=np.float64)
         self.centres = np.array(centres, dtype=np.float64)
+        self.tables, self.table_sizes = np.concatenate([[], *tables]), table_sizes
+        self.edges, self.bin_counts = np.concatenate([[], *edges]), bin_counts
+        d.tables, d.table_sizes = &self.tables[0], &self.table_sizes[0]
+        d.edges, d.bin_counts = &self.edges[0], &self.bin_counts[0]
         d.inputs, d.kernels, d.sizes = &self.inputs[0], &self.kernels[0], &self.sizes[0]
         d.shift, d.scale, d.centres = &self.shift[0], &self.scale[0], &self.centres[0]
 
@@ -368,18 +425,21 @@ cdef class Design:
         row_cost = job.n_outputs * (self.design.n_dense + 20.0 * (1 + self.design.n_terms))
         return self.run(&job, write_products, 1, row_cost, n_threads)[0] == 0
 
-    def sums(self, X, y, weight, coefficients, int loss, double corner, bint squared_scores, int isa,
-             int n_threads):
-        """Σ curvature · x xᵀ (or Σ score² · x xᵀ), Σ score · x, the sparse columns' counts, the totals."""
+    def sums(self, X, y, weight, coefficients, int loss, double corner, bint squared_scores,
+             bint with_gramian, int isa, int n_threads):
+        """Σ curvature · x xᵀ (or Σ score² · x xᵀ), Σ score · x and the sparse columns' counts, which are zero
+        unless `with_gramian`; the totals; and for each bin, Σ (curvature · x, score, score²)."""
         cdef design_job job = self.prepare(X, isa)
-        cdef Py_ssize_t starts[5]
+        cdef Py_ssize_t starts[6]
         cdef Py_ssize_t n = self.design.n_dense, m = self.design.n_sparse
         _alive = self.attach(&job, np.ravel(coefficients))
         job.y, job.weighted = view_vector(y, job.X.n_rows), weight is not None
         if job.weighted:
             job.weight = view_vector(weight, job.X.n_rows)
         job.loss, job.corner, job.squared_scores, job.with_offset = loss, corner, squared_scores, True
-        row_cost = 0.5 * n * n + self.design.n_terms * (8.0 * n + 30.0 * self.design.n_terms)
+        job.with_gramian = with_gramian
+        row_cost = 0.5 * n * n + ((self.design.n_terms + self.design.n_binned)
+                                  * (8.0 * n + 30.0 * self.design.n_terms))
         sums = self.run(&job, add_segment, locate_sums(&job, starts), row_cost, n_threads)
 
         dots = sums[starts[0]:][:(job.dense_stride + PANEL_HELD) * n].reshape(-1, n, PANEL_HELD)
@@ -388,7 +448,10 @@ cdef class Design:
         lower[n:, :n] = sums[starts[1]:starts[2]].reshape(m, job.dense_stride)[:, :n]
         lower[n:, n:] = sums[starts[2]:starts[3]].reshape(m, m)
         score = np.concatenate([dots[0, :, 0], sums[starts[3]:starts[4]]])
-        return np.tril(lower) + np.tril(lower, -1).T, score, sums[starts[4]:].copy(), sums[:N_TOTALS].copy()
+        bins = sums[starts[5]:].reshape(-1, bin_stride(&job))
+        bins = np.hstack([bins[:, :n], bins[:, job.dense_stride:][:, :m], bins[:, -2:]])
+        return (np.tril(lower) + np.tril(lower, -1).T, score, sums[starts[4]:][:m].copy(),
+                sums[:N_TOTALS].copy(), bins)
 
 
 def evaluate_loss(int loss, double corner, eta, y, weight, int isa):

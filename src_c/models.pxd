@@ -18,9 +18,15 @@ cdef extern from "simd/bases.h" nogil:
         double *with_dense
         double *with_sparse
 
+    ctypedef struct bin_sums:
+        Py_ssize_t dense_stride, stride
+        double *first
+
     ctypedef struct basis_kernels:
         void (*spline)(const double *position, Py_ssize_t count, int n_basis, int offset,
                        sparse_term *term) noexcept nogil
+        void (*uneven_spline)(const double *x, Py_ssize_t count, const double *table, int n_basis, int offset,
+                              sparse_term *term) noexcept nogil
         void (*factor)(const double *codes, Py_ssize_t count, int n_levels, int offset,
                        sparse_term *term) noexcept nogil
         void (*kernel)(int kind, const double *inputs, Py_ssize_t n_inputs, const double *centres,
@@ -30,6 +36,9 @@ cdef extern from "simd/bases.h" nogil:
         void (*accumulate)(const sparse_term *terms, Py_ssize_t n_terms, Py_ssize_t count,
                            const double *dense, Py_ssize_t n_dense, const double *root, const double *score,
                            const double *weight, const sparse_sums *sums) noexcept nogil
+        void (*add_to_bins)(const double *x, const double *edges, int n_bins, const sparse_term *terms,
+                            Py_ssize_t n_terms, Py_ssize_t count, const double *dense, Py_ssize_t n_dense,
+                            const double *curvature, const double *score, const bin_sums *sums) noexcept nogil
 
     const basis_kernels *basis_kernels_for(int isa)
 

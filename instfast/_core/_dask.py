@@ -35,13 +35,7 @@ def _whole_rows(array: Any) -> Any:
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 
 
-class PerBlock(dict[int, Any]):
-    """In place of a value for each row, one for each block that has rows, by its first row."""
-
-
 def _rows_of(vector: Any, first: int, stop: int) -> Any:
-    if isinstance(vector, PerBlock):
-        return vector.get(first)
     return getattr(vector, "iloc", vector)[first:stop]
 
 

@@ -18,7 +18,9 @@ class Design:
         kernels: Sequence[tuple[int, int, int]],
         centres: ArrayLike,
         splines: Sequence[int],
+        tables: Sequence[_Floats],
         factors: Sequence[int],
+        edges: Sequence[_Floats],
         has_offset: bool,
     ) -> None: ...
     def rows(self, X: NDArray[Any], isa: int, n_threads: int) -> _Floats: ...
@@ -40,9 +42,10 @@ class Design:
         loss: int,
         corner: float,
         squared_scores: bool,
+        with_gramian: bool,
         isa: int,
         n_threads: int,
-    ) -> tuple[_Floats, _Floats, _Floats, _Floats]: ...
+    ) -> tuple[_Floats, _Floats, _Floats, _Floats, _Floats]: ...
 
 def evaluate_loss(
     loss: int, corner: float, eta: _Floats, y: NDArray[Any], weight: NDArray[Any] | None, isa: int

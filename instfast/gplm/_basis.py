@@ -12,6 +12,7 @@ from ..stream._factor import triangular
 from ..stream._spectrum import VALUE_NOISE, rank_threshold
 from ._design import Design, kernel_matrix
 from ._formula import Formula, KernelTerm
+from ._knots import spline_columns
 from ._levels import Levels
 from ._moments import Moments
 from ._settings import Settings
@@ -43,6 +44,10 @@ class Basis(NamedTuple):
     origin: float
     parametric: FloatArray  # a factor of ΦᵀWΦ for all of (1, θ), with the columns less their `shifts`
     shifts: FloatArray
+
+    @property
+    def weight(self) -> float:
+        return float(self.parametric[0, 0] ** 2)
 
     def penalty(self, lambdas: FloatArray) -> FloatArray:
         """The diagonal of the smooths' penalty."""
@@ -139,23 +144,13 @@ def _kernel_columns(term: KernelTerm, precise: bool) -> FloatArray:
     return result
 
 
-def _with_rounding_rows(factored: FloatArray, design: Design) -> FloatArray:
-    """The root of a Gramian omits directions that hold only rounding. Large kernel coefficients would fit
-    the residuals along them for free, so add rows that charge what those directions may have held."""
-    kernels = np.arange(design.linear.stop, design.n_dense)
-    rows = np.zeros((len(kernels), factored.shape[1]))
-    lengths = np.linalg.norm(factored[:, kernels], axis=0)
-    rows[range(len(kernels)), kernels] = math.sqrt(rank_threshold(design.size)) * lengths
-    return np.concatenate([factored, rows])
-
-
-def _spline_columns(counts: FloatArray) -> FloatArray:
-    """Coefficients of the line, and of functions with unit second differences. B-splines sum to one,
-    so subtracting a function's mean from its coefficients centres it."""
-    size = len(counts)
-    columns = np.column_stack([np.linspace(-1, 1, size), np.linalg.pinv(np.diff(np.eye(size), 2, axis=0))])
-    result: FloatArray = columns - counts @ columns / counts.sum()
-    return result
+def _rounding_rows(factored: FloatArray, columns: range) -> FloatArray:
+    """The root of a Gramian omits directions that hold only rounding. Large coefficients of a smooth would
+    fit the residuals along them for free, so these rows charge what those directions may have held."""
+    rows = np.zeros((len(columns), factored.shape[1]))
+    lengths = np.linalg.norm(factored[:, columns], axis=0)
+    rows[range(len(columns)), columns] = math.sqrt(rank_threshold(factored.shape[1] - 1)) * lengths
+    return rows
 
 
 def build_basis(
@@ -167,8 +162,6 @@ def build_basis(
     shift = np.zeros(design.size + 1)
     shift[design.linear], shift[-1] = design.shift, mean[-1] * has_intercept
     factored = factor.about(shift[1:])
-    if not moments.precise:
-        factored = _with_rounding_rows(factored, design)
     raw, response = factored[:, :-1], factored[:, -1]
 
     named = _parametric_columns(design, moments, levels, has_intercept)
@@ -189,7 +182,7 @@ def build_basis(
             smooths.append(_embedded(design.size, span, _kernel_columns(term, moments.precise)))
         else:
             counts = moments.counts[span.start - design.n_dense : span.stop - design.n_dense]
-            columns = _embedded(design.size, span, _spline_columns(counts))
+            columns = _embedded(design.size, span, spline_columns(term, counts))
             lines.append(columns[:, :1])
             smooths.append(columns[:, 1:])
     free = np.hstack([parametric, *lines])
@@ -219,6 +212,13 @@ def build_basis(
     n_parametric, size = sum(index < parametric.shape[1] for index in kept), to_raw.shape[1]
     if size == 0:
         raise ValueError("the model has no terms: give it an intercept, or a column that is not all zero")
+    R = raw @ to_raw
+    if smooths and not moments.precise:
+        rounding = (
+            _rounding_rows(factored, range(design.linear.stop, design.smooths[-1].stop))[:, :-1] @ to_raw
+        )
+        rounding[:, : len(kept)] = 0
+        R, response = np.concatenate([R, rounding]), np.pad(response, (0, len(rounding)))
     ends = np.cumsum([len(kept), *(block.shape[1] for block in smooths)]).tolist()
     return Basis(
         design=design,
@@ -235,7 +235,7 @@ def build_basis(
             for index in dropped
         ],
         safeguard=np.pad(safeguard[:, kept], [(0, 0), (0, size - len(kept))]),
-        R=raw @ to_raw,
+        R=R,
         response=response,
         origin=float(shift[-1]),
         parametric=triangular(raw[:, places]),

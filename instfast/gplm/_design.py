@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._core import Batch, Columns, FloatArray, isa_code, require_size
 from .._native import design as native
 from ._formula import Formula, KernelTerm, SplineTerm
+from ._knots import bernstein_table, knot_grid
 
 MAX_COLUMNS = 4096
 
@@ -20,13 +21,6 @@ def require_design_fits(size: int) -> None:
     )
 
 
-def knot_grid(term: SplineTerm) -> tuple[float, float]:
-    """Where the spline's first interval starts, and the length of each."""
-    assert term.bounds is not None
-    low, high = term.bounds
-    return low - 1e-3 * (high - low), 1.002 * (high - low) / (term.n_basis - 3)
-
-
 def _compile(
     linear: Sequence[int],
     shift: FloatArray,
@@ -34,6 +28,7 @@ def _compile(
     splines: Sequence[SplineTerm],
     factors: dict[int, int],
     offset: int | None,
+    bins: dict[int, FloatArray],
 ) -> native.Design:
     inputs = [(column, origin, 1.0) for column, origin in zip(linear, shift, strict=True)]
     sizes, scaled = [], [np.empty(0)]
@@ -43,10 +38,12 @@ def _compile(
         inputs += zip(kernel.columns, centres[0], scale, strict=True)
         sizes.append((kernel.kind, len(kernel.columns), len(centres)))
         scaled.append(((centres - centres[0]) * scale).ravel())
+    tables = []
     for spline in splines:
-        start, step = knot_grid(spline)
+        start, step = (0.0, 1.0) if isinstance(spline.knots, np.ndarray) else knot_grid(spline)
         inputs.append((spline.columns[0], start, 1 / step))
-    inputs += [(column, 0.0, 1.0) for column in (*factors, *([] if offset is None else [offset]))]
+        tables.append(bernstein_table(spline.knots) if isinstance(spline.knots, np.ndarray) else np.empty(0))
+    inputs += [(column, 0.0, 1.0) for column in (*factors, *bins, *([] if offset is None else [offset]))]
     columns, shifts, scales = zip(*inputs, strict=True) if inputs else ((), (), ())
     n_basis = [spline.n_basis for spline in splines]
     return native.Design(
@@ -57,7 +54,9 @@ def _compile(
         sizes,
         np.concatenate(scaled),
         n_basis,
+        tables,
         list(factors.values()),
+        list(bins.values()),
         offset is not None,
     )
 
@@ -66,7 +65,7 @@ def term_rows(term: KernelTerm | SplineTerm, points: FloatArray) -> FloatArray:
     """One smooth term's raw columns, at points that hold only the term's own columns."""
     alone = term._replace(columns=tuple(range(len(term.columns))))
     kernels, splines = ([alone], []) if isinstance(alone, KernelTerm) else ([], [alone])
-    return _compile([], np.empty(0), kernels, splines, {}, None).rows(points, isa_code(), 1)[:, 1:]
+    return _compile([], np.empty(0), kernels, splines, {}, None, {}).rows(points, isa_code(), 1)[:, 1:]
 
 
 def kernel_matrix(term: KernelTerm) -> FloatArray:
@@ -95,6 +94,7 @@ class Sums(NamedTuple):
     score: FloatArray
     counts: FloatArray  # Σ over rows of positive weight, for the spline and factor columns
     totals: FloatArray  # deviance, Pearson's statistic, clipped rows
+    bins: FloatArray  # for each of the design's bins: Σ curvature · x, then Σ score and Σ score²
 
     def is_finite(self) -> bool:
         with np.errstate(all="ignore"):
@@ -102,10 +102,19 @@ class Sums(NamedTuple):
 
 
 class Design:
-    """A complete formula, with the number of levels of each factor and the shift of each linear column."""
+    """A complete formula, with the number of levels of each factor and the shift of each linear column.
 
-    def __init__(self, formula: Formula, n_levels: Sequence[int], shift: FloatArray) -> None:
-        self.formula, self.shift = formula, shift
+    `bins` gives some columns the lower edges of bins, by which a pass also sums the rows.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        n_levels: Sequence[int],
+        shift: FloatArray,
+        bins: dict[int, FloatArray] | None = None,
+    ) -> None:
+        self.formula, self.shift, self.bins = formula, shift, bins or {}
         # A factor without a level yet has only missing values, which its one column then reports.
         self.n_levels = [max(count, 1) for count in n_levels]
         widths = [len(shift)]
@@ -119,11 +128,11 @@ class Design:
         require_design_fits(self.size)
         factors = dict(zip(formula.baselines, self.n_levels, strict=True))
         self._native = _compile(
-            formula.linear, shift, formula.kernels, formula.splines, factors, formula.offset
+            formula.linear, shift, formula.kernels, formula.splines, factors, formula.offset, self.bins
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Design, (self.formula, self.n_levels, self.shift)
+        return Design, (self.formula, self.n_levels, self.shift, self.bins)
 
     def rows(self, X: NDArray[Any], n_threads: int) -> FloatArray:
         return self._native.rows(X, isa_code(), n_threads)
@@ -155,6 +164,7 @@ class Design:
         *,
         corner: float = 0.0,
         squared_scores: bool = False,
+        with_gramian: bool = True,
     ) -> Sums:
         assert batch.y is not None
         code = native.LOSSES[loss]
@@ -167,6 +177,7 @@ class Design:
                 code,
                 corner,
                 squared_scores,
+                with_gramian,
                 isa_code(),
                 n_threads,
             )

@@ -1,15 +1,20 @@
-"""Watching the parametric Gramian, and warning where the data do not determine the coefficients."""
+"""Watching the parametric Gramian, and the words for each way in which the data fall short."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 
-from .._core import FloatArray, public, warn
+from .._core import FloatArray, public
 from ..stream._factor import triangular
 from ..stream._spectrum import equilibrate_factor, positive_eigenvalues
+from ._adequacy import Shortfall, is_crowded
 from ._basis import INTERCEPT, Basis, resolution
+from ._covariances import listed
+from ._formula import KernelTerm
 from ._newton import Estimate
-from ._settings import LOSSES, Settings
+from ._settings import Settings
 
 
 @public("instfast.gplm")
@@ -20,6 +25,21 @@ class DesignWarning(UserWarning):
 @public("instfast.gplm")
 class SeparationWarning(UserWarning):
     """Some columns predict part of the response perfectly, so their coefficients have no finite estimate."""
+
+
+@public("instfast.gplm")
+class BasisWarning(UserWarning):
+    """A smooth cannot follow its column, so the coefficients may have taken up what it misses."""
+
+
+@public("instfast.gplm")
+class InferenceWarning(UserWarning):
+    """The data do not support some standard errors: they are NaN, or too small."""
+
+
+class Finding(NamedTuple):
+    message: str
+    category: type[Warning]
 
 
 def min_eigenvalue(basis: Basis, fit_intercept: bool, *, precise: bool) -> float:
@@ -40,7 +60,7 @@ def _named(owners: list[str], shares: FloatArray) -> list[str]:
     return [owner for owner, share in zip(owners, shares, strict=True) if share >= 0.2 * shares.max()]
 
 
-def _warn_if_weak(basis: Basis, n_samples: int, fit_intercept: bool) -> None:
+def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator[Finding]:
     """Scaled to unit columns, and centred if there is an intercept, the Gramian must stay above 1/n."""
     first = int(fit_intercept)
     columns = triangular(basis.R[:, : basis.n_parametric])[first:, first:]
@@ -49,7 +69,7 @@ def _warn_if_weak(basis: Basis, n_samples: int, fit_intercept: bool) -> None:
     _, singular, directions = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))
     if (weak := n_samples * singular**2 < 1 - 1e-9).any():
         names = _named(basis.owners[first : basis.n_parametric], np.linalg.norm(directions[weak], axis=0))
-        warn(
+        yield Finding(
             f"the columns {names} are too nearly dependent for {n_samples} rows: their standardised "
             f"Gramian has the eigenvalue {singular[-1] ** 2:.2g}, below 1/n. Predictions away from these "
             'rows may be wild. Drop a column, add rows, or set safeguard="clip".',
@@ -57,42 +77,80 @@ def _warn_if_weak(basis: Basis, n_samples: int, fit_intercept: bool) -> None:
         )
 
 
-def _separating(basis: Basis, estimate: Estimate, loss: str, weight: float) -> FloatArray | None:
-    """The part of the unpenalised coefficients along which the loss has lost all its curvature."""
-    u = basis.n_unpenalised
-    if u == 0 or loss == "gamma" or LOSSES[loss].link == "identity":
-        return None
-    if loss == "hinge":
-        objective = estimate.deviance + np.sum((basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
-        if objective < 1e-9 * weight:
-            return estimate.beta[:u]
-    prior = triangular(basis.R[:, :u], basis.safeguard[:, :u])
-    _, singular, directions = np.linalg.svd(solve_triangular(prior, estimate.root[:u, :u].T, trans="T").T)
-    floor = 1e-8 * singular[0] ** 2 if loss == "hinge" else 1e-9 * max(1.0, 1e-2 * singular[0] ** 2)
-    flat = directions[singular**2 < floor]
-    return solve_triangular(prior, flat.T @ (flat @ prior @ estimate.beta[:u])) if len(flat) else None
-
-
-def warn_about(basis: Basis, estimate: Estimate, settings: Settings, n_samples: int, weight: float) -> None:
+def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterator[Finding]:
     if aliased := [name for name in basis.aliased if name in basis.names]:
         hint = " Rows are samples: the array may be transposed." if n_samples < len(basis.names) else ""
-        warn(
+        yield Finding(
             f"the columns {aliased} depend on those before them; their coefficients are set to 0.{hint}",
             DesignWarning,
         )
     if settings.safeguard is None:
-        _warn_if_weak(basis, n_samples, settings.fit_intercept)
-    if (direction := _separating(basis, estimate, settings.loss, weight)) is not None:
-        u = len(direction)
-        names = _named(basis.owners[:u], np.abs(direction) * np.linalg.norm(basis.R[:, :u], axis=0))
-        warn(
-            f"perfect separation by {names}: some responses are predicted exactly, so these coefficients "
-            "have no finite estimate and their standard errors mean nothing. Drop the column, or set "
-            'safeguard="ridge".',
-            SeparationWarning,
+        yield from _weak_gramian(basis, n_samples, settings.fit_intercept)
+
+
+def separation(basis: Basis, direction: FloatArray) -> Finding:
+    owners = list(dict.fromkeys(basis.owners))
+    parts = direction[:, None] * (np.array(basis.owners)[:, None] == owners)
+    names = _named(owners, np.linalg.norm(basis.R @ parts, axis=0))
+    smooths = {term.label for term in basis.design.formula.smooths}
+    remedy = (
+        "The response never varies, so there is nothing to fit"
+        if names == [INTERCEPT]
+        else 'Give the smooth a larger penalty of your own, and set safeguard="ridge"'
+        if smooths & set(names)
+        else 'Drop the column, or set safeguard="ridge"'
+    )
+    return Finding(
+        f"perfect separation by {listed(names)}: some responses are predicted exactly, so these coefficients "
+        f"have no finite estimate and no standard errors. {remedy}.",
+        SeparationWarning,
+    )
+
+
+def no_convergence(estimate: Estimate, settings: Settings) -> Finding:
+    advice = "raise max_iter" if estimate.n_iter >= settings.max_iter else "no step lowers the loss further"
+    return Finding(f"the fit did not converge in {estimate.n_iter} iterations; {advice}", ConvergenceWarning)
+
+
+def tied_responses(share_off: float) -> Finding:
+    return Finding(
+        f"{1 - share_off:.0%} of the responses are tied or fitted exactly, so Huber's scale is zero and the "
+        'fit ignores all the other rows. Use loss="squared", or "poisson" for a response with many zeros, '
+        "with sandwich errors.",
+        InferenceWarning,
+    )
+
+
+def overdispersed(ratio: float, has_open_penalties: bool) -> Finding:
+    smooths = ", and the smooths follow noise" * has_open_penalties
+    return Finding(
+        f"the counts are overdispersed: their variance is {ratio:.3g} times their mean. So the default "
+        f"standard errors are about {np.sqrt(ratio):.2g} times too small{smooths}. Use "
+        f'kind="sandwich" for the errors, or divide sample_weight (which is 1 by default) by {ratio:.3g} '
+        "for a quasi-Poisson fit.",
+        InferenceWarning,
+    )
+
+
+def inadequate_basis(
+    basis: Basis, shortfall: Shortfall, counts: FloatArray, dispersion: float, in_stream: bool
+) -> Finding:
+    """`dispersion` is the variance of the scores over what the choice of the penalties took it to be."""
+    term, column, evidence, penalty = shortfall
+    name = basis.design.formula.columns.label(column)
+    if dispersion < 0.25 and term.penalty is None:
+        cause = (
+            f"The responses vary only {dispersion:.2g} times as much as the loss and weights assume, which "
+            f"flattens the curve; multiply sample_weight (which is 1 by default) by {1 / dispersion:.2g}"
         )
-    elif not estimate.converged:
-        advice = (
-            "raise max_iter" if estimate.n_iter >= settings.max_iter else "no step lowers the loss further"
-        )
-        warn(f"the fit did not converge in {estimate.n_iter} iterations; {advice}", ConvergenceWarning)
+    elif isinstance(term, KernelTerm):
+        cause = f"Give it a shorter length_scale and more centers, or give that column a Spline({name})"
+    elif is_crowded(basis, term, counts):
+        remedy = "an array of knots at its quantiles" if in_stream else 'knots="quantile"'
+        cause = f"Its rows crowd between a few knots, as under skew, far values or wrong bounds; use {remedy}"
+    elif penalty is not None:
+        cause = f"Its basis would do, but the chosen penalty is too strong; try penalty={penalty:.1g}"
+    else:
+        more = f"n_basis={4 * term.n_basis}" + ", or as many knots" * (not isinstance(term.knots, str))
+        cause = f"Its Spline has too few functions; try {more}"
+    return Finding(f"{term.label} may not follow column {name}: {evidence}. {cause}.", BasisWarning)

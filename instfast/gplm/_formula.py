@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core import Columns, FloatArray
 from ._tables import Schema
-from ._terms import Factor, Kernel, Spline, as_list, check_interval
+from ._terms import Factor, Kernel, Spline, as_list, check_interval, given_knots
 
 
 class SplineTerm(NamedTuple):
@@ -17,6 +17,10 @@ class SplineTerm(NamedTuple):
     penalty: float | None
     n_basis: int
     bounds: tuple[float, float] | None  # None until the data have been surveyed
+    knots: FloatArray | str = "even"  # the survey turns "quantile" into an array
+
+    def with_knots(self, knots: FloatArray) -> "SplineTerm":
+        return self._replace(n_basis=len(knots) + 2, bounds=(float(knots[0]), float(knots[-1])), knots=knots)
 
 
 class KernelTerm(NamedTuple):
@@ -46,9 +50,12 @@ class Formula(NamedTuple):
         return self.kernels + self.splines
 
     @property
+    def smoothed(self) -> list[int]:
+        return sorted({column for term in self.smooths for column in term.columns})
+
+    @property
     def used(self) -> list[int]:
-        smooth = [column for term in self.smooths for column in term.columns]
-        return sorted({*self.parametric, *smooth, *([] if self.offset is None else [self.offset])})
+        return sorted({*self.parametric, *self.smoothed, *([] if self.offset is None else [self.offset])})
 
     def name(self, column: int) -> str:
         return column_name(self.columns, column)
@@ -97,6 +104,12 @@ def _kernel_term(term: Kernel, label: str, columns: tuple[int, ...]) -> KernelTe
     return KernelTerm(label, columns, term.penalty, term.radius, kind, scale, centres)
 
 
+def _spline_term(term: Spline, label: str, column: int) -> SplineTerm:
+    bounds = None if term.bounds is None else check_interval(term.bounds, "bounds")
+    result = SplineTerm(label, (column,), term.penalty, int(term.n_basis), bounds, term.knots)
+    return result if (knots := given_knots(term)) is None else result.with_knots(knots)
+
+
 def resolve(schema: Schema, smooth: Any, linear: Any, offset: Hashable | None) -> Formula:
     columns = schema.columns
 
@@ -118,12 +131,7 @@ def resolve(schema: Schema, smooth: Any, linear: Any, offset: Hashable | None) -
                 _kernel_term(term, label, tuple(numeric(key, "smoothed") for key in as_list(term.columns)))
             )
         else:
-            bounds = None if term.bounds is None else check_interval(term.bounds, "bounds")
-            splines.append(
-                SplineTerm(
-                    label, (numeric(term.column, "smoothed"),), term.penalty, int(term.n_basis), bounds
-                )
-            )
+            splines.append(_spline_term(term, label, numeric(term.column, "smoothed")))
     offset_column = None if offset is None else numeric(offset, "an offset")
     formula = Formula(columns, (), {}, tuple(kernels), tuple(splines), offset_column)
 

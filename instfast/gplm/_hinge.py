@@ -14,6 +14,7 @@ from ..stream._factor import triangular
 from ._newton import Estimate
 from ._passes import GramianPasses
 from ._rows import ModelRows
+from ._smoothing import Quadratic, match_radii, radii
 
 _TOL = 1e-10
 
@@ -101,6 +102,17 @@ class HingeSolver:
             step = 0.995 * _longest_step(state, d_state)
             beta, margins, state = beta + step * d_beta, margins + step * d_margins, state + step * d_state
             infeasible *= 1 - step
-        # In place of a Hessian, Σ α x xᵀ: it is singular where no support vector holds the coefficients.
-        support = triangular(self.passes.weighted_root(self._on_all_rows(state[2])), penalty)
-        return Estimate(beta, lambdas, support, 2 * loss, np.nan, n_iter, bool(converged))
+        unknown = np.empty((0, len(beta)))  # the hinge has no curvature
+        return Estimate(beta, lambdas, unknown, unknown, 0.0, 2 * loss, np.nan, n_iter, bool(converged))
+
+
+def fit_hinge(passes: GramianPasses, lambdas: FloatArray, max_iter: int) -> Estimate:
+    """At these penalties, except that those of constrained terms are matched to their radii."""
+    basis = passes.basis
+    solver, quadratic = HingeSolver(passes, max_iter), Quadratic(basis, basis.R, basis.response)
+    for _ in range(20):
+        before = lambdas
+        lambdas = match_radii(quadratic, lambdas, lambda values: solver.solve(values).beta, 1e-6)
+        if len(radii(basis)) < 2 or np.allclose(lambdas, before, rtol=1e-4, atol=0):
+            break
+    return solver.solve(lambdas)

@@ -20,6 +20,7 @@ from ._solution import Solution
 
 
 class PartiallyLinearModel(Estimator[Fit]):
+    _format_version = 2
     _classifies: ClassVar[bool]
     smooth: Any
     linear: Any
@@ -87,7 +88,10 @@ class PartiallyLinearModel(Estimator[Fit]):
         return result
 
     def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
-        """The covariance of `coef_`, NaN for aliased columns.
+        """The covariance of `coef_`, NaN where the data cannot give it.
+
+        That is so for aliased and separating columns, and for a robust error that rests on one or two rows or
+        clusters. The last draws an `InferenceWarning`.
 
         Parameters
         ----------
@@ -211,6 +215,19 @@ class PartiallyLinearModel(Estimator[Fit]):
     def n_iter_(self) -> int:
         """The number of iterations that the solver took."""
         return self._solution().n_iter
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        """Version 1 had only even knots, which are the default, and kept no bins and no warnings."""
+        if version != 1:
+            return super()._migrate(version, saved)
+        if (state := saved["state"]) is None:
+            return saved
+        solution = state["solution"] and {**state["solution"], "doubts": {}, "notes": []}
+        return {
+            **saved,
+            "state": {**state, "moments": {**state["moments"], "bins": None}, "solution": solution},
+        }
 
     def _load_state(self, saved: dict[str, Any]) -> Fit:
         return Fit.load(saved)

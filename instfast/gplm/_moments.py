@@ -10,9 +10,11 @@ from .._core import Batch, FloatArray, joined
 from .._native import products
 from ..stream._factor import Factored, factor_rows, qr_block_values, root_of_gramian, triangular
 from ..stream._shift import Trial, judge, sum_near_mean, translate_triangles
+from ._bins import StreamBins, edges_in_advance, places_of_new_levels
 from ._design import Design, explain_nonfinite, require_finite
 from ._formula import Formula
 from ._rows import ModelRows
+from ._tally import Tally
 
 # Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
 _ALWAYS_PRECISE = 3e7
@@ -28,10 +30,13 @@ def _with_new_levels(
     """Insert zeros for the levels that have appeared since. The response is the last column."""
     if before == now:
         return matrix, origin, counts
-    from_end = np.repeat(sum(before) - np.cumsum(before), np.subtract(now, before))
-    places = len(origin) - from_end
+    places = places_of_new_levels(len(origin), before, now)
     matrix = np.insert(np.insert(matrix, places, 0, axis=0), places, 0, axis=1)
-    return matrix, np.insert(origin, places - 1, 0), np.insert(counts, len(counts) - from_end, 0)
+    return matrix, np.insert(origin, places - 1, 0), np.insert(counts, places + len(counts) - len(origin), 0)
+
+
+def _merged_bins(first: StreamBins | None, second: StreamBins | None) -> StreamBins | None:
+    return None if first is None or second is None else first.merged(second)
 
 
 class Moments(NamedTuple):
@@ -39,12 +44,15 @@ class Moments(NamedTuple):
     counts: FloatArray  # of the spline and factor columns, over rows of positive weight
     n_levels: list[int]
     precise: bool  # whether no Gramian went into the factor
+    bins: StreamBins | None = None  # only if every row came in a one-pass stream
 
     def widened(self, n_levels: list[int]) -> "Moments":
         R, origin, counts = _with_new_levels(
             self.factor.R, self.factor.origin, self.counts, self.n_levels, n_levels
         )
-        return Moments(self.factor._replace(origin=origin, R=R), counts, n_levels, self.precise)
+        return self._replace(
+            factor=self.factor._replace(origin=origin, R=R), counts=counts, n_levels=n_levels
+        )
 
     def merged(self, later: "Moments") -> "Moments":
         earlier = self.widened(later.n_levels)
@@ -53,14 +61,16 @@ class Moments(NamedTuple):
             earlier.counts + later.counts,
             later.n_levels,
             self.precise and later.precise,
+            _merged_bins(self.bins, later.bins),
         )
 
     def save(self) -> dict[str, Any]:
-        return {**self._asdict(), "factor": self.factor._asdict()}
+        return {**self._asdict(), "factor": self.factor._asdict(), "bins": self.bins and self.bins._asdict()}
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Moments":
-        return cls(**{**saved, "factor": Factored(**saved["factor"])})
+        bins = saved["bins"] and StreamBins(**saved["bins"])
+        return cls(**{**saved, "factor": Factored(**saved["factor"]), "bins": bins})
 
 
 class _Unfactored(NamedTuple):
@@ -71,6 +81,7 @@ class _Unfactored(NamedTuple):
     gramian: FloatArray
     counts: FloatArray
     n_levels: list[int]
+    bins: StreamBins | None
 
     def merged(self, later: "_Unfactored") -> "_Unfactored":
         gramian, origin, counts = _with_new_levels(
@@ -86,13 +97,18 @@ class _Unfactored(NamedTuple):
         if not np.isfinite(gramian.trace()):
             raise ValueError("the values are too large: their products overflow float64. Rescale the data.")
         return _Unfactored(
-            self.n_samples + later.n_samples, middle, gramian, counts + later.counts, later.n_levels
+            self.n_samples + later.n_samples,
+            middle,
+            gramian,
+            counts + later.counts,
+            later.n_levels,
+            _merged_bins(self.bins, later.bins),
         )
 
     def factored(self) -> Moments:
         R = triangular(root_of_gramian(self.gramian))
         factor = Factored(self.n_samples, float(self.gramian[0, 0]), self.origin, R)
-        return Moments(factor, self.counts, self.n_levels, precise=False)
+        return Moments(factor, self.counts, self.n_levels, precise=False, bins=self.bins)
 
 
 def require_no_underflow(moments: Moments, formula: Formula) -> None:
@@ -130,7 +146,11 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
             continue
         if not factor.is_finite():
             explain_nonfinite(block, design.formula)
-        part = Moments(factor, rows[kept, design.n_dense :].sum(axis=0), design.n_levels, precise=True)
+        counts, bins = rows[kept, design.n_dense :].sum(axis=0), None
+        if design.bins:
+            sums = design.sums(block, np.zeros(design.size), "squared", n_threads, with_gramian=False)
+            bins = StreamBins.of(sums, design, 0.0)
+        part = Moments(factor, counts, design.n_levels, precise=True, bins=bins)
         total = joined(_merged, total, part)
     return total
 
@@ -139,16 +159,17 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
     """None if the columns are too small or too nearly dependent for a Gramian, or if every weight is zero."""
     formula, size = unshifted.formula, unshifted.size
     shifted = [*range(unshifted.linear.start, unshifted.linear.stop), size]
-    counts = np.empty(0)
+    counts, bins = np.empty(0), None
 
     def sum_about(shift: FloatArray) -> Trial:
-        nonlocal counts
+        nonlocal counts, bins
         intercept = np.zeros(size)
         intercept[0] = shift[-1]
-        sums = Design(formula, unshifted.n_levels, shift[:-1]).sums(batch, intercept, "squared", n_threads)
+        design = Design(formula, unshifted.n_levels, shift[:-1], unshifted.bins)
+        sums = design.sums(batch, intercept, "squared", n_threads)
         if not sums.is_finite():
             explain_nonfinite(batch, formula)
-        counts = sums.counts
+        counts, bins = sums.counts, StreamBins.of(sums, design, shift[-1]) if design.bins else None
         gramian = np.block([[sums.gramian, sums.score[:, None]], [sums.score, sums.totals[0]]])
         return judge(gramian, gramian[0, 0], gramian[0, shifted], gramian.diagonal()[shifted])
 
@@ -172,7 +193,7 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
     origin = np.zeros(size + 1)
     origin[shifted] = shift
     n_samples = batch.count_samples()
-    return _Unfactored(n_samples, origin[1:], gramian, counts, unshifted.n_levels)
+    return _Unfactored(n_samples, origin[1:], gramian, counts, unshifted.n_levels, bins)
 
 
 def _merged(first: Moments, second: Moments) -> Moments:
@@ -185,18 +206,18 @@ class _Partial(NamedTuple):
 
     factored: Moments | None
     unfactored: _Unfactored | None
-    weighted_classes: set[float]
+    tally: Tally
 
     def merged(self, later: "_Partial") -> "_Partial":
         return _Partial(
             joined(_merged, self.factored, later.factored),
             joined(_Unfactored.merged, self.unfactored, later.unfactored),
-            self.weighted_classes | later.weighted_classes,
+            self.tally.merged(later.tally),
         )
 
 
-def _design_for(rows: ModelRows, formula: Formula) -> Design:
-    return Design(formula, rows.count_levels(), np.zeros(len(formula.linear)))
+def _design_for(rows: ModelRows, formula: Formula, edges: dict[int, FloatArray]) -> Design:
+    return Design(formula, rows.count_levels(), np.zeros(len(formula.linear)), edges)
 
 
 def _is_small(n_rows: int, design: Design) -> bool:
@@ -204,36 +225,48 @@ def _is_small(n_rows: int, design: Design) -> bool:
 
 
 def _add_batches(
-    total: Moments | None, formula: Formula, whole_is_large: bool, rows: ModelRows, n_threads: int
+    total: Moments | None,
+    formula: Formula,
+    edges: dict[int, FloatArray],
+    whole_is_large: bool,
+    rows: ModelRows,
+    n_threads: int,
 ) -> _Partial:
     """Reading a batch may add levels, so each gets a design of its own."""
     unfactored = None
     for batch in rows.on_link_scale():
-        design, n_rows = _design_for(rows, formula), len(batch.X)
+        if not edges:
+            rows.tally = rows.tally.with_sample(batch, formula.smoothed)
+        design, n_rows = _design_for(rows, formula, edges), len(batch.X)
         large = (whole_is_large or not _is_small(n_rows, design)) and n_rows > 2 * design.size
         if large and (part := _by_gramian(batch, design, n_threads)) is not None:
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
             total = joined(_merged, total, _by_householder(batch, design, n_threads))
-    return _Partial(total, unfactored, rows.weighted_classes)
+    return _Partial(total, unfactored, rows.tally)
 
 
-def _add_blocks(total: Moments | None, formula: Formula, rows: ModelRows) -> _Partial:
+def _add_blocks(
+    total: Moments | None, formula: Formula, edges: dict[int, FloatArray], rows: ModelRows
+) -> _Partial:
     """The whole of a Dask array chooses the engine, since that sets how finely a kernel is resolved."""
     rows.settle_codes()
     n_rows = rows.source.count_rows() if formula.kernels else rows.source.n_rows
-    design = _design_for(rows, formula)
+    design = _design_for(rows, formula, edges)
     large = n_rows is not None and not _is_small(n_rows, design)
-    blocks = rows.fold(partial(_add_batches, None, formula, large), _Partial.merged, 1)
-    before = _Partial(total, None, set())
+    blocks = rows.fold(partial(_add_batches, None, formula, edges, large), _Partial.merged, 1)
+    before = _Partial(total, None, Tally())
     return before if blocks is None else before.merged(blocks)
 
 
-def add_rows(total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int) -> Moments | None:
-    """The moments after one more pass."""
-    total, unfactored, rows.weighted_classes = (
-        _add_blocks(total, formula, rows)
+def add_rows(
+    total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int, *, in_stream: bool
+) -> Moments | None:
+    """The moments after one more pass. A stream cannot be read for its residuals, so it also sums by bins."""
+    edges = edges_in_advance(formula) if in_stream else {}
+    total, unfactored, rows.tally = (
+        _add_blocks(total, formula, edges, rows)
         if rows.source.distributed
-        else _add_batches(total, formula, False, rows, n_threads)
+        else _add_batches(total, formula, edges, False, rows, n_threads)
     )
     return joined(_merged, total, None if unfactored is None else unfactored.factored())

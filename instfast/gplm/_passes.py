@@ -13,7 +13,7 @@ from .._core._summaries import Merge, Summary
 from .._native import design as native
 from ..stream._factor import root_of_gramian, triangular
 from ._basis import Basis
-from ._design import Sums
+from ._design import Design, Sums
 from ._moments import design_blocks
 from ._rows import ModelRows
 
@@ -25,6 +25,7 @@ class Local(NamedTuple):
 
     R: FloatArray
     u: FloatArray
+    curvature: float  # the sum over the rows
     deviance: float
     pearson: float
     n_clipped: float
@@ -36,6 +37,16 @@ def evaluate_loss(
     """Each row's score and curvature, and the totals."""
     assert batch.y is not None
     return native.evaluate_loss(native.LOSSES[loss], corner, eta, batch.y, batch.weight, isa_code())
+
+
+def projected_blocks(
+    design: Design, coefficients: FloatArray, loss: str, corner: float, rows: ModelRows, n_threads: int
+) -> Iterator[tuple[Batch, FloatArray, FloatArray, FloatArray]]:
+    """Each block, its scores and curvatures at the first `coefficients`, and its products with the rest."""
+    for batch in rows:
+        for block in batch.blocks((1 << 19) * batch.columns.size // max(len(coefficients), 8)):
+            products = design.multiply(block, coefficients, n_threads)
+            yield block, *evaluate_loss(loss, corner, products[:, 0], block)[:2], products[:, 1:]
 
 
 def _added(first: Sums, second: Sums) -> Sums:
@@ -79,27 +90,31 @@ class GramianPasses:
         summary = of_passes(self, *per_row)
         return summary if finish is None else finish(summary, self.n_threads)
 
-    def _sums(self, batches: Iterable[Batch], beta: FloatArray, loss: str, **options: Any) -> Sums:
-        design, raw = self.basis.design, self.basis.to_raw @ beta
+    def _sums(
+        self, design: Design, batches: Iterable[Batch], beta: FloatArray, loss: str, **options: Any
+    ) -> Sums:
+        raw = self.basis.to_raw @ beta
         with np.errstate(all="ignore"):
             return reduce(_added, (design.sums(b, raw, loss, self.n_threads, **options) for b in batches))
 
-    def sums(self, beta: FloatArray, loss: str, corner: float, *, squared_scores: bool = False) -> Sums:
-        return self.fold(
-            lambda local: local._sums(local.rows, beta, loss, corner=corner, squared_scores=squared_scores),
-            _added,
-        )
+    def sums(
+        self, beta: FloatArray, loss: str, bins: dict[int, FloatArray] | None = None, **options: Any
+    ) -> Sums:
+        """`bins` and the options are those of `Design` and its sums."""
+        design = self.basis.design
+        design = Design(design.formula, design.n_levels, design.shift, bins) if bins else design
+        return self.fold(lambda local: local._sums(design, local.rows, beta, loss, **options), _added)
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
         """None if the loss overflows at β."""
-        sums = self.sums(beta, loss, corner)
+        sums = self.sums(beta, loss, corner=corner)
         if not sums.is_finite():
             return None
         root = root_of_gramian(sums.gramian)
         # The rows of root / scale are orthogonal, so rootᵀ u = score is solved by projection.
         scale = np.sqrt(np.where(sums.gramian.diagonal() > 0, sums.gramian.diagonal(), 1))
         u = (root / scale) @ (sums.score / scale) / np.sum((root / scale) ** 2, axis=1)
-        return Local(root @ self.basis.to_raw, u, *sums.totals)
+        return Local(root @ self.basis.to_raw, u, sums.gramian[0, 0], *sums.totals)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
         return self.fold(lambda local: local._predictor(beta, with_offset), _concatenated)
@@ -116,7 +131,7 @@ class GramianPasses:
     def _given(self, curvature: FloatArray, score: FloatArray) -> Sums:
         span = self.rows.span
         batches = (batch._replace(y=score[span(batch)], weight=curvature[span(batch)]) for batch in self.rows)
-        return self._sums(batches, np.zeros(self.basis.to_raw.shape[1]), "given")
+        return self._sums(self.basis.design, batches, np.zeros(self.basis.to_raw.shape[1]), "given")
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
         """R with RᵀR = Σ curvature · x xᵀ, for one given value per row."""
@@ -170,7 +185,7 @@ class HouseholderPasses(GramianPasses):
         return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], *totals)
 
     def _expand(self, beta: FloatArray, loss: str, corner: float) -> _Expansion:
-        factor, totals = np.empty((0, len(beta) + 1)), np.zeros(3)
+        factor, totals = np.empty((0, len(beta) + 1)), np.zeros(4)
         for block, rows in self._blocks():
             score, curvature, part = evaluate_loss(
                 loss, corner, rows @ beta + self.basis.design.offset(block.X), block
@@ -182,7 +197,7 @@ class HouseholderPasses(GramianPasses):
             factor = triangular(
                 factor, np.column_stack([root[:, None] * rows, score / np.where(root > 0, root, 1)])
             )
-            totals += part
+            totals += [curvature.sum(), *part]
         return _Expansion(factor, totals)
 
     def _predictor(self, beta: FloatArray, with_offset: bool) -> FloatArray:

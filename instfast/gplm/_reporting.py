@@ -1,14 +1,16 @@
 """Intervals, the effect of one smooth, and the printed summary."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from .._core import FloatArray, check_number, finite_array, public
+from .._core import FloatArray, check_number, finite_array, public, warn
 from ._basis import INTERCEPT, level_name
 from ._design import Design, term_rows
+from ._diagnostics import InferenceWarning
 from ._fitting import Fit
 from ._formula import KernelTerm, SplineTerm, find_column, smooth_label
 from ._settings import COVARIANCES, LOSSES, check_choice
@@ -49,6 +51,8 @@ def covariance(fit: Fit, kind: str) -> FloatArray:
     check_choice(kind, "kind", COVARIANCES)
     loss, found = fit.settings.loss, fit.solution().covariances
     if kind in found:
+        if doubt := fit.solution().doubts.get(kind):
+            warn(doubt, InferenceWarning)
         return found[kind]
     if kind not in (offered := LOSSES[loss].covariances):
         raise ValueError(
@@ -211,4 +215,6 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
     lines.append(f"smallest positive eigenvalue of the parametric Gramian: {solution.min_eigenvalue:.4g}")
     if solution.aliased:
         lines.append(f"aliased: {', '.join(solution.aliased)}")
+    for note in filter(None, [*solution.notes, solution.doubts.get(kind or "")]):
+        lines += ["", *textwrap.wrap(f"Warning: {note}", 100)]
     return Summary("\n".join(lines))

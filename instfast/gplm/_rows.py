@@ -1,23 +1,34 @@
 """A row source for a model: it resolves the formula at the first chunk, and encodes levels and labels."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from .._core import Batch, RowSource, warn
-from .._core._dask import PerBlock
+from .._core import Batch, FloatArray, RowSource, warn
 from .._core._summaries import Merge, Summary
 from .._core._tables import Table, open_table
 from ._formula import Formula
 from ._levels import Labels, Levels
 from ._tables import Schema, open_features, open_labels, read_schema
+from ._tally import Tally
 
 
 def no_rows() -> ValueError:
     return ValueError("X has 0 sample(s) whose weight is not zero, so there is nothing to fit")
+
+
+def kept_blocks(batches: Iterable[Batch], columns: Sequence[int]) -> Iterator[tuple[Batch, FloatArray]]:
+    """Each block that has rows of positive weight, with a copy of those rows' values in these columns."""
+    for batch in batches:
+        for block in batch.blocks():
+            kept = slice(None) if block.weight is None else block.weight != 0  # a NaN is named later
+            values = np.array([block.X[:, column][kept] for column in columns], dtype=np.float64).T
+            if len(values):
+                yield block, values
 
 
 def _passes_differ(how: str) -> ValueError:
@@ -55,17 +66,16 @@ class _Coding(NamedTuple):
 class _Census(NamedTuple):
     levels: dict[int, Levels]
     labels: Labels | None
-    counts: list[tuple[int, int]]  # for each block that has rows: those, and those whose weight is not zero
 
     @classmethod
     def of(cls, rows: "ModelRows", _: int) -> "_Census":
-        n_kept = sum(len(b.X) if b.weight is None else int(np.count_nonzero(b.weight)) for b in rows)
-        return cls(rows.levels, rows.labels, [(rows.source.n_rows or 0, n_kept)])
+        deque(rows, maxlen=0)
+        return cls(rows.levels, rows.labels)
 
     def merged(self, later: "_Census") -> "_Census":
         levels = {column: known.merged(later.levels[column]) for column, known in self.levels.items()}
         labels = None if self.labels is None or later.labels is None else self.labels.merged(later.labels)
-        return _Census(levels, labels, self.counts + later.counts)
+        return _Census(levels, labels)
 
 
 class ModelRows:
@@ -85,11 +95,11 @@ class ModelRows:
         block_at: int | None = None,  # the first row, if these are one block of a Dask array
     ) -> None:
         self.is_block = block_at is not None
-        self._counts: list[tuple[int, int]] | None = None  # those of the census
+        self._has_census = False
         self._formula, self._estimator, self._loss = formula, estimator, loss
         self.levels, self.labels = dict(levels or {}), labels
         self.sign = 1.0  # −1 once the class that came first turns out to be the positive one
-        self.weighted_classes: set[float] = set()  # those of ±1 that have a row of positive weight
+        self.tally = Tally()
         self._first_pass: tuple[list[int], float] | None = None  # its numbers of levels, and its Σ y
         self.source = RowSource(
             X,
@@ -147,25 +157,15 @@ class ModelRows:
     def _coding(self, *, closed: bool) -> _Coding:
         return _Coding(self.formula, self._estimator, self._loss, self.levels, self.labels, self.sign, closed)
 
-    def _take_census(self) -> list[tuple[int, int]]:
-        if self._counts is None:
-            job = partial(self._coding(closed=False).run, _Census.of)
-            census = self.source.reduce_blocks(job, _Census.merged)
-            self.levels, self.labels, self._counts = census or (self.levels, self.labels, [])
-        return self._counts
-
     def settle_codes(self) -> None:
         """The blocks of a Dask array must agree on the codes of levels and labels, which takes a pass."""
-        if self.levels or self.labels is not None:
-            self._take_census()
-
-    def count_kept(self) -> tuple[PerBlock, int]:
-        """The rows of a Dask array whose weight is not zero: how many come before each block, and in all."""
-        before, first, total = PerBlock(), 0, 0
-        for n_rows, n_kept in self._take_census():
-            before[first] = total
-            first, total = first + n_rows, total + n_kept
-        return before, total
+        if (self.levels or self.labels is not None) and not self._has_census:
+            job = partial(self._coding(closed=False).run, _Census.of)
+            self.levels, self.labels = self.source.reduce_blocks(job, _Census.merged) or (
+                self.levels,
+                self.labels,
+            )
+            self._has_census = True
 
     def _open_rows(self, X: Any, name: str) -> Table:
         if not isinstance(self._formula, Formula):
@@ -210,10 +210,8 @@ class ModelRows:
     def on_link_scale(self) -> Iterator[Batch]:
         """One pass with y carried roughly to the scale of the linear predictor, for a least-squares start."""
         for batch in self:
-            if self.labels is not None and len(self.weighted_classes) < 2:
-                assert batch.y is not None
-                signs = batch.y if batch.weight is None else batch.y[batch.weight > 0]
-                self.weighted_classes.update(sign for sign in (-1.0, 1.0) if (signs == sign).any())
+            if self.labels is not None:
+                self.tally = self.tally.with_classes(batch)
             if self._loss not in ("poisson", "gamma"):
                 yield batch
                 continue
@@ -225,6 +223,8 @@ class ModelRows:
                         f'the "{self._loss}" loss needs {domain}, but y is {block.y[row]} '
                         f"at row {block.first_row + row}"
                     )
+                if self._loss == "poisson":
+                    self.tally = self.tally.with_counts(block)
                 yield block._replace(
                     y=np.log(block.y + (0.5 if self._loss == "poisson" else 0), dtype=np.float64)
                 )

@@ -3,18 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 
 from .._core import FloatArray
-from ..stream._factor import triangular
 from ._basis import Basis
+from ._covariances import Uncertainty
 from ._diagnostics import min_eigenvalue
 from ._moments import Moments
-from ._newton import Estimate, effective_freedom
-from ._passes import GramianPasses
-from ._robust import influence_sums
-from ._settings import LOSSES, Settings
+from ._newton import Estimate
+from ._settings import Settings
 
 
 class Solution(NamedTuple):
@@ -36,6 +32,8 @@ class Solution(NamedTuple):
     n_samples: int
     n_groups: int
     n_iter: int
+    doubts: dict[str, str]  # by kind, the warning that goes with a covariance
+    notes: list[str]  # the warnings of the fit
 
 
 def summarise(
@@ -44,39 +42,13 @@ def summarise(
     moments: Moments,
     settings: Settings,
     levels: dict[int, dict[Any, int]],
-    passes: GramianPasses | None,
-    groups: NDArray[Any] | None,
+    uncertainty: Uncertainty,
+    n_groups: int,
+    notes: list[str],
 ) -> Solution:
-    design, loss, n = basis.design, LOSSES[settings.loss], moments.factor.n_samples
+    design, n = basis.design, moments.factor.n_samples
     labels = [term.label for term in design.formula.smooths]
-    freedom, scale = np.full(len(estimate.beta), np.nan), np.nan
-    covariances, bands, n_groups = {}, {}, 0
-
-    if loss.covariances:
-        penalty = basis.penalty_rows(estimate.lambdas)
-        freedom = effective_freedom(estimate.root, penalty)
-        dof = n - freedom.sum() if n - freedom.sum() > 1e-6 else np.nan
-        scale = 1.0 if loss.known_scale else estimate.pearson / dof
-        inverse = solve_triangular(estimate.root, np.eye(len(freedom)))
-        half = basis.to_reported @ inverse
-        bread = half @ inverse.T  # the reported rows of (G + S)⁻¹
-        bias = scale * (bread @ penalty.T) @ (bread @ penalty.T).T  # what smoothing may have cost
-        if "bayesian" in loss.covariances:
-            covariances["bayesian"] = scale * half @ half.T
-            covariances["frequentist"] = covariances["bayesian"] - bias
-            for label, span in zip(labels, design.smooths, strict=True):
-                bands[label] = np.sqrt(scale) * triangular((basis.to_raw[span] @ inverse).T)
-        if passes is not None:
-            by_row, by_group, n_groups = influence_sums(passes, estimate, settings.loss, bread, groups)
-            covariances["sandwich"] = n / dof * by_row + bias
-            if by_group is not None:
-                if n_groups < 2:
-                    raise ValueError("groups must hold at least two clusters")
-                covariances["clustered"] = n_groups / (n_groups - 1) * (n - 1) / dof * by_group + bias
-        absent = ~basis.to_reported.any(axis=1)
-        for matrix in covariances.values():
-            matrix[absent] = matrix[:, absent] = np.nan
-
+    freedom, scale, covariances, bands, doubts = uncertainty
     owners = np.array(basis.owners)
     return Solution(
         raw=basis.to_raw @ estimate.beta,
@@ -97,4 +69,6 @@ def summarise(
         n_samples=n,
         n_groups=n_groups,
         n_iter=estimate.n_iter,
+        doubts=doubts,
+        notes=notes,
     )

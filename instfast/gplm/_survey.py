@@ -1,146 +1,120 @@
-"""What the bases need from the data before the first sum: ranges, length scales and centres."""
+"""What the bases need from the data before the first sum: ranges, knots, length scales and centres."""
 
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
-from .._core import Batch, FloatArray
-from ._design import kernel_matrix, require_design_fits, require_finite
-from ._formula import Formula, KernelTerm
-from ._rows import ModelRows, no_rows
+from .._core import Batch, FloatArray, joined
+from ._centres import choose_centres
+from ._design import require_finite
+from ._formula import Formula, KernelTerm, SplineTerm
+from ._quantiles import quantile_knots
+from ._rows import ModelRows, kept_blocks, no_rows
 
-EXACT_ROWS = 1000
-DEFAULT_CENTRES = 256
-_CANDIDATES = 1024
+_FEW_ROWS = 2048
 
 
 def _has_centres(term: KernelTerm) -> bool:
     return isinstance(term.centres, np.ndarray)
 
 
+def _at_quantiles(term: SplineTerm) -> bool:
+    return isinstance(term.knots, str) and term.knots == "quantile"
+
+
 def unknown_in_advance(formula: Formula) -> list[str]:
     """What the user would have to give for the model to be fitted in one pass."""
-    return [f"bounds for {term.label}" for term in formula.splines if term.bounds is None] + [
-        f"an array of centers for {term.label}" for term in formula.kernels if not _has_centres(term)
-    ]
+    return [
+        f"an array of knots for {term.label}" if _at_quantiles(term) else f"bounds for {term.label}"
+        for term in formula.splines
+        if term.bounds is None or _at_quantiles(term)
+    ] + [f"an array of centers for {term.label}" for term in formula.kernels if not _has_centres(term)]
 
 
-class _EvenSample:
-    """Every stride-th row of a stream of unknown length: between `size` and twice that many, or all.
+class _Extent(NamedTuple):
+    """Of some columns. The mean, deviation and rows are of the first `n_spread` alone, the kernels'."""
 
-    For a part of a stream, give the rows before the part and the length of the whole.
-    """
-
-    def __init__(self, size: int, n_columns: int, n_before: int, n_in_all: int) -> None:
-        self.size, self.stride, self.n_seen = size, 1, n_before
-        self.rows = np.empty((0, n_columns))
-        while n_in_all > 2 * size * self.stride:
-            self.stride *= 2
-
-    def add(self, rows: FloatArray) -> None:
-        self.rows = np.concatenate([self.rows, rows[-self.n_seen % self.stride :: self.stride]])
-        self.n_seen += len(rows)
-        while len(self.rows) > 2 * self.size:
-            self.rows, self.stride = self.rows[::2], 2 * self.stride
-
-
-def _settled(term: KernelTerm, rows: FloatArray) -> KernelTerm:
-    """Fill in the length scale and the centres from a sample of the term's columns."""
-    if term.length_scale is None:
-        spans = np.ptp(rows, axis=0)  # dividing by them keeps the squares in range
-        deviation = spans * np.std((rows - rows[0]) / np.where(spans > 0, spans, 1), axis=0)
-        term = term._replace(length_scale=np.where(deviation > 0, deviation, 1) * np.sqrt(rows.shape[1] / 2))
-    if _has_centres(term):
-        return term
-    count = term.centres or (EXACT_ROWS if len(rows) <= EXACT_ROWS else DEFAULT_CENTRES)
-    candidates = np.unique(rows, axis=0)
-    require_design_fits(1 + min(int(count), len(candidates)))
-    if len(candidates) > count:
-        # Pivoted Cholesky takes next the row that the centres so far represent worst. Its choice among
-        # equals must not hang on rounding, so earlier rows are favoured by a hair.
-        matrix = kernel_matrix(term._replace(centres=candidates))
-        matrix[np.diag_indices_from(matrix)] += np.linspace(2e-10, 1e-10, len(matrix))
-        candidates = candidates[dpstrf(matrix, tol=0)[1][:count] - 1]
-    return term._replace(centres=candidates)
-
-
-class _Findings(NamedTuple):
     n_rows: int
-    low: dict[int, float]
-    high: dict[int, float]
-    samples: dict[str, FloatArray]
+    low: FloatArray
+    high: FloatArray
+    mean: FloatArray
+    deviation: FloatArray
+    rows: FloatArray | None  # while they are few
 
-    def merged(self, later: "_Findings") -> "_Findings":
-        return _Findings(
-            self.n_rows + later.n_rows,
-            {column: min(end, later.low[column]) for column, end in self.low.items()},
-            {column: max(end, later.high[column]) for column, end in self.high.items()},
-            {label: np.concatenate([rows, later.samples[label]]) for label, rows in self.samples.items()},
+    @classmethod
+    def of(cls, rows: FloatArray, n_spread: int) -> "_Extent":
+        low, high, spread = rows.min(axis=0), rows.max(axis=0), rows[:, :n_spread]
+        spans = np.where(high > low, high - low, 1)[:n_spread]  # dividing by them keeps the squares in range
+        scaled = (spread - low[:n_spread]) / spans
+        mean, deviation = low[:n_spread] + spans * scaled.mean(axis=0), spans * scaled.std(axis=0)
+        return cls(len(rows), low, high, mean, deviation, spread if len(rows) <= _FEW_ROWS else None)
+
+    def merged(self, later: "_Extent") -> "_Extent":
+        n_rows, gap = self.n_rows + later.n_rows, later.mean - self.mean
+        early, late = np.sqrt(self.n_rows / n_rows), np.sqrt(later.n_rows / n_rows)
+        return _Extent(
+            n_rows,
+            np.minimum(self.low, later.low),
+            np.maximum(self.high, later.high),
+            self.mean + late**2 * gap,
+            np.hypot(np.hypot(early * self.deviation, late * later.deviation), early * late * gap),
+            np.r_[self.rows, later.rows] if n_rows <= _FEW_ROWS else None,
         )
 
 
-def _look(formula: Formula, n_in_all: int, batches: Iterable[Batch], _: int, n_before: int = 0) -> _Findings:
-    unbounded = [term.columns[0] for term in formula.splines if term.bounds is None]
-    low, high = dict.fromkeys(unbounded, np.inf), dict.fromkeys(unbounded, -np.inf)
-    samples = {
-        term.label: _EvenSample(
-            max(_CANDIDATES, 2 * int(term.centres or 0)), len(term.columns), n_before, n_in_all
-        )
-        for term in formula.kernels
-        if not _has_centres(term)
-    }
-    n_rows = 0
-    for batch in batches:
-        for block in batch.blocks(1 << 16):
-            kept = slice(None) if block.weight is None else block.weight != 0  # a NaN is named later
-            for column in unbounded:
-                if len(values := np.ascontiguousarray(block.X[kept, column])):
-                    ends = float(values.min()), float(values.max())
-                    if not np.isfinite(ends).all():
-                        require_finite(block, formula)
-                    low[column], high[column] = min(low[column], ends[0]), max(high[column], ends[1])
-            for term in formula.kernels:
-                if term.label in samples:
-                    if not np.isfinite(values := block.X[:, term.columns]).all():
-                        require_finite(block, formula)
-                    samples[term.label].add(values[kept])
-            n_rows += len(block.X[kept, 0])
-    return _Findings(n_rows, low, high, {label: sample.rows for label, sample in samples.items()})
+def _look(
+    formula: Formula, columns: list[int], n_spread: int, batches: Iterable[Batch], _: int
+) -> _Extent | None:
+    total = None
+    for block, rows in kept_blocks(batches, columns):
+        with np.errstate(all="ignore"):
+            extent = _Extent.of(rows, n_spread)
+        if not np.isfinite([extent.low, extent.high]).all():
+            require_finite(block, formula)
+        total = joined(_Extent.merged, total, extent)
+    return total
 
 
-def _completed(formula: Formula, findings: _Findings, _: int) -> Formula:
-    n_rows, low, high, samples = findings
-    if unknown_in_advance(formula) and n_rows == 0:
-        raise no_rows()
-
-    splines = []
-    for spline in formula.splines:
-        bounds = spline.bounds or (low[spline.columns[0]], high[spline.columns[0]])
-        if bounds[0] == bounds[1]:
-            raise ValueError(
-                f"{spline.label} cannot be fitted: its column is constant in all {n_rows} sample(s)"
-            )
-        splines.append(spline._replace(bounds=bounds))
-    kernels = [
-        _settled(term, samples[term.label] if term.label in samples else np.asarray(term.centres))
-        for term in formula.kernels
-    ]
-    return formula._replace(kernels=tuple(kernels), splines=tuple(splines))
+def _with_length_scale(term: KernelTerm, deviation: FloatArray) -> KernelTerm:
+    default = np.where(deviation > 0, deviation, 1) * np.sqrt(len(deviation) / 2)
+    return term._replace(length_scale=default) if term.length_scale is None else term
 
 
 def survey(formula: Formula, rows: ModelRows) -> Formula:
     """The formula with every term complete. The rows are read only if some term needs them."""
-    if not unknown_in_advance(formula):
-        return _completed(formula, _Findings(0, {}, {}, {}), 1)
-    per_row, n_in_all = [], 0
-    if rows.source.distributed and not all(map(_has_centres, formula.kernels)):
-        n_before, n_in_all = rows.count_kept()
-        per_row = [n_before]
-    look, finish = partial(_look, formula, n_in_all), partial(_completed, formula)
-    result: Formula | None = rows.fold(look, _Findings.merged, 1, per_row=per_row, finish=finish)
-    if result is None:
-        raise no_rows()
-    return result
+    spread = [column for term in formula.kernels if not _has_centres(term) for column in term.columns]
+    ranged = [term.columns[0] for term in formula.splines if term.bounds is None or _at_quantiles(term)]
+    if columns := spread + ranged:
+        look, merge = partial(_look, formula, columns, len(spread)), partial(joined, _Extent.merged)
+        extent = rows.fold(look, merge, 1)
+        if extent is None:
+            raise no_rows()
+
+    kernels = []
+    for kernel in formula.kernels:
+        if isinstance(kernel.centres, np.ndarray):
+            kernels.append(
+                _with_length_scale(kernel, _Extent.of(kernel.centres, len(kernel.columns)).deviation)
+            )
+        else:
+            own = [columns.index(column) for column in kernel.columns]
+            kernel = _with_length_scale(kernel, extent.deviation[own])
+            few = None if extent.rows is None else extent.rows[:, own]
+            kernels.append(kernel._replace(centres=choose_centres(kernel, rows, extent.low[own], few)))
+
+    splines = []
+    for spline in formula.splines:
+        if spline.bounds is None:
+            place = columns.index(spline.columns[0])
+            if extent.low[place] == extent.high[place]:
+                raise ValueError(
+                    f"{spline.label} cannot be fitted: its column is constant in all "
+                    f"{extent.n_rows} sample(s)"
+                )
+            spline = spline._replace(bounds=(float(extent.low[place]), float(extent.high[place])))
+        splines.append(spline)
+    knots = quantile_knots(list(filter(_at_quantiles, splines)), rows)
+    splines = [term.with_knots(knots[term.columns[0]]) if _at_quantiles(term) else term for term in splines]
+    return formula._replace(kernels=tuple(kernels), splines=tuple(splines))

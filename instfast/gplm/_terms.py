@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import check_count, check_number, finite_array, public
+from .._core import FloatArray, check_count, check_number, finite_array, public
 
 
 def _check_penalty(penalty: float | None) -> None:
@@ -33,10 +33,15 @@ class Spline:
     n_basis : int
         The number of B-splines, at least 4. It caps the flexibility; the penalty sets it.
     bounds : (low, high), optional
-        The range that the knots cover evenly, widened by 0.1% at each end. By default the range of
-        the data; a one-pass stream must give it. Beyond it the function is linear.
+        The range that the knots cover; even knots widen it by 0.1% at each end. By default the range of
+        the data. Beyond it the function is linear.
     penalty : float, optional
-        λ in deviance + λ Σ (second differences of the coefficients)². By default it is estimated.
+        λ in deviance + λ Σ (f″ g²)², summed over the knots, where g is the shorter interval beside each.
+        On even knots that is Σ (second differences of the coefficients)². By default it is estimated.
+    knots : {"even", "quantile"} or array
+        "quantile" gives each interval as many rows, which suits a skewed column or one with far values.
+        An increasing array lists the knots, both ends included unless `bounds` adds them; there are then
+        two more B-splines than knots. A one-pass stream needs an array, or even knots with `bounds`.
     """
 
     column: Hashable
@@ -44,12 +49,40 @@ class Spline:
     n_basis: int = 20
     bounds: tuple[float, float] | None = None
     penalty: float | None = None
+    knots: Any = "even"
 
     def __post_init__(self) -> None:
         check_count(self.n_basis, "n_basis", minimum=4)
         _check_penalty(self.penalty)
         if self.bounds is not None:
             check_interval(self.bounds, "bounds")
+        knots = given_knots(self)
+        if knots is not None and self.n_basis not in (Spline.n_basis, len(knots) + 2):
+            raise ValueError(
+                f"{len(knots)} knots make {len(knots) + 2} B-splines, not {self.n_basis}; leave n_basis out"
+            )
+
+
+def given_knots(term: Spline) -> FloatArray | None:
+    """Every knot, both ends included, if the term lists them."""
+    if isinstance(term.knots, str) and term.knots in ("even", "quantile"):
+        return None
+    if isinstance(term.knots, str) or np.ndim(term.knots) != 1:
+        raise ValueError(
+            f'knots must be "even", "quantile" or an array of their places, got {term.knots!r}; '
+            "n_basis sets their number"
+        )
+    knots = finite_array(term.knots, "knots")
+    if np.any(np.diff(knots) <= 0):
+        raise ValueError(f"knots must increase with no repeats, got {knots}; np.unique makes them so")
+    if term.bounds is not None:
+        low, high = check_interval(term.bounds, "bounds")
+        if np.any((knots < low) | (knots > high)):
+            raise ValueError(f"knots must lie within the bounds {term.bounds!r}, got {knots}")
+        knots = np.union1d(knots, [low, high])
+    if len(knots) < 2:
+        raise ValueError(f"knots must include both ends of the range unless bounds gives them, got {knots}")
+    return np.array(knots, dtype=np.float64)
 
 
 @public("instfast.gplm")

@@ -28,6 +28,39 @@ static void spline(const double *position, ptrdiff_t count, int n_basis, int off
     }
 }
 
+/* The last of the n edges that is not above x[t], or else the first. The rows bisect in step, with no branch. */
+static void locate(const double *x, ptrdiff_t count, const double *edges, int n, int *restrict found)
+{
+    memset(found, 0, count * sizeof(int));
+    for (int half = n / 2; n > 1; n -= half, half = n / 2)
+        for (ptrdiff_t t = 0; t < count; t++)
+            found[t] += half & -(x[t] >= edges[found[t] + half]);
+}
+
+static void uneven_spline(const double *x, ptrdiff_t count, const double *table, int n_basis, int offset,
+                          sparse_term *term)
+{
+    term->width = 4;
+    locate(x, count, table, n_basis - 3, term->first);
+    for (ptrdiff_t t = 0; t < count; t++) {
+        const double *knot = table + term->first[t], *weights = table + n_basis - 2 + 16 * term->first[t];
+        const double position = (x[t] - knot[0]) / (knot[1] - knot[0]);
+        const double u = position > 0 ? (position < 1 ? position : 1) : 0, v = 1 - u, beyond = position - u;
+        const double cubics[4] = {
+            v * v * (v - 3 * beyond),
+            3 * v * (u * v + beyond * (v - 2 * u)),
+            3 * u * (u * v + beyond * (2 * v - u)),
+            u * u * (u + 3 * beyond),
+        };
+        double values[4];
+        UNROLL for (int a = 0; a < 4; a++)
+            values[a] = (cubics[0] * weights[a] + cubics[1] * weights[4 + a])
+                        + (cubics[2] * weights[8 + a] + cubics[3] * weights[12 + a]);
+        memcpy(term->values[t], values, sizeof values);
+        term->first[t] += offset;
+    }
+}
+
 static void factor(const double *codes, ptrdiff_t count, int n_levels, int offset, sparse_term *term)
 {
     term->width = 1;
@@ -148,4 +181,28 @@ static void accumulate(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t co
     }
 }
 
-ISA_TABLE(basis_kernels) = {spline, factor, kernel, combine, accumulate};
+static void add_to_bins(const double *x, const double *edges, int n_bins, const sparse_term *terms,
+                        ptrdiff_t n_terms, ptrdiff_t count, const double *dense, ptrdiff_t n_dense,
+                        const double *curvature, const double *score, const bin_sums *given)
+{
+    const bin_sums sums = *given;
+    int bins[BASIS_ROWS];
+    locate(x, count, edges, n_bins, bins);
+    for (ptrdiff_t t = 0; t < count; t++, dense += sums.dense_stride) {
+        double *bin = sums.first + bins[t] * sums.stride;
+        const double multiple = curvature[t];
+        for (ptrdiff_t j = 0; j < n_dense; j += LANES)
+            vec_store(bin + j, vec_load(bin + j) + multiple * vec_load(dense + j));
+        for (const sparse_term *term = terms; term < terms + n_terms; term++) {
+            double *target = bin + sums.dense_stride + term->first[t];
+            if (term->width == 4)
+                add_multiple(4, target, multiple, term->values[t]);
+            else
+                add_multiple(1, target, multiple, term->values[t]);
+        }
+        bin[sums.stride - 2] += score[t];
+        bin[sums.stride - 1] += score[t] * score[t];
+    }
+}
+
+ISA_TABLE(basis_kernels) = {spline, uneven_spline, factor, kernel, combine, accumulate, add_to_bins};

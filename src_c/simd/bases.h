@@ -26,9 +26,20 @@ typedef struct {
     double *with_sparse;   /* size × size; the blocks on and below the diagonal */
 } sparse_sums;
 
+/* The sums of one bin: Σ curvature · x over the dense and then the sparse columns, Σ score and Σ score². */
+typedef struct {
+    ptrdiff_t dense_stride, stride; /* the second is from one bin to the next, and ends with the two scores */
+    double *first;
+} bin_sums;
+
 typedef struct {
     /* Cubic B-splines on uniform knots, at `position` counted in intervals; linear beyond the ends. */
     void (*spline)(const double *position, ptrdiff_t count, int n_basis, int offset, sparse_term *term);
+
+    /* The same on any knots. `table` holds the n_basis − 2 knots, and then for each interval the 4 × 4 weights
+     * of Bernstein's cubics (rows) in its B-splines (columns). */
+    void (*uneven_spline)(const double *x, ptrdiff_t count, const double *table, int n_basis, int offset,
+                          sparse_term *term);
 
     /* Indicators of codes. A code out of range gives NaN. */
     void (*factor)(const double *codes, ptrdiff_t count, int n_levels, int offset, sparse_term *term);
@@ -45,6 +56,12 @@ typedef struct {
     void (*accumulate)(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t count, const double *dense,
                        ptrdiff_t n_dense, const double *root, const double *score, const double *weight,
                        const sparse_sums *sums);
+
+    /* Add each row to the bin of its x. Bin b starts at edges[b], and the first takes all that is lower.
+     * dense[t] is row t of the dense columns as they are. */
+    void (*add_to_bins)(const double *x, const double *edges, int n_bins, const sparse_term *terms,
+                        ptrdiff_t n_terms, ptrdiff_t count, const double *dense, ptrdiff_t n_dense,
+                        const double *curvature, const double *score, const bin_sums *sums);
 } basis_kernels;
 
 DECLARE_ISA_TABLES(basis_kernels)

@@ -17,8 +17,15 @@ from tests.support import LAYOUTS, assert_close
 LOSSES = list(native.LOSSES)
 
 
+def uneven(rng, n_basis):
+    return np.cumsum(rng.uniform(1, 4, n_basis - 2)) / (n_basis - 2) - 1
+
+
 def problem(rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 1), offset=True):
-    """A design, and rows that reach well beyond its splines' bounds. Kernels are (kind, centres)."""
+    """A design, and rows that reach well beyond its splines' bounds. Kernels are (kind, centres).
+
+    Every second spline has uneven knots. With an offset, the rows are also summed by bins.
+    """
     d = n_linear + 3 + len(factors)
     X = rng.normal(size=(n, d))
     coded = range(n_linear + 3, d)
@@ -32,10 +39,16 @@ def problem(rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 
             KernelTerm("k", (n_linear + 1, 0), None, None, kind, np.array([0.7, 2]), rng.normal(size=(m, 2)))
             for kind, m in kernels
         ),
-        tuple(SplineTerm("s", (i % 3,), None, size, (-1.0, 1.5)) for i, size in enumerate(splines)),
+        tuple(
+            SplineTerm("s", (i % 3,), None, size, (-1.0, 1.5), uneven(rng, size) if i % 2 else "even")
+            for i, size in enumerate(splines)
+        ),
         n_linear + 2 if offset else None,
     )
-    return Design(formula, factors, rng.normal(size=n_linear)), X
+    bins = {
+        column: np.sort(rng.choice(X[:, column], size)) for column, size in enumerate([1, 13, 64] * offset)
+    }
+    return Design(formula, factors, rng.normal(size=n_linear), bins), X
 
 
 def response(rng, loss, n):
@@ -67,6 +80,14 @@ def check(rng, design, X, loss="poisson", weighted=True):
         assert_close(sums.score, score @ rows, 1e-11)
         assert_close(sums.counts, rows[w > 0, design.n_dense :].sum(axis=0))
         np.testing.assert_allclose(sums.totals, totals, rtol=1e-11)
+    summed, places = np.column_stack([curvature[:, None] * rows, score, score**2]), X.astype(float).T
+    members = [
+        np.arange(len(edges))[:, None] == np.searchsorted(edges[1:], places[column], "right")
+        for column, edges in design.bins.items()
+    ]
+    alone = design.sums(batch, coefficients[0], loss, 2, corner=0.8, with_gramian=False)
+    for bins in sums.bins, alone.bins:
+        assert_close(bins, np.vstack([np.empty((0, n)), *members]) @ summed, 1e-11)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -16,9 +16,10 @@ from tests.support import assert_close
 SMOOTH = Spline(0, n_basis=5, bounds=(-3, 3), penalty=1.0)
 
 
-# The checks fit a few rows, often separable or dependent, which rightly draws warnings.
+# The checks fit a few rows, often separable, dependent or overdispersed, which rightly draws warnings.
 @pytest.mark.filterwarnings("ignore::instfast.gplm.DesignWarning")
 @pytest.mark.filterwarnings("ignore::instfast.gplm.SeparationWarning")
+@pytest.mark.filterwarnings("ignore::instfast.gplm.InferenceWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks(
     [
@@ -53,6 +54,8 @@ def test_a_pipeline_passes_names_on(claims):
     assert_close(pipeline.predict_proba(X), GPLMClassifier("age").fit(X, y).predict_proba(X), 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::instfast.gplm.InferenceWarning")  # the losers miss the curve
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # likewise
 def test_a_grid_search_finds_the_curve(claims):
     grid = {"smooth": [(), [Spline("age", n_basis=4)], [Spline("age")]]}
     search = GridSearchCV(GPLMRegressor(loss="poisson", offset="log_t"), grid, cv=3, error_score="raise")

@@ -22,6 +22,7 @@ def chunks_of(X, y):
 
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "gamma", "huber", "logistic", "exponential"])
+@pytest.mark.filterwarnings("ignore::instfast.gplm.InferenceWarning")  # y is no Poisson count
 def test_chunks_in_any_order_equal_one_array(engine, data, loss):
     X, y = data
     kind, y = (GPLMClassifier, y > 9) if loss in ("logistic", "exponential") else (GPLMRegressor, y)
@@ -83,6 +84,7 @@ def test_a_bad_value_in_any_term_is_named(engine, data, loss, column):
 
 
 @pytest.mark.parametrize("loss", ["squared", "gamma"])
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # repeated noise is a pattern
 def test_memory_does_not_grow_with_the_rows(rng, loss):
     chunk = {"X": rng.normal(size=(20_000, 4)), "y": rng.gamma(2, size=20_000)}
 

@@ -61,6 +61,7 @@ def test_against_a_dense_solve(rng, name, constrained):
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # eight centres are too few
 def test_a_radius_that_does_not_bind_leaves_least_squares(rng, name):
     X, y = sample(rng, 200)
     options, kernel = KERNELS[name]
@@ -71,6 +72,9 @@ def test_a_radius_that_does_not_bind_leaves_least_squares(rng, name):
 
 
 @pytest.mark.parametrize("loss", ["squared", "poisson", "huber"])
+@pytest.mark.filterwarnings(
+    "ignore::instfast.gplm.InferenceWarning"
+)  # the radii leave the counts overdispersed
 def test_two_radii_bind_together(rng, loss):
     X, y = sample(rng, 200)
     y = rng.poisson(np.exp(y / 2 + np.sin(3 * X[:, 0]) + np.cos(3 * X[:, 1])))

@@ -47,6 +47,7 @@ def estimates(model):
 
 @pytest.mark.parametrize("loss", FAMILIES)
 @pytest.mark.parametrize("n_centres", [0, 6])
+@pytest.mark.filterwarnings("ignore:the counts are overdispersed")  # without the kernel they are
 def test_estimates_and_covariances_against_dense_formulas(isa, rng, loss, n_centres):
     n, (draw, derivatives) = 400, FAMILIES[loss]
     X, weight, groups = rng.uniform(-1, 1, (n, 4)), rng.uniform(0.5, 2, n), rng.integers(30, size=n)

@@ -30,6 +30,7 @@ def assert_no_private_module(model):
     assert {word for word in words if word.startswith("instfast")} == {"instfast.gplm"}
 
 
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # six functions cannot follow these rows
 class TestPartialFit(StatefulSuite):
     name = "gplm-regressor"
     tolerance = 1e-9

@@ -18,6 +18,7 @@ def in_this_thread():
 
 
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.filterwarnings("ignore::instfast.gplm.InferenceWarning")  # the baseline is in four clusters
 def test_both_engines_with_groups(loss, engine):
     (X, y, weight), groups = table(loss), np.arange(1500) // 40 % 25
     weight[groups == 3] = 0

@@ -260,7 +260,7 @@ def with_nan(row):
 
 
 def surface():
-    return GPLMRegressor(Kernel(["a", "b"], centers=10)).fit(FRAME, Y)
+    return GPLMRegressor(Kernel(["a", "b"], centers=10)).fit(FRAME, X[:, 2])
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 """Against mgcv, R's glm and sandwich, and NIST's certified values."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from instfast.gplm import GPLMClassifier, GPLMRegressor, Spline
+from instfast.gplm import BasisWarning, GPLMClassifier, GPLMRegressor, InferenceWarning, Spline
 from instfast.stream import Gramian
 from tests.support import data_path
 
@@ -88,7 +89,12 @@ def assert_matches(model, expected, data, *, in_errors, relative, edf):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_reml_fits(reference, engine, name):
-    assert_matches(*fit_like_mgcv(reference, name, "ps20_reml"), in_errors=0.02, relative=0.01, edf=0.1)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit = fit_like_mgcv(reference, name, "ps20_reml")
+    # Twenty functions cannot follow Chicago's fourteen winters, which leaves its counts overdispersed.
+    assert {w.category for w in caught} == ({BasisWarning, InferenceWarning} if name == "chicago" else set())
+    assert_matches(*fit, in_errors=0.02, relative=0.01, edf=0.1)
 
 
 @pytest.mark.parametrize("name", ["cps1985", "cps1988"])

@@ -1,9 +1,13 @@
 """The design and the losses of partially linear models, in plain NumPy and SciPy."""
 
+import itertools
+
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.linalg import cho_solve
+from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
-from scipy.special import expit, xlogy
+from scipy.special import expit, gammaln, xlogy
 
 
 def spline_rows(x, n_basis, bounds):
@@ -11,7 +15,17 @@ def spline_rows(x, n_basis, bounds):
     margin = 1e-3 * (bounds[1] - bounds[0])
     low, high = bounds[0] - margin, bounds[1] + margin
     knots = low + (high - low) / (n_basis - 3) * np.arange(-3, n_basis + 1)
-    basis, inside = BSpline(knots, np.eye(n_basis), 3), np.clip(x, low, high)
+    return uneven_spline_rows(x, knots[3:-3])
+
+
+def uneven_basis(knots):
+    steps = np.arange(1, 4)
+    outer = knots[0] - (knots[1] - knots[0]) * steps[::-1], knots[-1] + (knots[-1] - knots[-2]) * steps
+    return BSpline(np.r_[outer[0], knots, outer[1]], np.eye(len(knots) + 2), 3)
+
+
+def uneven_spline_rows(x, knots):
+    basis, inside = uneven_basis(knots), np.clip(x, knots[0], knots[-1])
     return basis(inside) + (x - inside)[:, None] * basis(inside, nu=1)
 
 
@@ -28,7 +42,12 @@ def design_rows(X, formula, n_levels, shift):
     X = np.asarray(X, dtype=np.float64)
     parts = [np.ones((len(X), 1)), X[:, formula.linear] - shift]
     parts += [kernel_rows(X[:, k.columns], k.centres, k.length_scale, k.kind) for k in formula.kernels]
-    parts += [spline_rows(X[:, s.columns[0]], s.n_basis, s.bounds) for s in formula.splines]
+    parts += [
+        spline_rows(X[:, s.columns[0]], s.n_basis, s.bounds)
+        if isinstance(s.knots, str)
+        else uneven_spline_rows(X[:, s.columns[0]], s.knots)
+        for s in formula.splines
+    ]
     parts += [X[:, [c]] == np.arange(size) for c, size in zip(formula.baselines, n_levels, strict=True)]
     return np.hstack(parts)
 
@@ -63,3 +82,48 @@ def loss_terms(loss, eta, y, w, corner=0.0):
         assert loss == "given"
         score, curvature = y, w
     return score, curvature, np.array([deviance.sum(), pearson.sum(), clipped.sum()])
+
+
+def additive_design(linear, smooth, n_basis=20):
+    """The columns, and each P-spline's penalty on them. The splines are centred by dropping a coefficient."""
+    blocks, penalties = [np.column_stack([np.ones(len(smooth)), linear])], []
+    differences = np.diff(np.eye(n_basis), 2, axis=0)[:, 1:]
+    blocks += [spline_rows(x, n_basis, (x.min(), x.max()))[:, 1:] for x in smooth.T]
+    ends = np.cumsum([block.shape[1] for block in blocks])
+    for first, stop in itertools.pairwise(ends):
+        penalties.append(np.zeros((n_basis - 2, ends[-1])))
+        penalties[-1][:, first:stop] = differences
+    return np.hstack(blocks), penalties
+
+
+def reml_score(loss, design, penalties, lambdas, y, w, offset):
+    """Laplace's approximation up to a constant, at the best scale. A penalty is a matrix of rows."""
+    rows = np.vstack([np.sqrt(value) * penalty for value, penalty in zip(lambdas, penalties, strict=True)])
+    beta = np.zeros(design.shape[1])
+    if loss in ("poisson", "gamma"):
+        beta[0] = np.log(w @ y / (w @ np.exp(offset)))
+
+    def penalised(beta):
+        with np.errstate(all="ignore"):
+            return loss_terms(loss, design @ beta + offset, y, w)[2][0] + np.sum((rows @ beta) ** 2)
+
+    for _ in range(100):
+        score, curvature, _ = loss_terms(loss, design @ beta + offset, y, w)
+        root = np.linalg.qr(np.vstack([np.sqrt(curvature)[:, None] * design, rows]), mode="r")
+        step = cho_solve((root, False), score @ design - rows @ beta @ rows)
+        if np.sum((root @ step) ** 2) < 1e-13 * penalised(beta):
+            break
+        while not penalised(beta + step) <= penalised(beta) * (1 + 1e-12):
+            step /= 2
+        beta = beta + step
+    volume = np.log(np.abs(root.diagonal())).sum() - np.log(lambdas) @ [*map(len, penalties)] / 2
+    deviance, n_free = penalised(beta), len(beta) - len(rows)
+
+    def at_scale(log_scale):
+        shape = w / np.exp(log_scale)
+        saturated = gammaln(shape) - shape * np.log(shape) + shape if loss == "gamma" else -np.log(shape) / 2
+        return deviance / 2 / np.exp(log_scale) + saturated.sum() - n_free * log_scale / 2
+
+    if loss in ("poisson", "logistic"):
+        return deviance / 2 + volume
+    return minimize_scalar(at_scale, np.log(deviance / len(y)) + np.array([-1, 0])).fun + volume

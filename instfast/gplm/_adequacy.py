@@ -1,0 +1,142 @@
+"""Whether each smooth can follow its column. Where it cannot, θ takes up what it misses.
+
+The residuals are summed over many bins of the column. A score test then asks what a step function on those
+bins would add to the model, and how far θ would move. On long data every flaw is significant, so it must
+also be large to count.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.special import chdtri, ndtri, xlogy
+
+from .._core import FloatArray
+from ._basis import INTERCEPT, Basis
+from ._formula import KernelTerm, SplineTerm
+from ._newton import Estimate
+from ._smoothing import Quadratic, estimated_terms
+
+_FALSE_ALARMS = 5e-4  # for each of the two tests on a column
+_RIDGE = 1e-3  # for the steps that the model already holds
+_LARGE_MOVE = 2.0  # in standard errors
+# What is missed, as a share of the residual variance; and that share times its share of the curve's variance.
+_LEAST_SHARE, _LEAST_PRODUCT = 2e-3, 1e-3
+
+
+class Shortfall(NamedTuple):
+    term: KernelTerm | SplineTerm
+    column: int
+    evidence: str
+    penalty: float | None = (
+        None  # a smaller one, if the basis would do and only the chosen penalty is at fault
+    )
+
+
+def _size_of_curve(basis: Basis, estimate: Estimate, label: str) -> float:
+    """Σ c h², about its mean if the model has an intercept."""
+    values = estimate.weighted @ np.where(np.array(basis.owners) == label, estimate.beta, 0)
+    if basis.owners[0] == INTERCEPT:
+        constant = estimate.weighted[:, 0]
+        values = values - constant * (constant @ values) / (constant @ constant)
+    return float(values @ values)
+
+
+def _least_scale(basis: Basis, estimate: Estimate, n_samples: int) -> float:
+    """Residuals below this are the rounding of the sums."""
+    varying = np.where(np.array(basis.owners) == INTERCEPT, 0, estimate.beta)
+    sizes = np.linalg.norm(estimate.weighted @ np.column_stack([varying, estimate.beta]), axis=0)
+    return float((sizes @ [1e-6, 1e-13]) ** 2 / n_samples + 1e-280)
+
+
+def _root_of_rest(known: FloatArray) -> FloatArray:
+    """Of the steps' Gramian, less the part that the model holds."""
+    result: FloatArray = cholesky(np.diag(np.full(len(known), 1 + _RIDGE)) - known @ known.T, lower=True)
+    return result
+
+
+class _Start(NamedTuple):
+    """The fit with some penalties all but removed, in coordinates where its Hessian is the identity."""
+
+    to_white: FloatArray  # from the raw design
+    theta: FloatArray  # to θ
+    step: FloatArray  # from the fit as it is
+
+
+class ResidualCheck:
+    """`inflation` multiplies the variance of a sum of scores, as dependence within groups does."""
+
+    def __init__(
+        self, basis: Basis, estimate: Estimate, n_samples: int, scale: float, inflation: float
+    ) -> None:
+        self.basis, self.estimate, self.n_samples, self.inflation = basis, estimate, n_samples, inflation
+        self.scale = max(scale, _least_scale(basis, estimate, n_samples))
+        self._quadratic = Quadratic(basis, estimate.weighted, np.zeros(len(estimate.weighted)))
+
+    def _start(self, relaxed: list[int]) -> _Start:
+        basis, estimate, lambdas = self.basis, self.estimate, self.estimate.lambdas.copy()
+        lambdas[relaxed] = np.minimum(lambdas, np.exp(self._quadratic.log_bounds[:, 0] + 5))[relaxed]
+        inverse = solve_triangular(self._quadratic.solve(lambdas)[1], np.eye(len(estimate.beta)))
+        step = (basis.penalty(estimate.lambdas) - basis.penalty(lambdas)) * estimate.beta @ inverse
+        return _Start(basis.to_raw @ inverse, basis.to_reported[1:] @ inverse, step)
+
+    def _evidence(self, start: _Start, sums: FloatArray, label: str) -> str | None:
+        """What the bins of one column show against its smooth, if anything."""
+        sums = sums[sums[:, 0] > 1e-12 * sums[:, 0].max()]
+        lengths = np.sqrt(sums[:, 0])
+        known = sums[:, :-2] @ start.to_white / lengths[:, None]
+        try:
+            root = _root_of_rest(known)
+        except np.linalg.LinAlgError:  # rounding has made the model seem to hold more than all of some steps
+            left, roots, right = np.linalg.svd(known, full_matrices=False)
+            root = _root_of_rest(known := left * np.minimum(roots, 1) @ right)
+        news = solve_triangular(root, sums[:, -2] / lengths - known @ start.step, lower=True)
+        # A bin's own squares allow for unequal variances, and the model's for a bin without events.
+        variances = np.maximum(sums[:, -1] / sums[:, 0], self.scale) * self.inflation
+        missed = news @ news - self.scale * len(news)
+        share = float(np.clip(missed / (self.scale * self.n_samples), 0, 1))
+
+        if (known_theta := start.theta.any(axis=1)).any():
+            errors = np.linalg.norm(start.theta[known_theta], axis=1)
+            pulls = solve_triangular(root, known @ start.theta[known_theta].T / errors, lower=True)
+            # A missed pattern that has nothing to do with a column moves its coefficient as noise would.
+            moves, noise = news @ pulls, np.sqrt(variances @ pulls**2 + share * self.scale * self.inflation)
+            sure = np.abs(moves) > -ndtri(_FALSE_ALARMS / 2 / len(moves)) * noise
+            sizes = np.abs(moves) * sure / np.sqrt(self.scale)
+            if sizes.max() > _LARGE_MOVE:
+                name = np.array(self.basis.names)[known_theta][np.argmax(sizes)]
+                move = f"about {sizes.max():.1f} standard errors"
+                return f"a finer curve would move the coefficient of {name} by {move}"
+        large = share > _LEAST_SHARE and share * missed > _LEAST_PRODUCT * _size_of_curve(
+            self.basis, self.estimate, label
+        )
+        if large and np.sum(news**2 / variances) > chdtri(len(news), _FALSE_ALARMS):
+            return f"a finer curve would explain about {share:.1%} of the residual variance"
+        return None
+
+    def shortfalls(self, sums: dict[int, FloatArray]) -> Iterator[Shortfall]:
+        terms, lambdas = self.basis.design.formula.smooths, self.estimate.lambdas
+        # A penalty that the user chose is no fault of the basis, so the test starts from a fit without it.
+        given = sorted(set(range(len(lambdas))) - set(estimated_terms(self.basis)))
+        start = self._start(given)
+        for column in sums:
+            # Of several smooths of a column, a spline is the one that is meant to follow it alone.
+            index, term = [(index, term) for index, term in enumerate(terms) if column in term.columns][-1]
+            if (evidence := self._evidence(start, sums[column], term.label)) is None:
+                continue
+            penalty = None
+            if isinstance(term, SplineTerm) and not self._evidence(
+                self._start([*given, index]), sums[column], term.label
+            ):
+                roots = np.linalg.svd(self.estimate.weighted[:, self.basis.blocks[index]], compute_uv=False)
+                penalty = float(np.median(roots) ** 2 / 10)
+            yield Shortfall(term, column, evidence, penalty=penalty)
+
+
+def is_crowded(basis: Basis, term: SplineTerm, counts: FloatArray) -> bool:
+    """Whether the rows fall on fewer than half of the B-splines, counted by their entropy."""
+    design = basis.design
+    span = design.smooths[[smooth.label for smooth in design.formula.smooths].index(term.label)]
+    masses = np.abs(counts[span.start - design.n_dense : span.stop - design.n_dense])
+    return bool(np.exp(-np.sum(xlogy(masses / masses.sum(), masses / masses.sum()))) < term.n_basis / 2)

@@ -1,0 +1,72 @@
+"""A kernel's centres, from candidates that are chosen by their values and not by their place."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpstrf
+
+from .._core import Batch, FloatArray
+from ._design import kernel_matrix, require_design_fits
+from ._formula import KernelTerm
+from ._rows import ModelRows, kept_blocks
+
+EXACT_ROWS = 1000
+DEFAULT_CENTRES = 256
+_CANDIDATES = 1536
+_CELLS_PER_LENGTH = 1024
+
+
+class _Sample(NamedTuple):
+    """The occupied cells of a fine grid that have the smallest hashes, each with its least row."""
+
+    size: int
+    hashes: NDArray[np.uint64]
+    rows: FloatArray
+
+    def merged(self, later: "_Sample") -> "_Sample":
+        new = later.hashes <= self.hashes[-1] if len(self.hashes) == self.size else slice(None)
+        hashes, rows = np.r_[self.hashes, later.hashes[new]], np.r_[self.rows, later.rows[new]]
+        order = np.lexsort([*rows.T, hashes])
+        chosen = order[np.unique(hashes[order], return_index=True)[1][: self.size]]
+        return _Sample(self.size, hashes[chosen], rows[chosen])
+
+
+def _hashes(cells: FloatArray) -> NDArray[np.uint64]:
+    """Each column's bits go through the finaliser of Steele, Lea and Flood's SplitMix64."""
+    result = np.full(len(cells), 0x9E3779B97F4A7C15, np.uint64)
+    for column in cells.T:
+        result += column.view(np.uint64)
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+            result = (result ^ (result >> np.uint64(shift))) * np.uint64(factor)
+    return result
+
+
+def _sample(term: KernelTerm, size: int, low: FloatArray, batches: Iterable[Batch], _: int) -> _Sample:
+    """The grid starts near `low` and follows the length scale, so shifts and units do not change it."""
+    assert term.length_scale is not None
+    total = _Sample(size, np.empty(0, np.uint64), np.empty((0, len(low))))
+    for _block, rows in kept_blocks(batches, term.columns):
+        cells = np.floor((rows - low) / term.length_scale * _CELLS_PER_LENGTH + 1 / np.e)
+        total = total.merged(_Sample(size, _hashes(cells), rows))
+    return total
+
+
+def choose_centres(term: KernelTerm, rows: ModelRows, low: FloatArray, few: FloatArray | None) -> FloatArray:
+    """`few` are all the rows of the term's columns if the survey kept them, and `low` their least values."""
+    count = int(
+        term.centres or (EXACT_ROWS if few is not None and len(few) <= EXACT_ROWS else DEFAULT_CENTRES)
+    )
+    if few is None:
+        few = rows.fold(partial(_sample, term, max(_CANDIDATES, 3 * count), low), _Sample.merged, 1).rows
+    candidates: FloatArray = np.unique(few, axis=0)
+    require_design_fits(1 + min(count, len(candidates)))
+    if len(candidates) > count:
+        # Pivoted Cholesky takes next the row that the centres so far represent worst. Its choice among
+        # equals must not hang on rounding, so lesser rows are favoured by a hair.
+        matrix = kernel_matrix(term._replace(centres=candidates))
+        matrix[np.diag_indices_from(matrix)] += np.linspace(2e-10, 1e-10, len(matrix))
+        candidates = candidates[dpstrf(matrix, tol=0)[1][:count] - 1]
+    return candidates

@@ -1,0 +1,50 @@
+"""Whether counts vary more than Poisson's law allows."""
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from .._core import FloatArray
+from ._design import Design
+from ._newton import Estimate
+from ._passes import GramianPasses, projected_blocks
+from ._rows import ModelRows
+
+_TOLERATED = 1.3  # a 95% interval then still covers 91%
+_SIGNIFICANT = 4.0
+
+
+def _sums(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> FloatArray:
+    """Pearson's s²/c has variance 2 + 1/c, so its mean is weighted by the inverse of that.
+
+    The first row takes a weight as an exposure, and the second as a number of equal rows. Each holds the
+    weighted sum, the sum of those weights, and the number of rows that rule this reading out.
+    """
+    sums = np.zeros((2, 3))
+    for block, score, curvature, _ in projected_blocks(design, raw[None], "poisson", 0.0, rows, n_threads):
+        assert block.y is not None
+        copies = (
+            np.ones(len(score)) if block.weight is None else np.where(block.weight > 0, block.weight, 1.0)
+        )
+        for row, spread in enumerate([1 + 2 * curvature, 1 + 2 * curvature / copies]):
+            sums[row, :2] += np.sum(score**2 / spread / copies**row), np.sum(curvature / spread)
+        sums[1, 2] += np.count_nonzero((block.y != np.round(block.y)) & (curvature > 0))
+    return sums
+
+
+def overdispersion(
+    passes: GramianPasses, estimate: Estimate, pooled: float, n: int, dof: float
+) -> float | None:
+    """The ratio of the variance to the mean, if it is surely and well above one. `pooled` is Σ s² / Σ c."""
+    if not max(estimate.pearson, n * pooled) > _TOLERATED * dof:
+        return None
+    basis = passes.basis
+    sums = passes.rows.fold(
+        partial(_sums, basis.design, basis.to_raw @ estimate.beta), operator.add, passes.n_threads
+    )
+    total, information = sums[sums[:, 2] == 0, :2].T
+    with np.errstate(all="ignore"):
+        ratios = total / information * n / dof
+        sure = (ratios > _TOLERATED) & (ratios > 1 + _SIGNIFICANT * np.sqrt(n / dof / information))
+    return float(ratios[0]) if sure.all() else None

@@ -1,0 +1,147 @@
+"""The penalties that minimise REML for a likelihood whose curvature changes with the coefficients.
+
+The quadratic model at the current fit proposes each step, and the score itself decides whether it is taken.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from .._core import FloatArray
+from ..stream._factor import triangular
+from ._criterion import Criterion, Landscape, Point, moved
+from ._design import kernel_matrix
+from ._formula import KernelTerm
+from ._newton import Minimum, Newton
+from ._passes import Local
+from ._smoothing import radii
+
+_GAIN = 1e-4  # a step that promises less is the last
+_RIVAL_MARGIN = 1.0  # the model errs by less than this about the score of another minimum
+_HALVINGS = 6
+# Where η moves further than _TRUSTED, the model is checked by fits at every third point of its grid, until
+# the score is _CLIMB above the best or the model is _HOPELESS above it.
+_TRUSTED, _CLIMB, _HOPELESS = 0.5, 1.0, 6.0
+
+
+class Laplace:
+    def __init__(self, newton: Newton, start: Minimum) -> None:
+        self.newton, self.basis, self.start = newton, newton.basis, start
+        # Under separation the curvature of a coefficient says only how long Newton's method has run.
+        self._floor = 1e-3 * np.sqrt(start.local.curvature / self.basis.weight) * self.basis.R
+        self._floor[:, self.basis.n_unpenalised :] = 0
+
+    def _volume(self, local: Local, lambdas: FloatArray) -> float:
+        """½ log|G + S| − ½ log|S|."""
+        root, diagonal = (
+            triangular(local.R, self._floor, self.basis.penalty_rows(lambdas)),
+            self.basis.penalty(lambdas),
+        )
+        return float(np.sum(np.log(np.abs(root.diagonal()))) - np.sum(np.log(diagonal[diagonal > 0])) / 2)
+
+    def _score(self, minimum: Minimum) -> float:
+        """Up to a constant."""
+        estimate, local, _, scale = minimum
+        if not estimate.converged:
+            return np.inf
+        penalty = np.sum((self.basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
+        constant = self.newton.gamma.cost(scale) if self.newton.settings.loss == "gamma" else 0
+        return float(
+            (local.deviance + penalty) / (2 * scale) + self._volume(local, estimate.lambdas) + constant
+        )
+
+    def _criterion(self, minimum: Minimum) -> Criterion:
+        """With the tilt that gives the model the score's gradient, by one more pass for each open λ."""
+        (beta, lambdas, root), basis = minimum.estimate[:3], self.basis
+        pulls = [
+            basis.penalty(lambdas * (np.arange(len(lambdas)) == index)) * beta for index in self.newton.free
+        ]
+        changes = -cho_solve((root, False), np.transpose(pulls))  # dβ/d log λⱼ
+        slopes, volume = np.zeros(len(pulls)), self._volume(minimum.local, lambdas)
+        for index, change in enumerate(changes.T):
+            size = np.linalg.norm(basis.R @ change) / np.sqrt(basis.weight)  # of the change in η
+            if size > 1e-100 and (local := self.newton.expand(beta + 1e-4 / size * change)) is not None:
+                slopes[index] = (self._volume(local, lambdas) - volume) * size / 1e-4
+        tilt = minimum.quadratic.tilt(root, changes, slopes)
+        return Criterion("reml", self.newton.n_samples, minimum.scale, tilt)
+
+    def _fit(self, near: Minimum, logs: FloatArray, **options: float) -> Minimum:
+        return self.newton.converge(near.estimate.beta, near.local, np.exp(logs), None, **options)
+
+    @staticmethod
+    def _proposals(landscape: Landscape, logs: FloatArray, first: FloatArray) -> Iterator[FloatArray]:
+        yield first
+        for target in first, landscape.descend(logs).logs:
+            yield from (logs + (target - logs) / 2**count for count in range(target is first, _HALVINGS))
+
+    def _descend(self, best: Minimum, *, anywhere: bool) -> tuple[Minimum, Landscape]:
+        """A minimum of the score, and the model near it."""
+        for _ in range(self.newton.settings.max_iter):
+            landscape, logs = best.quadratic.landscape(self._criterion(best)), np.log(best.estimate.lambdas)
+            target = landscape.search(logs) if anywhere else landscape.descend(logs)
+            here = landscape.at(logs)
+            if here.value - target.value < _GAIN and landscape.distance(here, target) < 0.02:
+                last = self._fit(best, target.logs)
+                return last if self._score(last) < self._score(best) + _GAIN else best, landscape
+            # A constraint moves its own λ, so then the scores are not those of one model.
+            bar = np.inf if radii(self.basis) else self._score(best)
+            trials = (self._fit(best, proposal) for proposal in self._proposals(landscape, logs, target.logs))
+            if (better := next((trial for trial in trials if self._score(trial) < bar), None)) is None:
+                break
+            best = better
+        return best, landscape
+
+    def _reach_of_step(self, best: Minimum, index: int, change: FloatArray) -> float:
+        """The most that one smooth moves, if γ changes so and the unpenalised coefficients follow."""
+        basis, root, u = self.basis, best.estimate.root, self.basis.n_unpenalised
+        step = np.r_[-solve_triangular(root[:u, :u], root[:u, u:] @ change), change]
+        term, raw = basis.design.formula.smooths[index], basis.to_raw[basis.design.smooths[index]] @ step
+        values = kernel_matrix(term) @ raw if isinstance(term, KernelTerm) else raw
+        return float(np.ptp(values) / 2)
+
+    def _hidden_valleys(
+        self, best: Minimum, landscape: Landscape, point: Point, index: int
+    ) -> Iterator[Minimum]:
+        """Sparse tails move far at little cost, and their curvature changes beyond what the model sees."""
+        profile, lowest = landscape.along(point, index), self._score(best)
+        here = int(np.argmin(np.abs(profile.grid - point.logs[index])))
+        for side in range(here - 3, -1, -3), range(here + 3, len(profile.grid), 3):
+            walk, shrinkage = [(lowest, best)], point.shrinkage.sum()
+            for place in side:
+                if profile.values[place] > point.value + _HOPELESS or walk[-1][0] > lowest + _CLIMB:
+                    break
+                change = profile.gammas[place] - point.gamma
+                if (
+                    abs(profile.shrinkage[place] - shrinkage) > 0.05
+                    and self._reach_of_step(best, index, change) > _TRUSTED
+                ):
+                    probe = self._fit(walk[-1][1], moved(point.logs, index, profile.grid[place]), tol=1e-4)
+                    walk.append((self._score(probe), probe))
+                    shrinkage = profile.shrinkage[place]
+            scores = [*(score for score, _ in walk), np.inf]
+            for step in range(1, len(walk)):
+                if scores[step] < min(scores[step - 1], scores[step + 1], lowest + _CLIMB):
+                    yield self._fit(walk[step][1], np.log(walk[step][1].estimate.lambdas))
+
+    def _other_starts(self, best: Minimum, landscape: Landscape) -> Iterator[Minimum]:
+        point = landscape.at(np.log(best.estimate.lambdas))
+        for rival in landscape.rivals(point):
+            if rival.value < point.value + _RIVAL_MARGIN:
+                yield self._fit(best, rival.logs)
+        for index in self.newton.free:
+            yield from self._hidden_valleys(best, landscape, point, index)
+
+    def minimum(self) -> Minimum:
+        """The model may miss a minimum or rank close ones wrongly, so each candidate is followed."""
+        best, landscape = self._descend(self.start, anywhere=True)
+        for _ in range(0 if radii(self.basis) else self.newton.settings.max_iter):
+            starts = (start for start in self._other_starts(best, landscape) if start.estimate.converged)
+            others, bar = (
+                (self._descend(start, anywhere=False) for start in starts),
+                self._score(best) - 10 * _GAIN,
+            )
+            if (better := next((other for other, _ in others if self._score(other) < bar), None)) is None:
+                break
+            best, landscape = self._descend(better, anywhere=True)
+        return best

@@ -1,0 +1,100 @@
+"""Directions in which the loss falls for ever, so that some coefficients have no finite estimate.
+
+Newton's method stops there with almost no curvature left. One far row, or a tiny mean, also leaves little of
+it beside the prior weights. What tells them apart is the number of events that a direction a = xᵀd rests on,
+(Σ c a²)² / Σ c a⁴ for the curvatures c. It ignores units, and it vanishes only under separation.
+"""
+
+import operator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._core import FloatArray
+from ..stream._factor import triangular
+from ._basis import Basis
+from ._design import Design
+from ._newton import TRACE, Estimate
+from ._passes import GramianPasses, projected_blocks
+from ._rows import ModelRows
+from ._settings import LOSSES
+from ._smoothing import estimated_terms
+
+_FLAT = 1e-3  # of the mean curvature
+_FEWEST_EVENTS = 1e-3
+
+
+class Separation(NamedTuple):
+    runaway: FloatArray  # that part of the coefficients
+    directions: FloatArray | None  # in columns, of length one in the Hessian; None if every row is predicted
+
+
+def _powers(design: Design, raw: FloatArray, loss: str, rows: ModelRows, n_threads: int) -> FloatArray:
+    sums = np.zeros((2, len(raw) - 1))
+    for _, _, curvature, products in projected_blocks(design, raw, loss, 0.0, rows, n_threads):
+        sums += curvature @ products**2, curvature @ products**4
+    return sums
+
+
+def _misclassifies(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> bool:
+    wrong = False
+    for block in (block for batch in rows for block in batch.blocks()):
+        assert block.y is not None
+        margins = design.multiply(block, raw[None], n_threads)[:, 0] * block.y
+        wrong |= bool(np.any((margins <= 0) & (block.weight is None or block.weight > 0)))
+    return wrong
+
+
+def _predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, unit: float) -> bool:
+    """Once a smooth parts the classes, the criterion takes its penalty to zero, however slowly."""
+    basis = passes.basis
+    if estimate.curvature < _FEWEST_EVENTS * unit:
+        return True
+    if LOSSES[loss].link != "sign" or not estimated_terms(basis) or len(basis.safeguard):
+        return False
+    of_rows = partial(_misclassifies, basis.design, basis.to_raw @ estimate.beta)
+    return estimate.curvature < 0.02 * basis.weight and not passes.rows.fold(
+        of_rows, operator.or_, passes.n_threads
+    )
+
+
+def _free_coordinates(basis: Basis) -> list[int]:
+    """Those without a penalty, and the smooths whose penalty is given as zero."""
+    blocks = zip(basis.blocks, basis.design.formula.smooths, strict=True)
+    spans = [range(basis.n_unpenalised), *(range(b.start, b.stop) for b, term in blocks if term.penalty == 0)]
+    return [index for span in spans for index in span]
+
+
+def find_separation(passes: GramianPasses, estimate: Estimate, loss: str, unit: float) -> Separation | None:
+    """`unit` is the weight of one event."""
+    basis, free = passes.basis, _free_coordinates(passes.basis)
+    if loss == "gamma" or LOSSES[loss].link == "identity":
+        return None
+    if _predicts_every_row(passes, estimate, loss, unit):
+        return Separation(estimate.beta, None)
+    if not free:
+        return None
+    prior = triangular(basis.R[:, free], basis.penalty_rows(estimate.lambdas)[:, free])
+    relative = solve_triangular(prior, estimate.root[:, free].T, trans="T").T
+    _, roots, turn = np.linalg.svd(relative, full_matrices=False)
+    shares = roots**2 * basis.weight / estimate.curvature
+    if not (flat := shares < _FLAT).any():
+        return None
+    directions = np.zeros((len(estimate.beta), np.count_nonzero(flat)))
+    directions[free] = solve_triangular(prior, turn[flat].T / roots[flat])
+
+    raw = np.vstack([estimate.beta, directions.T]) @ basis.to_raw.T
+    with np.errstate(all="ignore"):
+        second, fourth = passes.rows.fold(
+            partial(_powers, basis.design, raw, loss), operator.add, passes.n_threads
+        )
+        few = ~(second**2 > _FEWEST_EVENTS * unit * fourth)
+    # What the solver's trace alone holds is rounding, and what a safeguard holds is finite.
+    lost = (second < 0.01) | (shares[flat] < 100 * TRACE**2)
+    held = np.sum((basis.safeguard @ directions) ** 2, axis=0) > 0.01
+    if not (found := (few | lost) & ~held).any():
+        return None
+    amounts = roots[flat][found] * (turn[flat][found] @ prior @ estimate.beta[free])
+    return Separation(directions[:, found] @ amounts, directions[:, found])

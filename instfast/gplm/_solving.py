@@ -1,0 +1,180 @@
+"""From the moments to a solution: estimate, read the residuals, and say what is wrong."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import FloatArray, single_threaded_blas, warn
+from . import _diagnostics as words
+from ._adequacy import ResidualCheck
+from ._basis import Basis, build_basis, present_levels
+from ._bins import most_bins, sampled_edges
+from ._covariances import Bread, Uncertainty, uncertainty
+from ._criterion import Criterion, Landscape
+from ._dispersion import overdispersion
+from ._formula import Formula
+from ._hinge import fit_hinge
+from ._laplace import Laplace
+from ._levels import Levels
+from ._moments import Moments, require_no_underflow
+from ._newton import Estimate, Newton, least_squares
+from ._passes import GramianPasses, HouseholderPasses
+from ._residuals import Residuals, read_residuals
+from ._rows import ModelRows
+from ._separation import Separation, find_separation
+from ._settings import LOSSES, Settings
+from ._smoothing import Quadratic, estimated_terms
+from ._solution import Solution, summarise
+
+_MOST_OUTLIERS = 0.1  # beside an exact fit; a larger share are not outliers
+_UNEQUAL_VARIANCES = 2.0  # the allowance for them in a stream, whose bins have no squared residuals
+
+
+class _Fit:
+    """The fit of a loss with curvature, and its checks. `passes` is None for a one-pass stream."""
+
+    def __init__(
+        self,
+        basis: Basis,
+        moments: Moments,
+        settings: Settings,
+        passes: GramianPasses | None,
+        groups: NDArray[Any] | None,
+    ) -> None:
+        self.basis, self.moments, self.settings, self.passes = basis, moments, settings, passes
+        self.n_samples, loss = moments.factor.n_samples, settings.loss
+        self.unit = self._weight_of_an_event()
+        self.estimate = estimate = self._estimate()
+        bread = Bread(basis, estimate)
+        self.residuals: Residuals | None = None
+        self.separation: Separation | None = None
+        if passes is not None:
+            self.separation = find_separation(passes, estimate, loss, self.unit)
+            information = estimate.curvature * self.n_samples / moments.factor.weight
+            edges = sampled_edges(
+                basis.design.formula, passes.rows.tally.sample, most_bins(loss, self.n_samples, information)
+            )
+            self.residuals = read_residuals(passes, estimate, loss, bread.scaled, groups, edges)
+        self.uncertainty = uncertainty(
+            basis, estimate, LOSSES[loss], self.n_samples, bread, self.residuals, self.separation
+        )
+
+    def _weight_of_an_event(self) -> float:
+        """Or one, if that is less or the scale is estimated."""
+        if self.passes is None or not LOSSES[self.settings.loss].known_scale:
+            return 1.0
+        tally = self.passes.rows.tally
+        mean_weight = self.moments.factor.weight / self.n_samples
+        return min(tally.events / tally.n_with_events if tally.events > 0 else mean_weight, 1.0)
+
+    def _estimate(self) -> Estimate:
+        basis, settings = self.basis, self.settings
+        start = least_squares(basis, Criterion(settings.criterion, self.n_samples))
+        if settings.loss == "squared":
+            return start
+        assert self.passes is not None
+        if LOSSES[settings.loss].link == "sign":
+            # Least squares on ±1 is half of the logistic loss's first Newton step from zero.
+            multiple = (
+                0 if basis.design.formula.offset is not None else 1 if settings.loss == "exponential" else 2
+            )
+            start = start._replace(beta=multiple * self.passes.rows.sign * start.beta)
+        newton = Newton(self.passes, settings, self.n_samples, self.unit)
+        first = newton.converge(
+            *newton.begin(start), None, Landscape.search if newton.laplace else Landscape.least
+        )
+        estimate = first.estimate
+        if newton.laplace and estimate.converged:
+            estimate = Laplace(newton, first).minimum().estimate._replace(n_iter=estimate.n_iter)
+        if settings.loss == "gamma":  # the covariance uses Fisher's weights, which here are the prior ones
+            return estimate._replace(
+                root=Quadratic(basis, basis.R, basis.response).solve(estimate.lambdas)[1]
+            )
+        return estimate
+
+    def _in_the_bins(
+        self, bins: dict[int, FloatArray], dispersion: float, inflation: float
+    ) -> Iterator[words.Finding]:
+        if not bins:
+            return
+        known_scale = LOSSES[self.settings.loss].known_scale
+        scale = max(dispersion, 1e-8 * self.unit * known_scale)  # Newton's method leaves smaller residuals
+        assumed = dispersion if known_scale and self.settings.criterion == "reml" else 1.0
+        for shortfall in ResidualCheck(
+            self.basis, self.estimate, self.n_samples, scale, inflation
+        ).shortfalls(bins):
+            yield words.inadequate_basis(
+                self.basis, shortfall, self.moments.counts, assumed, self.passes is None
+            )
+
+    def in_the_residuals(self) -> Iterator[words.Finding]:
+        basis, estimate, n = self.basis, self.estimate, self.n_samples
+        dof = n - self.uncertainty.freedom.sum()
+        if estimate.n_off_exact_fit > _MOST_OUTLIERS * n:
+            yield words.tied_responses(estimate.n_off_exact_fit / n)
+        if dof < 1 or estimate.n_off_exact_fit or (self.separation and self.separation.directions is None):
+            return
+        if self.passes is None or self.residuals is None:
+            if self.moments.bins is not None:
+                bins = self.moments.bins.at(
+                    basis.design, basis.to_raw @ estimate.beta, most_bins("squared", n, n)
+                )
+                yield from self._in_the_bins(bins, self.uncertainty.scale, _UNEQUAL_VARIANCES)
+            return
+        _, _, dispersion, clustering, bins = self.residuals
+        yield from self._in_the_bins(bins, dispersion * n / dof, clustering)
+        if self.settings.loss == "poisson" and (
+            ratio := overdispersion(self.passes, estimate, dispersion, n, dof)
+        ):
+            yield words.overdispersed(
+                ratio, bool(estimated_terms(basis)) and self.settings.criterion == "reml"
+            )
+
+
+def solve(
+    formula: Formula,
+    moments: Moments,
+    levels: Mapping[int, Levels],
+    settings: Settings,
+    rows: ModelRows | None = None,
+    groups: NDArray[Any] | None = None,
+    n_threads: int = 1,
+) -> Solution:
+    """The hinge has no likelihood, so its open penalties and its checks come from the logistic fit."""
+    require_no_underflow(moments, formula)
+    with single_threaded_blas():
+        basis = build_basis(formula, moments, levels, settings)
+        kind = HouseholderPasses if moments.precise else GramianPasses
+        passes = None if rows is None else kind(rows, basis, n_threads)
+        if settings.loss == "hinge":
+            assert passes is not None
+            fit = _Fit(basis, moments, settings._replace(loss="logistic"), passes, None)
+            estimate = fit_hinge(passes, fit.estimate.lambdas, settings.max_iter)
+            known = Uncertainty(np.full(len(estimate.beta), np.nan), np.nan, {}, {}, {})
+        else:
+            fit = _Fit(basis, moments, settings, passes, groups)
+            estimate, known = fit.estimate, fit.uncertainty
+
+        findings = list(words.about_the_design(basis, settings, fit.n_samples))
+        if fit.separation:
+            findings.append(words.separation(basis, fit.separation.runaway))
+        elif not estimate.converged:
+            findings.append(words.no_convergence(estimate, settings))
+        if fit.estimate.converged:
+            findings += fit.in_the_residuals()
+        clusters = fit.residuals and fit.residuals.by_group
+        solution = summarise(
+            basis,
+            estimate,
+            moments,
+            settings,
+            present_levels(basis.design, moments, levels),
+            known,
+            clusters.n_occupied if clusters else 0,
+            [finding.message for finding in findings],
+        )
+    for finding in findings:
+        warn(*finding)
+    return solution

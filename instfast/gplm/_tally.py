@@ -1,0 +1,68 @@
+"""What the first pass of a fit notes beside the moments, for the solver and the checks."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import Batch, FloatArray, joined
+
+_SAMPLE_ROWS = 4096
+_DRAWS = 1024  # from each block
+
+
+class Sample(NamedTuple):
+    """Rows with random keys, of which the smallest are kept. No period or order of the rows biases it."""
+
+    keys: FloatArray
+    rows: FloatArray
+
+    @classmethod
+    def of(cls, block: Batch, columns: list[int]) -> "Sample":
+        # Blocks of unknown lengths all start at row 0, so their values must tell them apart.
+        rng = np.random.default_rng([block.first_row, zlib.crc32(block.X[0, columns].tobytes())])
+        kept = np.arange(len(block.X)) if block.weight is None else np.flatnonzero(block.weight)
+        share = min(_DRAWS / max(len(kept), 1), 1)
+        kept = kept if share == 1 else kept[rng.integers(len(kept), size=_DRAWS)]
+        return cls(share * rng.random(len(kept)), block.X[kept[:, None], columns].astype(np.float64))
+
+    def merged(self, later: "Sample") -> "Sample":
+        keys, rows = np.r_[self.keys, later.keys], np.r_[self.rows, later.rows]
+        if len(keys) <= _SAMPLE_ROWS:
+            return Sample(keys, rows)
+        kept = np.argpartition(keys, _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+        return Sample(keys[kept], rows[kept])
+
+
+class Tally(NamedTuple):
+    classes: frozenset[float] = frozenset()  # those of ±1 that have a row of positive weight
+    events: float = 0.0  # Σ w y, for counts
+    n_with_events: int = 0
+    sample: Sample | None = None  # of the smoothed columns
+
+    def merged(self, later: "Tally") -> "Tally":
+        return Tally(
+            self.classes | later.classes,
+            self.events + later.events,
+            self.n_with_events + later.n_with_events,
+            joined(Sample.merged, self.sample, later.sample),
+        )
+
+    def with_classes(self, batch: Batch) -> "Tally":
+        if len(self.classes) == 2:
+            return self
+        assert batch.y is not None
+        signs = batch.y if batch.weight is None else batch.y[batch.weight > 0]
+        return self.merged(Tally(frozenset(sign for sign in (-1.0, 1.0) if (signs == sign).any())))
+
+    def with_counts(self, block: Batch) -> "Tally":
+        assert block.y is not None
+        with np.errstate(all="ignore"):
+            events = block.y if block.weight is None else np.multiply(block.y, block.weight, dtype=np.float64)
+            total = float(events.sum(dtype=np.float64))
+        return self.merged(Tally(events=total, n_with_events=int(np.count_nonzero(events))))
+
+    def with_sample(self, batch: Batch, columns: list[int]) -> "Tally":
+        for block in batch.blocks() if columns else ():
+            self = self.merged(Tally(sample=Sample.of(block, columns)))
+        return self
