@@ -40,7 +40,7 @@ SHARE_CORES = OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 WORKERS = -n 2 --dist worksteal
 
 .PHONY: build tools extensions requirements demo test sanitize wheel check-wheel check-serial check-clang \
-	check-neon bench bench-real lint clean
+	check-neon check-reml bench bench-real lint clean
 
 demo: build
 	$(BIN)/python -m instfast
@@ -77,6 +77,9 @@ check-serial: $(VENV)/.tools
 check-clang: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) tests/core/test_machine.py \
 		-k "$(SWEEPS) or fork" $(ARGS)
+
+check-reml: build $(VENV)/.extra-test
+	$(BIN)/python -m tools.compare_reml $(ARGS)
 
 check-neon: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)

@@ -1,0 +1,14 @@
+# For each line of jobs.tsv: mgcv's REML score at its own penalties, and at instfast's.
+suppressMessages(library(mgcv))
+setwd(commandArgs(TRUE)[1])
+jobs <- read.delim("jobs.tsv", colClasses = "character")
+families <- list(squared = gaussian(), poisson = poisson(), logistic = binomial(), gamma = Gamma("log"))
+for (i in seq_len(nrow(jobs))) {
+  data <- read.csv(jobs$file[i], stringsAsFactors = TRUE)
+  model <- gam(as.formula(jobs$formula[i]), families[[jobs$loss[i]]], data, weights = weight, fit = FALSE)
+  scaling <- sapply(model$smooth, function(smooth) smooth$S.scale)
+  penalties <- as.numeric(strsplit(jobs$penalties[i], " ")[[1]])
+  theirs <- gam(G = model, method = "REML")
+  ours <- gam(G = model, method = "REML", sp = penalties * scaling)
+  cat(sprintf("%.6f", c(theirs$gcv.ubre, ours$gcv.ubre, sum(ours$edf))), "\n")
+}
