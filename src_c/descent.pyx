@@ -27,7 +27,7 @@ ctypedef struct descent:
     double *spread
     Py_ssize_t *active
     Py_ssize_t p, n_active, work
-    double yy, alpha, tol, size, gap
+    double yy, alpha, tol, size, gap, target
 
 
 cdef inline int count_work(descent *d, Py_ssize_t amount) except -1 nogil:
@@ -63,13 +63,21 @@ cdef int refresh(descent *d) except -1 nogil:
     return 0
 
 
+cpdef double target_gap(double tol, double yy, double objective, double floor) noexcept nogil:
+    """scikit-learn's tol · yy, or less where that would pass a close fit of many times the least objective.
+
+    Only tol · yy itself can ask for less than the `floor` that rounding sets.
+    """
+    return min(tol * yy, max(10 * tol * objective, floor))
+
+
 cdef bint gap_is_closed(descent *d) noexcept nogil:
     """The dual point is s times the residual r, with s = min(1, α / ‖g‖∞).
 
     Written as ½ (1 − s)² ‖r‖² + α ‖w‖₁ − s gᵀw, the gap is not a difference of two objectives. A slope
     that passes α by rounding alone does not count, or a column in huge units would keep s near zero.
     """
-    cdef double steepest = 0, norm = 0, along = 0, residual = d.yy, s = 1
+    cdef double steepest = 0, norm = 0, along = 0, residual = d.yy, s = 1, floor = NOISE * d.size * d.size
     cdef Py_ssize_t j
     for j in range(d.p):
         if d.spread[j] > 0:
@@ -79,8 +87,10 @@ cdef bint gap_is_closed(descent *d) noexcept nogil:
         residual -= d.coef[j] * (d.cross[j] + d.slope[j])
     if steepest > d.alpha:
         s = d.alpha / steepest
-    d.gap = 0.5 * (1 - s) * (1 - s) * max(residual, 0.0) + d.alpha * norm - s * along
-    return d.gap <= max(d.tol * d.yy, NOISE * d.size * d.size)
+    residual = max(residual, 0.0)
+    d.gap = 0.5 * (1 - s) * (1 - s) * residual + d.alpha * norm - s * along
+    d.target = target_gap(d.tol, d.yy, 0.5 * residual + d.alpha * norm, floor)
+    return d.gap <= max(d.target, floor)
 
 
 cdef int sweep(descent *d, bint active_only) except -1 nogil:
@@ -139,7 +149,7 @@ cdef Py_ssize_t run(descent *d, Py_ssize_t max_sweeps) except -1 nogil:
 
 def descend(const double[:, ::1] gram not None, const double[::1] cross not None, double yy, double alpha,
             double[::1] coef not None, double tol, Py_ssize_t max_sweeps):
-    """Improve `coef` in place. Returns (sweeps, duality gap, the least gap that rounding can resolve)."""
+    """Improve `coef` in place. Returns (sweeps, duality gap, the floor from rounding, the target gap)."""
     cdef descent d
     cdef Py_ssize_t j, sweeps, p = coef.shape[0]
     if p == 0 or gram.shape[0] != p or gram.shape[1] != p or cross.shape[0] != p:
@@ -154,4 +164,4 @@ def descend(const double[:, ::1] gram not None, const double[::1] cross not None
             d.spread[j] = sqrt(max(gram[j, j], 0.0))
         sweeps = run(&d, max_sweeps)
         gap_is_closed(&d)
-    return sweeps, d.gap, NOISE * d.size * d.size
+    return sweeps, d.gap, NOISE * d.size * d.size, d.target

@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 ROUNDING: float
 
+def target_gap(tol: float, yy: float, objective: float, floor: float) -> float: ...
 def descend(
     gram: NDArray[np.float64],
     cross: NDArray[np.float64],
@@ -11,4 +12,4 @@ def descend(
     coef: NDArray[np.float64],
     tol: float,
     max_sweeps: int,
-) -> tuple[int, float, float]: ...
+) -> tuple[int, float, float, float]: ...

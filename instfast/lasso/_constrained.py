@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._core import FloatArray, public
-from .._native.descent import ROUNDING
+from .._native.descent import ROUNDING, target_gap
 from ._estimator import BaseLasso, problem_of
 from ._persistence import persistence_bound
 from ._problem import Point, Problem, warn_unless_converged
@@ -21,9 +21,11 @@ def _norm(point: Point) -> float:
 
 def _certified(problem: Problem, radius: float, alpha: float, coef: FloatArray) -> Point:
     """By convexity, no point of the ball is better than w by more than radius ‖g‖∞ − gᵀw, for g = c − Gw."""
-    slope, size = problem.cross - problem.gram @ coef, problem.size(coef)
+    slope, size = problem.slope(coef), problem.size(coef)
     steepest = max(float(np.max(np.abs(slope) - ROUNDING * size * problem.spread)), 0.0)
-    return Point(alpha, coef, 0, radius * steepest - float(slope @ coef), ROUNDING * size**2, problem.target)
+    floor = ROUNDING * size**2
+    target = target_gap(problem.settings.tol, problem.yy, problem.residual(coef) / 2, floor)
+    return Point(alpha, coef, 0, radius * steepest - float(slope @ coef), floor, target)
 
 
 def solve_in_ball(problem: Problem, radius: float) -> Point:

@@ -11,10 +11,11 @@ from .._core._conditional import offered_unless
 from ._cells import Partition, RoundRobin
 from ._estimator import BaseLasso, problem_of
 from ._folds import Split, Unions, contiguous_folds, given_folds, leave_one_cell_out
-from ._problem import Problem, warn_unless_converged
+from ._problem import warn_unless_converged
 from ._reading import open_rows, require_cells_fit
+from ._search import Search
 from ._settings import check_grid
-from ._state import Fit, Solution, TooFewRowsError
+from ._state import Fit, Solution
 
 
 def _why_no_partial_fit(model: "LassoCV") -> str | None:
@@ -30,21 +31,13 @@ def _cross_validate(fit: Fit, splits: list[Split]) -> Solution:
     total = unions.of(0, np.ones_like(splits[0].train))
     assert total is not None
     whole = problem_of(fit, total)
-    alphas = whole.grid(fit.options["alphas"], fit.options["eps"])
-    errors, points = [], []
-    for index, split in enumerate(splits):
-        train, test = unions.of(split.first_cell, split.train), unions.of(split.first_cell, split.test)
-        if train is None or test is None:
-            side = "training" if train is None else "test"
-            raise TooFewRowsError(f"the {side} set of split {index} has no row of positive weight")
-        problem = Problem(train, fit.settings)
-        path = problem.path(alphas)
-        errors.append(problem.squared_errors(np.column_stack([point.coef for point in path]), test))
-        points += [point._replace(coef=np.empty(0)) for point in path]
-    mse_path = np.column_stack(errors)
-    best = whole.solve(float(alphas[np.argmin(mse_path.mean(axis=1))]))
-    warn_unless_converged([*points, best])
-    return Solution.at(best, whole)._replace(alphas=alphas, mse_path=mse_path)
+    search = Search(whole, unions, splits)
+    scores = search.run(fit.options["alphas"], fit.options["eps"])
+    best = whole.solve(float(scores.alphas[scores.best]))
+    warn_unless_converged([*scores.points, best])
+    if fit.options["n_folds"]:
+        search.warn_of_lone_columns(best.coef, fit.columns)
+    return Solution.at(best, whole)._replace(alphas=scores.alphas, mse_path=scores.errors)
 
 
 @public("instfast.lasso")
@@ -52,6 +45,7 @@ class LassoCV(BaseLasso):
     """The lasso at the penalty with the least cross-validated squared error, from one pass over the rows.
 
     The grid, the folds and their equal weight in the mean error are those of scikit-learn's LassoCV.
+    Where smaller penalties do materially better, an automatic grid goes on and a given one warns.
 
     Parameters
     ----------
@@ -61,7 +55,7 @@ class LassoCV(BaseLasso):
     alphas : int or array
         The penalties, or how many to space geometrically below the least that zeroes every coefficient.
     eps : float
-        The smallest penalty of that grid over the largest.
+        The smallest penalty of that grid over the largest. Above the default, the grid never goes on.
     fit_intercept, tol, max_iter, n_threads, progress
         As for `Lasso`.
 
@@ -69,7 +63,7 @@ class LassoCV(BaseLasso):
     ----------
     alpha_ : float
     alphas_ : array of shape (n_alphas,)
-        Descending.
+        Descending. Longer than `alphas` asks if the grid went on.
     mse_path_ : array of shape (n_alphas, n_splits)
     coef_, intercept_, dual_gap_, n_iter_
         Those of `Lasso` at `alpha_` on all the rows.

@@ -172,7 +172,7 @@ class Lasso(BaseLasso):
     fit_intercept : bool
     tol : float
         Stop once the duality gap is at most tol times the variance of y (without an intercept, its mean
-        square), as scikit-learn does.
+        square), as in scikit-learn, and also at most 10 tol times the objective.
     max_iter : int
         The most sweeps over the coefficients.
     n_threads : int, optional

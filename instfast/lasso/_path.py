@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
-from .._core import FloatArray, public, resolve_threads
+from .._core import Columns, FloatArray, public, resolve_threads, warn
 from ..stream._underflow import require_comoments_in_range
 from ._cells import Whole
-from ._problem import Problem, warn_unless_converged
+from ._problem import Point, Problem, warn_unless_converged
 from ._reading import open_rows, read, require_rows
-from ._settings import check_grid, check_settings
+from ._settings import check_grid, check_settings, is_open_ended
 
 
 @public("instfast.lasso")
@@ -36,6 +37,21 @@ class LassoPath:
     dual_gaps: FloatArray
     n_iters: NDArray[np.intp]
     names: tuple[Hashable, ...] | None = None
+
+
+def _warn_if_cut_short(problem: Problem, last: Point, columns: Columns) -> None:
+    """Among columns of one spread no gain exceeds eps² yy here, so only units can leave a large one."""
+    gains = np.where(last.coef == 0, problem.gains(last.coef), 0)
+    column = int(np.argmax(gains))
+    chance = 25 * problem.residual(last.coef) / problem.sums.n_samples  # five standard errors
+    if gains[column] > max(0.01 * problem.yy, chance):
+        entry = abs(problem.slope(last.coef)[column]) / problem.alpha_max
+        warn(
+            f"The path ends before column {columns.label(column)} enters, though it would explain "
+            f"{gains[column] / problem.yy:.0%} of y: the penalty depends on the columns' units. "
+            f"Standardise them, or lower eps to {entry / 100:.0e}.",
+            ConvergenceWarning,
+        )
 
 
 def lasso_path(
@@ -82,6 +98,8 @@ def lasso_path(
     penalties = problem.grid(*grid)
     points = problem.path(penalties)
     warn_unless_converged(points)
+    if is_open_ended(*grid):
+        _warn_if_cut_short(problem, points[-1], source.columns)
     coefs = np.column_stack([point.coef for point in points])
     return LassoPath(
         alphas=penalties,

@@ -34,6 +34,11 @@ def check_settings(fit_intercept: object, tol: object, max_iter: object) -> Sett
     )
 
 
+def is_open_ended(alphas: int | FloatArray, eps: float) -> bool:
+    """Whether the grid is meant to reach every useful penalty: neither listed, nor cut short by eps."""
+    return isinstance(alphas, int) and alphas > 1 and eps <= 1e-3
+
+
 def check_grid(alphas: Any, eps: object) -> tuple[int | FloatArray, float]:
     """A count of penalties, or the penalties in descending order; and eps."""
     if (ratio := check_number(eps, "eps", above=0)) > 1:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn import linear_model
 from sklearn import model_selection as splitters
+from sklearn.exceptions import ConvergenceWarning
 
 from instfast._core import RowSource
 from instfast.lasso import LassoCV
@@ -63,7 +64,8 @@ def test_the_largest_of_penalties_that_share_a_fit_is_chosen(isa, rng, p):
     n_ties = 0
     for n_alphas in range(90, 110):
         X, y = regression(rng, 60, p, noise=0)
-        model = LassoCV(3, alphas=n_alphas, tol=1e-2).fit(X, y)
+        with pytest.warns(ConvergenceWarning, match="too short"):  # so that the best is at its end
+            model = LassoCV(3, alphas=n_alphas, eps=2e-3, tol=1e-2).fit(X, y)
         errors = model.mse_path_.mean(axis=1)
         tied = model.alphas_[errors <= errors.min() * (1 + 1e-8)]
         assert model.alpha_ == tied.max()

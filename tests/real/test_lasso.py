@@ -1,12 +1,13 @@
-"""The diabetes data of Efron, Hastie, Johnstone and Tibshirani, against glmnet and the exact path."""
+"""The diabetes data of Efron et al. against glmnet and the exact path, and a table in mixed units."""
 
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import linear_model
 
-from instfast.lasso import ConstrainedLasso, LassoCV, lasso_path
+from instfast.lasso import ConstrainedLasso, Lasso, LassoCV, lasso_path
 from tests.support import assert_close, data_path
 
 
@@ -43,3 +44,9 @@ def test_the_constrained_form_meets_every_knot(standardised, expected):
 def test_cross_validation_chooses_as_scikit_learn_does(raw, standardised):
     for X, y in (raw, standardised):
         assert_close(LassoCV().fit(X, y).alpha_, linear_model.LassoCV(max_iter=10_000).fit(X, y).alpha_)
+
+
+def test_claim_amounts_do_not_end_the_grid_before_the_other_columns_enter():
+    table = pd.read_csv(data_path("models/bemtpl97_30k.csv.gz")).drop(columns="postcode")
+    y, X = table.pop("nclaims"), pd.get_dummies(table).astype(float)
+    assert LassoCV().fit(X, y).score(X, y) > 0.99 * Lasso(0).fit(X, y).score(X, y)
