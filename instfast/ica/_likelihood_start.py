@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray, RowSource
 from ..stream._comoments import source_comoments
+from ..stream._shift import spread_rows
 from ._likelihood_densities import COEFFICIENTS, PEAKED, SCALES, Densities, best_even_densities
 from ._likelihood_pass import average
 from ._white_data import WhiteRows
@@ -25,11 +26,9 @@ _MIN_VARIANCE = 1e-2  # along any direction of a subsample, where all the rows h
 _MAX_ROTATIONS, _SETTLED = 50, 1e-3  # 1 − cosine of the largest turn
 
 
-def _spread_rows(whitening: Whitening, n_samples: int, size: int, source: RowSource, _: int) -> Sample:
+def _white_sample(whitening: Whitening, n_samples: int, size: int, source: RowSource, _: int) -> Sample:
     """The source's share of the sample: it may be one block of all the rows."""
-    spans = np.arange(size)
-    edges = np.arange(size + 1) * n_samples // size
-    chosen = edges[:-1] + (spans**2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)
+    chosen = spread_rows(n_samples, size)
     chosen = chosen[(chosen >= source.first_row) & (chosen - source.first_row < (source.n_rows or 0))]
     sample = np.empty((len(chosen), whitening.size), np.float32)
     step = max(_GATHERED_VALUES // len(whitening.mean), 256)
@@ -45,12 +44,8 @@ def _spread_rows(whitening: Whitening, n_samples: int, size: int, source: RowSou
 
 
 def on_spread_rows(rows: WhiteRows, size: int, use: Callable[[Sample, int], Result]) -> Result | None:
-    """use(sample, n_threads), run where the rows are.
-
-    The sample is a white row from each of `size` equal spans, at a place that no period of the data
-    aliases with.
-    """
-    gather = partial(_spread_rows, rows.whitening, rows.n_samples, size)
+    """use(`size` white rows from all over the source, n_threads), run where the rows are."""
+    gather = partial(_white_sample, rows.whitening, rows.n_samples, size)
     return rows.source.fold_then(gather, lambda *parts: np.concatenate(parts), use, rows.n_threads)
 
 

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray
 from .._native import centring
 
-_MAX_PASSES = 3
+# Fill values in rows of no weight can put the guess off by 1e154, and a pass gains about 14 digits.
+_MAX_PASSES = 16
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Trial(NamedTuple):
@@ -17,6 +20,14 @@ class Trial(NamedTuple):
     sums: FloatArray
     offset: FloatArray
     too_far: bool
+
+
+def spread_rows(n_rows: int, size: int) -> NDArray[np.intp]:
+    """A row from each of `size` equal spans, at a place that no period of the data aliases with."""
+    edges = np.arange(size + 1) * n_rows // size
+    phases = np.arange(size) ** 2 * _GOLDEN % 1
+    rows: NDArray[np.intp] = edges[:-1] + (phases * np.diff(edges)).astype(np.intp)
+    return rows
 
 
 def judge(sums: FloatArray, weight: float, first: FloatArray, second: FloatArray) -> Trial:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .._core import FloatArray, isa_code
 from .._native.machine import rows_listener
 from .._native.products import Plan, has_single_kernels
+from ._shift import spread_rows
 
 ROUNDING = 2.0**-24
 # How far the terms of a projection may exceed their sum. It errs by that many roundings.
@@ -53,7 +54,7 @@ def _sampled_units(X: NDArray[Any], shift: FloatArray, projection: FloatArray) -
     d = len(shift)
     columns = np.ones((_SAMPLED_ROWS, 1 + d + len(projection)))
     with np.errstate(all="ignore"):
-        columns[:, 1 : 1 + d] = X[:: len(X) // _SAMPLED_ROWS][:_SAMPLED_ROWS] - shift
+        columns[:, 1 : 1 + d] = X[spread_rows(len(X), _SAMPLED_ROWS)] - shift
         columns[:, 1 + d :] = columns[:, : 1 + d] @ projection.T
         squares = np.einsum("ti,ti->i", columns, columns) / _SAMPLED_ROWS
         terms = projection**2 @ squares[: 1 + d]
