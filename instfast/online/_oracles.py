@@ -95,7 +95,8 @@ def _best_mixture(errors: FloatArray, loss: str, quantile: float) -> FloatArray:
         # the largest z with z ≤ Σ_t a_t E_tk for every k, and −quantile ≤ a_t ≤ 1 − quantile.
         # Each constraint is divided by its expert's size, as the solver refuses coefficients beyond 1e15.
         sizes = np.abs(errors).mean(axis=0)
-        bounds = [(-quantile, 1 - quantile)] * n + [(-np.inf, np.inf)]
+        narrow = max(min(quantile, 1 - quantile), 1e-12)  # the unit of a, or a bound would pass for zero
+        bounds = [(-quantile / narrow, (1 - quantile) / narrow)] * n + [(-np.inf, np.inf)]
         constraints = np.c_[-errors.T, np.ones(d)] / sizes[:, None]
         dual = linprog(np.r_[np.zeros(n), -1], constraints, np.zeros(d), bounds=bounds)
         if not dual.success:

@@ -312,6 +312,16 @@ def test_an_expert_that_reports_a_fill_value_does_not_break_the_oracle(loss, wil
     assert oracle.mean_loss < 1e-12
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_oracle_of_an_extreme_quantile_errs_least_on_its_cheap_side(rng, side):
+    """Once no error is on the dear side, a more extreme quantile only rescales the loss."""
+    X, y = side * (rng.normal(size=(600, 5)) + np.array([-6, -7, -3, 6, 3])), np.zeros(600)
+    mild, extreme = (
+        best_convex_combination(X, y, loss="pinball", quantile=(side * share) % 1) for share in (1e-5, 1e-10)
+    )
+    assert_close(extreme.weights, mild.weights, 1e-6)
+
+
 def test_the_best_expert_is_found_where_squares_underflow():
     X = 1e-200 * np.array([[3.0, 1, 1e250], [3, -2, 0]])
     assert best_expert(X, np.zeros(2)).weights.tolist() == [0, 1, 0]
