@@ -173,6 +173,20 @@ class FrameTable(Table):
             all_floats &= column.to_native().dtype in _KERNEL_DTYPES
         self._view = self._whole_view() if all_floats else None
         self.in_place = self._view is not None
+        self._arrays = None if self.in_place else self._column_views()
+
+    def _column_views(self) -> list[NDArray[Any]] | None:
+        """A pandas frame's columns, if all are NumPy arrays. Slicing those is far faster than the frame."""
+        import narwhals.stable.v2 as nw
+
+        native = self.values.to_native()
+        if not nw.dependencies.is_pandas_dataframe(native):
+            return None
+        plain = all(
+            isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype.itemsize <= 8
+            for dtype in native.dtypes
+        )
+        return [column.to_numpy() for _, column in native.items()] if plain else None
 
     def _whole_view(self) -> NDArray[Any] | None:
         """The frame as one array, if that needs no copy. A few rows tell whether it does."""
@@ -198,6 +212,8 @@ class FrameTable(Table):
     def read(self, first: int, stop: int) -> NDArray[Any]:
         if self._view is not None:
             block = self._view[first:stop]
+        elif self._arrays:
+            block = np.array([values[first:stop] for values in self._arrays], dtype=np.float64).T
         else:
             rows = self.values[first:stop]
             block = np.empty(rows.shape, order="F")

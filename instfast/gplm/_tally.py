@@ -8,7 +8,7 @@ import numpy as np
 from .._core import Batch, FloatArray, joined
 
 _SAMPLE_ROWS = 4096
-_DRAWS = 1024  # from each block
+_STRETCH = 1 << 17  # rows that are drawn from at a time
 
 
 class Sample(NamedTuple):
@@ -18,13 +18,14 @@ class Sample(NamedTuple):
     rows: FloatArray
 
     @classmethod
-    def of(cls, block: Batch, columns: list[int]) -> "Sample":
+    def of(cls, batch: Batch, rows: slice, columns: list[int]) -> "Sample":
+        X = batch.X[rows]
         # Blocks of unknown lengths all start at row 0, so their values must tell them apart.
-        rng = np.random.default_rng([block.first_row, zlib.crc32(block.X[0, columns].tobytes())])
-        kept = np.arange(len(block.X)) if block.weight is None else np.flatnonzero(block.weight)
-        share = min(_DRAWS / max(len(kept), 1), 1)
-        kept = kept if share == 1 else kept[rng.integers(len(kept), size=_DRAWS)]
-        return cls(share * rng.random(len(kept)), block.X[kept[:, None], columns].astype(np.float64))
+        rng = np.random.default_rng([batch.first_row + rows.start, zlib.crc32(X[0, columns].tobytes())])
+        kept = np.arange(len(X)) if batch.weight is None else np.flatnonzero(batch.weight[rows])
+        share = min(_SAMPLE_ROWS / max(len(kept), 1), 1)
+        kept = kept if share == 1 else kept[rng.integers(len(kept), size=_SAMPLE_ROWS)]
+        return cls(share * rng.random(len(kept)), X[kept[:, None], columns].astype(np.float64))
 
     def merged(self, later: "Sample") -> "Sample":
         keys, rows = np.r_[self.keys, later.keys], np.r_[self.rows, later.rows]
@@ -63,6 +64,6 @@ class Tally(NamedTuple):
         return self.merged(Tally(events=total, n_with_events=int(np.count_nonzero(events))))
 
     def with_sample(self, batch: Batch, columns: list[int]) -> "Tally":
-        for block in batch.blocks() if columns else ():
-            self = self.merged(Tally(sample=Sample.of(block, columns)))
+        for first in range(0, len(batch.X), _STRETCH) if columns else ():
+            self = self.merged(Tally(sample=Sample.of(batch, slice(first, first + _STRETCH), columns)))
         return self
