@@ -80,10 +80,10 @@ class Search:
             return
         squares, lone = total.centred.diagonal()[:-1], np.zeros(len(coef), dtype=bool)
         for train, test in self._sides():
-            # In random order, apart / squares is a χ² of one degree. That excuses a rare value.
+            # That excuses a rare value, unless one fold gets all its rows by a chance below about 1e-4.
             apart = total.n_samples * test.weight * (test.mean - total.mean)[:-1] ** 2
             unseen = train.centred.diagonal()[:-1] < 0.01 * squares
-            lone |= unseen & (apart > 2 * _CHANCE * len(self._splits) * squares)
+            lone |= unseen & (apart > 4 * len(self._splits) * squares)
         by_chance = 2 * error / total.n_samples  # twice the mean gain of a column of noise
         if np.sum(gains[lone] - by_chance) > self._material(error):
             warn(
