@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.special import chdtri, ndtri, xlogy
+from scipy.special import chdtri, ndtri
 
 from .._core import FloatArray
 from ._basis import INTERCEPT, Basis
@@ -121,7 +121,7 @@ class ResidualCheck:
         given = sorted(set(range(len(lambdas))) - set(estimated_terms(self.basis)))
         start = self._start(given)
         for column in sums:
-            # Of several smooths of a column, a spline is the one that is meant to follow it alone.
+            # Of several smooths of a column, blame a spline, which comes after the kernels.
             index, term = [(index, term) for index, term in enumerate(terms) if column in term.columns][-1]
             if (evidence := self._evidence(start, sums[column], term.label)) is None:
                 continue
@@ -132,11 +132,3 @@ class ResidualCheck:
                 roots = np.linalg.svd(self.estimate.weighted[:, self.basis.blocks[index]], compute_uv=False)
                 penalty = float(np.median(roots) ** 2 / 10)
             yield Shortfall(term, column, evidence, penalty=penalty)
-
-
-def is_crowded(basis: Basis, term: SplineTerm, counts: FloatArray) -> bool:
-    """Whether the rows fall on fewer than half of the B-splines, counted by their entropy."""
-    design = basis.design
-    span = design.smooths[[smooth.label for smooth in design.formula.smooths].index(term.label)]
-    masses = np.abs(counts[span.start - design.n_dense : span.stop - design.n_dense])
-    return bool(np.exp(-np.sum(xlogy(masses / masses.sum(), masses / masses.sum()))) < term.n_basis / 2)

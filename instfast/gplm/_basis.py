@@ -181,7 +181,7 @@ def build_basis(
         if isinstance(term, KernelTerm):
             smooths.append(_embedded(design.size, span, _kernel_columns(term, moments.precise)))
         else:
-            counts = moments.counts[span.start - design.n_dense : span.stop - design.n_dense]
+            counts = design.sparse_part(term, moments.counts)
             columns = _embedded(design.size, span, spline_columns(term, counts))
             lines.append(columns[:, :1])
             smooths.append(columns[:, 1:])

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from .._core import FloatArray
 from ._design import Design, Sums
 from ._formula import Formula, KernelTerm
-from ._tally import Sample
+from ._noted import Sample
 
 _ROWS_PER_BIN, _USUAL_BINS, _MOST_BINS = 16, 256, 1024
-_NEAR_AN_END = 2.0 ** -np.arange(6, 26, 1 / 3)  # shares of the range
+_NEAR_AN_END = 2.0 ** -np.arange(7, 25, 0.5)  # shares of the range
 
 
 def most_bins(loss: str, n_samples: int, information: float) -> int:
@@ -21,14 +21,11 @@ def most_bins(loss: str, n_samples: int, information: float) -> int:
     return max(min(most, int(1.5 * np.sqrt(information))) if loss == "exponential" else most, 1)
 
 
-def _thinning(formula: Formula) -> int:
-    """Many smooths get fewer bins each, so that their sums stay within a few times the Gramian's size."""
-    return 1 if len(formula.smoothed) <= 8 else 4
-
-
-def _wanted(formula: Formula, column: int) -> int:
+def _wanted(formula: Formula, column: int, *, in_stream: bool = False) -> int:
+    """Each bin sums the whole design, so many smooths get fewer bins. So does a stream."""
+    usual = _USUAL_BINS // (4 if len(formula.smoothed) > 8 else 2 if in_stream else 1)
     sizes = [4 * term.n_basis for term in formula.splines if term.columns == (column,)]
-    return min(max([_USUAL_BINS // _thinning(formula), *sizes]), _MOST_BINS)
+    return min(max([usual, *sizes]), _MOST_BINS)
 
 
 def sampled_edges(formula: Formula, sample: Sample | None, most: int) -> dict[int, FloatArray]:
@@ -50,8 +47,8 @@ def edges_in_advance(formula: Formula) -> dict[int, FloatArray]:
                 marks = np.unique(np.asarray(term.centres)[:, index])
             else:
                 marks = np.asarray(term.bounds if isinstance(term.knots, str) else term.knots)
-            steps = np.linspace(0, len(marks) - 1, _wanted(formula, column), endpoint=False)
-            near = _NEAR_AN_END[:: _thinning(formula)] * (marks[-1] - marks[0])
+            steps = np.linspace(0, len(marks) - 1, _wanted(formula, column, in_stream=True), endpoint=False)
+            near = _NEAR_AN_END * (marks[-1] - marks[0])
             even = np.interp(steps, np.arange(len(marks)), marks)
             edges[column] = np.sort(np.r_[even, marks[0] + near, marks[-1] - near])
     return edges
@@ -99,7 +96,7 @@ class StreamBins(NamedTuple):
         result = {}
         for column, bins in by_column(sums, edges_in_advance(design.formula)).items():
             least, weight, starts = (
-                bins[:, 0].sum() / min(most, _wanted(design.formula, column)) / 2,
+                bins[:, 0].sum() / min(most, _wanted(design.formula, column, in_stream=True)) / 2,
                 0.0,
                 [0],
             )

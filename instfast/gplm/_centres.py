@@ -15,19 +15,26 @@ from ._rows import ModelRows, kept_blocks
 
 EXACT_ROWS = 1000
 DEFAULT_CENTRES = 256
-_CANDIDATES = 1536
-_CELLS_PER_LENGTH = 1024
+_CANDIDATES = 640  # from each grid
+_CELLS_PER_LENGTH = (4, 32, 1024)  # the coarse grids reach every tail, and the fine one follows the bulk
 
 
 class _Sample(NamedTuple):
-    """The occupied cells of a fine grid that have the smallest hashes, each with its least row."""
+    """The occupied cells of a grid that have the smallest hashes, each with its least row."""
 
     size: int
     hashes: NDArray[np.uint64]
     rows: FloatArray
 
     def merged(self, later: "_Sample") -> "_Sample":
-        new = later.hashes <= self.hashes[-1] if len(self.hashes) == self.size else slice(None)
+        # A later row matters only in a new cell, or if it is less than the row that its cell has.
+        new = np.ones(len(later.hashes), dtype=bool)
+        if len(self.hashes):
+            places = np.minimum(np.searchsorted(self.hashes, later.hashes), len(self.hashes) - 1)
+            has_room = (len(self.hashes) < self.size) | (later.hashes < self.hashes[-1])
+            new = np.where(
+                self.hashes[places] == later.hashes, later.rows[:, -1] <= self.rows[places, -1], has_room
+            )
         hashes, rows = np.r_[self.hashes, later.hashes[new]], np.r_[self.rows, later.rows[new]]
         order = np.lexsort([*rows.T, hashes])
         chosen = order[np.unique(hashes[order], return_index=True)[1][: self.size]]
@@ -44,13 +51,18 @@ def _hashes(cells: FloatArray) -> NDArray[np.uint64]:
     return result
 
 
-def _sample(term: KernelTerm, size: int, low: FloatArray, batches: Iterable[Batch], _: int) -> _Sample:
-    """The grid starts near `low` and follows the length scale, so shifts and units do not change it."""
+def _merged(first: list[_Sample], later: list[_Sample]) -> list[_Sample]:
+    return list(map(_Sample.merged, first, later))
+
+
+def _samples(term: KernelTerm, size: int, low: FloatArray, batches: Iterable[Batch], _: int) -> list[_Sample]:
+    """The grids start near `low` and follow the length scale, so shifts and units do not change them."""
     assert term.length_scale is not None
-    total = _Sample(size, np.empty(0, np.uint64), np.empty((0, len(low))))
+    total = [_Sample(size, np.empty(0, np.uint64), np.empty((0, len(low))))] * len(_CELLS_PER_LENGTH)
     for _block, rows in kept_blocks(batches, term.columns):
-        cells = np.floor((rows - low) / term.length_scale * _CELLS_PER_LENGTH + 1 / np.e)
-        total = total.merged(_Sample(size, _hashes(cells), rows))
+        places = (rows - low) / term.length_scale
+        cells = (np.floor(places * count + 1 / np.e) for count in _CELLS_PER_LENGTH)
+        total = _merged(total, [_Sample(size, _hashes(found), rows) for found in cells])
     return total
 
 
@@ -60,7 +72,8 @@ def choose_centres(term: KernelTerm, rows: ModelRows, low: FloatArray, few: Floa
         term.centres or (EXACT_ROWS if few is not None and len(few) <= EXACT_ROWS else DEFAULT_CENTRES)
     )
     if few is None:
-        few = rows.fold(partial(_sample, term, max(_CANDIDATES, 3 * count), low), _Sample.merged, 1).rows
+        samples = rows.fold(partial(_samples, term, max(_CANDIDATES, 2 * count), low), _merged, 1)
+        few = np.concatenate([sample.rows for sample in samples])
     candidates: FloatArray = np.unique(few, axis=0)
     require_design_fits(1 + min(count, len(candidates)))
     if len(candidates) > count:

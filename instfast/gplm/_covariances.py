@@ -66,8 +66,8 @@ def _doubt(kind: str, spread: Spread, ratios: FloatArray, matrix: FloatArray, na
         few = (support < _FEW) & ((support < 0.5 * spread.n_occupied) | (ratios < 0.05))
         units, cause = (
             "clusters",
-            "a column that marks a cluster does that, as when the groups are also a factor. Use finer groups "
-            "for these coefficients, or ignore them",
+            "that happens when the groups are also a factor, when few of them are treated, or when one holds "
+            "most of the rows. Use finer groups, or ignore these coefficients",
         )
     few &= ~np.isnan(matrix.diagonal()) & ~np.isnan(ratios)
     lost = few & (support < _TOO_FEW)

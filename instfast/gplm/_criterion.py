@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dtpqrt, dtrtri
 from scipy.optimize import minimize
@@ -63,6 +64,16 @@ class Profile(NamedTuple):
     values: FloatArray
     shrinkage: FloatArray  # the degrees of freedom that all the penalties remove
     gammas: FloatArray
+
+    def beyond_a_ridge(self, start: float) -> NDArray[np.bool_]:
+        """The places from `start` on, either way, at which the criterion has risen and then fallen again."""
+        here, result = int(np.argmin(np.abs(self.grid - start))), np.zeros(len(self.grid), dtype=bool)
+        for side in (slice(here, None), slice(here, None, -1)):
+            values = self.values[side]
+            risen = np.logical_or.accumulate(values > np.minimum.accumulate(values) + _GAIN)
+            highest = np.maximum.accumulate(np.where(risen, values, -np.inf))
+            result[side] = np.logical_or.accumulate(values < highest - _GAIN)
+        return result
 
 
 def moved(logs: FloatArray, indices: Any, values: Any) -> FloatArray:
@@ -172,19 +183,22 @@ class Landscape:
         )
         return Profile(grid, values, shrinkage, gammas)
 
-    def _leap(self, point: Point, indices: list[int]) -> Point:
-        """Take each of these λ in turn to the best place on its whole range."""
+    def _leap(self, point: Point, indices: list[int], *, over_ridges: bool = True) -> Point:
+        """Take each of these λ in turn to the best place on its range."""
         for index in indices:
-            grid, values, *_ = self.along(point, index)
+            profile = self.along(point, index)
+            values = np.where(
+                over_ridges | ~profile.beyond_a_ridge(point.logs[index]), profile.values, np.inf
+            )
             if values.min() < point.value - _GAIN:
-                trial = self.at(moved(point.logs, index, grid[np.argmin(values)]))
+                trial = self.at(moved(point.logs, index, profile.grid[np.argmin(values)]))
                 point = min(point, trial, key=lambda candidate: candidate.value)
         return point
 
-    def search(self, logs: FloatArray) -> Point:
-        """A minimum that no change of one λ improves."""
+    def search(self, logs: FloatArray, *, over_ridges: bool = True) -> Point:
+        """A minimum that no change of one λ improves. Even short of a ridge, that leaves a plateau."""
         point = self.descend(logs)
-        while (leapt := self._leap(point, self.free)).value < point.value - _GAIN:
+        while (leapt := self._leap(point, self.free, over_ridges=over_ridges)).value < point.value - _GAIN:
             point = min(leapt, self.descend(leapt.logs), key=lambda candidate: candidate.value)
         return point
 
@@ -204,15 +218,12 @@ class Landscape:
 
     def _other_starts(self, point: Point) -> Iterator[FloatArray]:
         for index in self.free:
-            grid, values, *_ = self.along(point, index)
-            # A valley is a lowest point between two ridges, one of which parts it from where we are.
-            here = int(np.argmin(np.abs(grid - point.logs[index])))
-            for side in (slice(here, None), slice(here, None, -1)):
-                depth = np.maximum.accumulate(values[side]) - values[side]
-                climbed = np.maximum.accumulate(values[side]) > values[side][:2].max() + _GAIN
-                beyond = np.where(climbed & (depth > _GAIN), values[side], np.inf)
-                if beyond.min() < point.value + _RIVAL_MARGIN:
-                    yield moved(point.logs, index, grid[side][np.argmin(beyond)])
+            profile = self.along(point, index)
+            grid, beyond = profile.grid, profile.beyond_a_ridge(point.logs[index])
+            for side in grid < point.logs[index], grid > point.logs[index]:
+                values = np.where(beyond & side, profile.values, np.inf)
+                if values.min() < point.value + _RIVAL_MARGIN:
+                    yield moved(point.logs, index, grid[np.argmin(values)])
             if others := self._overlapping(index):
                 yield self._leap(self.at(moved(point.logs, index, grid[-1])), others).logs
 

@@ -134,6 +134,11 @@ class Design:
     def __reduce__(self) -> tuple[Any, ...]:
         return Design, (self.formula, self.n_levels, self.shift, self.bins)
 
+    def sparse_part(self, term: SplineTerm, values: FloatArray) -> FloatArray:
+        """A spline's entries among values for the spline and factor columns."""
+        span = self.smooths[[smooth.label for smooth in self.formula.smooths].index(term.label)]
+        return values[span.start - self.n_dense : span.stop - self.n_dense]
+
     def rows(self, X: NDArray[Any], n_threads: int) -> FloatArray:
         return self._native.rows(X, isa_code(), n_threads)
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core import FloatArray, public
 from ..stream._factor import triangular
 from ..stream._spectrum import equilibrate_factor, positive_eigenvalues
-from ._adequacy import Shortfall, is_crowded
+from ._adequacy import Shortfall
 from ._basis import INTERCEPT, Basis, resolution
 from ._covariances import listed
 from ._formula import KernelTerm
@@ -88,10 +89,13 @@ def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterat
         yield from _weak_gramian(basis, n_samples, settings.fit_intercept)
 
 
-def separation(basis: Basis, direction: FloatArray) -> Finding:
+def separating_terms(basis: Basis, direction: FloatArray) -> list[str]:
     owners = list(dict.fromkeys(basis.owners))
     parts = direction[:, None] * (np.array(basis.owners)[:, None] == owners)
-    names = _named(owners, np.linalg.norm(basis.R @ parts, axis=0))
+    return _named(owners, np.linalg.norm(basis.R @ parts, axis=0))
+
+
+def separation(basis: Basis, names: list[str]) -> Finding:
     smooths = {term.label for term in basis.design.formula.smooths}
     remedy = (
         "The response never varies, so there is nothing to fit"
@@ -132,25 +136,33 @@ def overdispersed(ratio: float, has_open_penalties: bool) -> Finding:
     )
 
 
-def inadequate_basis(
-    basis: Basis, shortfall: Shortfall, counts: FloatArray, dispersion: float, in_stream: bool
-) -> Finding:
-    """`dispersion` is the variance of the scores over what the choice of the penalties took it to be."""
+def too_light(ratio: float) -> Finding:
+    return Finding(
+        f"the responses vary only {ratio:.2g} times as much as the loss and the weights assume, so the data "
+        "seem to say little: the smooths are too flat and the default errors too large. A weight of 1 should "
+        f"stand for one observation; multiply sample_weight (which is 1 by default) by {1 / ratio:.2g}.",
+        InferenceWarning,
+    )
+
+
+def inadequate_basis(basis: Basis, shortfall: Shortfall, counts: FloatArray, in_stream: bool) -> Finding:
     term, column, evidence, penalty = shortfall
     name = basis.design.formula.columns.label(column)
-    if dispersion < 0.25 and term.penalty is None:
-        cause = (
-            f"The responses vary only {dispersion:.2g} times as much as the loss and weights assume, which "
-            f"flattens the curve; multiply sample_weight (which is 1 by default) by {1 / dispersion:.2g}"
-        )
-    elif isinstance(term, KernelTerm):
+    if isinstance(term, KernelTerm):
         cause = f"Give it a shorter length_scale and more centers, or give that column a Spline({name})"
-    elif is_crowded(basis, term, counts):
+    elif basis.owners[0] != INTERCEPT and not basis.design.factors:
+        cause = "A spline sums to zero, so it cannot stand in for an intercept; try fit_intercept=True first"
+    elif (masses := basis.design.sparse_part(term, counts)).min() < 0:  # as B-splines are, beyond their ends
+        cause = "Many rows lie beyond its bounds or knots, where it is only a line; widen them"
+    elif np.exp(entr(masses / masses.sum()).sum()) < term.n_basis / 2:
         remedy = "an array of knots at its quantiles" if in_stream else 'knots="quantile"'
-        cause = f"Its rows crowd between a few knots, as under skew, far values or wrong bounds; use {remedy}"
+        cause = f"Its rows crowd between a few knots, as under skew, far values or wide bounds; use {remedy}"
     elif penalty is not None:
         cause = f"Its basis would do, but the chosen penalty is too strong; try penalty={penalty:.1g}"
     else:
         more = f"n_basis={4 * term.n_basis}" + ", or as many knots" * (not isinstance(term.knots, str))
         cause = f"Its Spline has too few functions; try {more}"
+        cause += ". If rows that are close in this column share their noise, pass groups instead" * (
+            not in_stream
+        )
     return Finding(f"{term.label} may not follow column {name}: {evidence}. {cause}.", BasisWarning)

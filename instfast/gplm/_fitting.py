@@ -1,5 +1,6 @@
 """The passes of a fit, and the state that it leaves."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .._core import Columns, single_threaded_blas
@@ -26,10 +27,12 @@ class Fit:
         solution: Solution | None = None,
         classes: list[Any] | None = None,
         given: Formula | None = None,
+        standing: Sequence[str] = (),
     ) -> None:
         self.formula, self.settings, self.levels, self.moments = formula, settings, levels, moments
         self.classes, self._solution = classes, solution
         self.given = given or formula  # before the survey filled it in
+        self.standing = list(standing)
 
     @property
     def columns(self) -> Columns:
@@ -37,8 +40,14 @@ class Fit:
 
     def solution(self) -> Solution:
         if self._solution is None:
-            self._solution = solve(self.formula, self.moments, self.levels, self.settings)
+            self._solution = solve(self.formula, self.moments, self.levels, self.settings, self.standing)
         return self._solution
+
+    def lasting_warnings(self) -> list[str]:
+        """A `fit` keeps no bins, so rows that are added to it cannot revise what it found about the bases."""
+        if self.moments.bins is not None or self._solution is None:
+            return self.standing
+        return [message for message, name in self._solution.notes.items() if name == "BasisWarning"]
 
     def save(self) -> dict[str, Any]:
         return {
@@ -49,6 +58,7 @@ class Fit:
             "moments": self.moments.save(),
             "solution": None if self._solution is None else self._solution._asdict(),
             "classes": self.classes,
+            "standing": self.standing,
         }
 
     @classmethod
@@ -61,6 +71,7 @@ class Fit:
             None if saved["solution"] is None else Solution(**saved["solution"]),
             saved["classes"],
             Formula.load(saved["given"]),
+            saved["standing"],
         )
 
 
@@ -78,8 +89,8 @@ def _orient_classes(rows: ModelRows) -> list[Any]:
     seen = list(rows.labels.codes)
     if len(seen) < 2:
         raise ValueError(f"y has only one class, {seen[0]!r}; a classifier needs two")
-    if len(rows.tally.classes) < 2:
-        only = seen[1.0 in rows.tally.classes]
+    if len(rows.noted.classes) < 2:
+        only = seen[1.0 in rows.noted.classes]
         raise ValueError(f"y has only one class of positive weight, {only!r}; a classifier needs two")
     classes = Levels("y").ordered(seen)
     rows.sign = 1.0 if classes == seen else -1.0
@@ -96,11 +107,20 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
     _require_one_pass(given)
     formula, earlier = (survey(given, rows), None) if before is None else (before.formula, before.moments)
     with single_threaded_blas():
-        moments = add_rows(earlier, rows, formula, n_threads, in_stream=True)
+        moments = add_rows(
+            earlier, rows, formula, n_threads, binned=earlier is None or earlier.bins is not None
+        )
     return (
         before
         if moments is None or moments is earlier
-        else Fit(formula, settings, rows.levels, moments, given=given)
+        else Fit(
+            formula,
+            settings,
+            rows.levels,
+            moments,
+            given=given,
+            standing=before.lasting_warnings() if before else (),
+        )
     )
 
 
@@ -112,7 +132,7 @@ def new_fit(rows: ModelRows, groups: Any, settings: Settings, n_threads: int) ->
     codes = None if groups is None else encode_groups(groups)
     with single_threaded_blas():
         formula = survey(rows.formula, rows)
-        moments = add_rows(None, rows, formula, n_threads, in_stream=not rows.source.rereadable)
+        moments = add_rows(None, rows, formula, n_threads, binned=not rows.source.rereadable)
     if moments is None:
         raise no_rows()
     if codes is not None and len(codes) != rows.source.n_rows:
@@ -121,6 +141,13 @@ def new_fit(rows: ModelRows, groups: Any, settings: Settings, n_threads: int) ->
         )
     classes = None if rows.labels is None else _orient_classes(rows)
     solution = solve(
-        formula, moments, rows.levels, settings, rows if rows.source.rereadable else None, codes, n_threads
+        formula,
+        moments,
+        rows.levels,
+        settings,
+        (),
+        rows if rows.source.rereadable else None,
+        codes,
+        n_threads,
     )
     return Fit(formula, settings, rows.levels, moments, solution, classes, rows.formula)

@@ -20,6 +20,17 @@ class SplineTerm(NamedTuple):
     knots: FloatArray | str = "even"  # the survey turns "quantile" into an array
 
     def with_knots(self, knots: FloatArray) -> "SplineTerm":
+        """Knots that differ only by rounding, as 0.7 and 7 × 0.1 do, count as one."""
+        sizes = np.maximum(np.abs(knots), np.quantile(np.abs(knots), 0.75, method="lower"))
+        inner = knots[1:][np.diff(knots) > 1e-13 * sizes[1:]][:-1]
+        knots = np.r_[knots[0], inner, knots[-1]]
+        gaps = np.diff(knots)
+        if gaps.max() > 1e15 * np.quantile(gaps, 0.75, method="lower"):
+            raise ValueError(
+                f"{self.label} cannot be fitted: its column reaches {max(knots, key=abs):g}, so far from the "
+                "other values that they would lose all their digits. Remove that row if it marks a missing "
+                "value, or take logarithms."
+            )
         return self._replace(n_basis=len(knots) + 2, bounds=(float(knots[0]), float(knots[-1])), knots=knots)
 
 

@@ -1,6 +1,7 @@
 """A spline's knots: where they lie, its B-splines, and the coordinates that make its penalty the identity."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import BSpline
 
 from .._core import FloatArray
@@ -15,9 +16,9 @@ def knot_grid(term: SplineTerm) -> tuple[float, float]:
 
 
 def _gaps(knots: FloatArray) -> FloatArray:
-    """The lengths of the intervals, with three more like the last at each end, in units of their median."""
+    """The lengths of the intervals, with three more like the last at each end, in units of a usual one."""
     gaps = np.diff(knots)
-    return np.pad(gaps / np.median(gaps), 3, mode="edge")
+    return np.pad(gaps / np.quantile(gaps, 0.75, method="lower"), 3, mode="edge")
 
 
 def bernstein_table(knots: FloatArray) -> FloatArray:
@@ -32,7 +33,8 @@ def bernstein_table(knots: FloatArray) -> FloatArray:
 
 
 def _uneven_columns(knots: FloatArray, counts: FloatArray) -> FloatArray:
-    """The penalty is Σ (f″ g²)² over the knots, for g the shorter interval beside each.
+    """The penalty is Σ (f″ g²)² over the knots, for g the second longest of the four nearest intervals.
+    So neither one far knot nor two close ones change it.
 
     A line's coefficients are the Greville abscissae ξ. Those of |ξ − ξⱼ|₊ have f″ at one knot alone, where it
     is two over the length of both intervals. Each such hinge points away from the rows, so that a far knot
@@ -44,8 +46,8 @@ def _uneven_columns(knots: FloatArray, counts: FloatArray) -> FloatArray:
     line = np.r_[-np.cumsum(steps[:middle][::-1])[::-1], 0, np.cumsum(steps[middle:])]
     sides = np.where(np.arange(1, len(line) - 1) < middle, -1, 1)
     hinges = np.maximum(sides * (line[:, None] - line[1:-1]), 0)
-    before, after = gaps[2:-3], gaps[3:-2]
-    return np.column_stack([line, hinges * (before + after) / 2 / np.minimum(before, after) ** 2])
+    nearest = np.sort(sliding_window_view(np.pad(gaps[3:-3], 2, mode="reflect"), 4))
+    return np.column_stack([line, hinges * (gaps[2:-3] + gaps[3:-2]) / 2 / nearest[:, 2] ** 2])
 
 
 def spline_columns(term: SplineTerm, counts: FloatArray) -> FloatArray:

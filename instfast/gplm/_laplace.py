@@ -18,8 +18,7 @@ from ._passes import Local
 from ._smoothing import radii
 
 _GAIN = 1e-4  # a step that promises less is the last
-_RIVAL_MARGIN = 1.0  # the model errs by less than this about the score of another minimum
-_HALVINGS = 6
+_HALVINGS = 4
 # Where η moves further than _TRUSTED, the model is checked by fits at every third point of its grid, until
 # the score is _CLIMB above the best or the model is _HOPELESS above it.
 _TRUSTED, _CLIMB, _HOPELESS = 0.5, 1.0, 6.0
@@ -28,6 +27,7 @@ _TRUSTED, _CLIMB, _HOPELESS = 0.5, 1.0, 6.0
 class Laplace:
     def __init__(self, newton: Newton, start: Minimum) -> None:
         self.newton, self.basis, self.start = newton, newton.basis, start
+        self._gain = max(_GAIN, 1e-10 * start.local.deviance / start.scale)  # or what rounding hides
         # Under separation the curvature of a coefficient says only how long Newton's method has run.
         self._floor = 1e-3 * np.sqrt(start.local.curvature / self.basis.weight) * self.basis.R
         self._floor[:, self.basis.n_unpenalised :] = 0
@@ -69,27 +69,22 @@ class Laplace:
     def _fit(self, near: Minimum, logs: FloatArray, **options: float) -> Minimum:
         return self.newton.converge(near.estimate.beta, near.local, np.exp(logs), None, **options)
 
-    @staticmethod
-    def _proposals(landscape: Landscape, logs: FloatArray, first: FloatArray) -> Iterator[FloatArray]:
-        yield first
-        for target in first, landscape.descend(logs).logs:
-            yield from (logs + (target - logs) / 2**count for count in range(target is first, _HALVINGS))
-
-    def _descend(self, best: Minimum, *, anywhere: bool) -> tuple[Minimum, Landscape]:
-        """A minimum of the score, and the model near it."""
+    def _descend(self, best: Minimum) -> tuple[Minimum, Landscape]:
+        """The minimum of the score in this valley, and the model near it."""
         for _ in range(self.newton.settings.max_iter):
             landscape, logs = best.quadratic.landscape(self._criterion(best)), np.log(best.estimate.lambdas)
-            target = landscape.search(logs) if anywhere else landscape.descend(logs)
-            here = landscape.at(logs)
-            if here.value - target.value < _GAIN and landscape.distance(here, target) < 0.02:
+            here, target = landscape.at(logs), landscape.search(logs, over_ridges=False)
+            if here.value - target.value < self._gain and landscape.distance(here, target) < 0.02:
                 last = self._fit(best, target.logs)
-                return last if self._score(last) < self._score(best) + _GAIN else best, landscape
+                return last if self._score(last) < self._score(best) + self._gain else best, landscape
             # A constraint moves its own λ, so then the scores are not those of one model.
             bar = np.inf if radii(self.basis) else self._score(best)
-            trials = (self._fit(best, proposal) for proposal in self._proposals(landscape, logs, target.logs))
+            trials = (self._fit(best, logs + (target.logs - logs) / 2**count) for count in range(_HALVINGS))
             if (better := next((trial for trial in trials if self._score(trial) < bar), None)) is None:
                 break
-            best = better
+            best, gain = better, self._score(best) - self._score(better)
+            if abs(gain) < self._gain / 10:
+                break
         return best, landscape
 
     def _reach_of_step(self, best: Minimum, index: int, change: FloatArray) -> float:
@@ -116,7 +111,7 @@ class Laplace:
                     abs(profile.shrinkage[place] - shrinkage) > 0.05
                     and self._reach_of_step(best, index, change) > _TRUSTED
                 ):
-                    probe = self._fit(walk[-1][1], moved(point.logs, index, profile.grid[place]), tol=1e-4)
+                    probe = self._fit(walk[-1][1], moved(point.logs, index, profile.grid[place]), tol=1e-3)
                     walk.append((self._score(probe), probe))
                     shrinkage = profile.shrinkage[place]
             scores = [*(score for score, _ in walk), np.inf]
@@ -126,22 +121,20 @@ class Laplace:
 
     def _other_starts(self, best: Minimum, landscape: Landscape) -> Iterator[Minimum]:
         point = landscape.at(np.log(best.estimate.lambdas))
-        for rival in landscape.rivals(point):
-            if rival.value < point.value + _RIVAL_MARGIN:
-                yield self._fit(best, rival.logs)
+        yield from (self._fit(best, rival.logs) for rival in landscape.rivals(point))
         for index in self.newton.free:
             yield from self._hidden_valleys(best, landscape, point, index)
 
     def minimum(self) -> Minimum:
         """The model may miss a minimum or rank close ones wrongly, so each candidate is followed."""
-        best, landscape = self._descend(self.start, anywhere=True)
+        best, landscape = self._descend(self.start)
         for _ in range(0 if radii(self.basis) else self.newton.settings.max_iter):
-            starts = (start for start in self._other_starts(best, landscape) if start.estimate.converged)
-            others, bar = (
-                (self._descend(start, anywhere=False) for start in starts),
-                self._score(best) - 10 * _GAIN,
+            lowest, starts = self._score(best), self._other_starts(best, landscape)
+            others = (self._descend(start) for start in starts if self._score(start) < lowest + _CLIMB)
+            better = next(
+                (other for other in others if self._score(other[0]) < lowest - 10 * self._gain), None
             )
-            if (better := next((other for other, _ in others if self._score(other) < bar), None)) is None:
+            if better is None:
                 break
-            best, landscape = self._descend(better, anywhere=True)
+            best, landscape = better
         return best

@@ -223,10 +223,15 @@ class PartiallyLinearModel(Estimator[Fit]):
             return super()._migrate(version, saved)
         if (state := saved["state"]) is None:
             return saved
-        solution = state["solution"] and {**state["solution"], "doubts": {}, "notes": []}
+        solution = state["solution"] and {**state["solution"], "doubts": {}, "notes": {}}
         return {
             **saved,
-            "state": {**state, "moments": {**state["moments"], "bins": None}, "solution": solution},
+            "state": {
+                **state,
+                "moments": {**state["moments"], "bins": None},
+                "solution": solution,
+                "standing": [],
+            },
         }
 
     def _load_state(self, saved: dict[str, Any]) -> Fit:

@@ -13,8 +13,8 @@ from ..stream._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._bins import StreamBins, edges_in_advance, places_of_new_levels
 from ._design import Design, explain_nonfinite, require_finite
 from ._formula import Formula
+from ._noted import Noted
 from ._rows import ModelRows
-from ._tally import Tally
 
 # Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
 _ALWAYS_PRECISE = 3e7
@@ -206,13 +206,13 @@ class _Partial(NamedTuple):
 
     factored: Moments | None
     unfactored: _Unfactored | None
-    tally: Tally
+    noted: Noted
 
     def merged(self, later: "_Partial") -> "_Partial":
         return _Partial(
             joined(_merged, self.factored, later.factored),
             joined(_Unfactored.merged, self.unfactored, later.unfactored),
-            self.tally.merged(later.tally),
+            self.noted.merged(later.noted),
         )
 
 
@@ -235,15 +235,15 @@ def _add_batches(
     """Reading a batch may add levels, so each gets a design of its own."""
     unfactored = None
     for batch in rows.on_link_scale():
-        if not edges:
-            rows.tally = rows.tally.with_sample(batch, formula.smoothed)
+        if rows.source.rereadable and not edges:
+            rows.noted = rows.noted.with_sample(batch, formula.smoothed)
         design, n_rows = _design_for(rows, formula, edges), len(batch.X)
         large = (whole_is_large or not _is_small(n_rows, design)) and n_rows > 2 * design.size
         if large and (part := _by_gramian(batch, design, n_threads)) is not None:
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
             total = joined(_merged, total, _by_householder(batch, design, n_threads))
-    return _Partial(total, unfactored, rows.tally)
+    return _Partial(total, unfactored, rows.noted)
 
 
 def _add_blocks(
@@ -255,16 +255,16 @@ def _add_blocks(
     design = _design_for(rows, formula, edges)
     large = n_rows is not None and not _is_small(n_rows, design)
     blocks = rows.fold(partial(_add_batches, None, formula, edges, large), _Partial.merged, 1)
-    before = _Partial(total, None, Tally())
+    before = _Partial(total, None, Noted())
     return before if blocks is None else before.merged(blocks)
 
 
 def add_rows(
-    total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int, *, in_stream: bool
+    total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int, *, binned: bool
 ) -> Moments | None:
     """The moments after one more pass. A stream cannot be read for its residuals, so it also sums by bins."""
-    edges = edges_in_advance(formula) if in_stream else {}
-    total, unfactored, rows.tally = (
+    edges = edges_in_advance(formula) if binned else {}
+    total, unfactored, rows.noted = (
         _add_blocks(total, formula, edges, rows)
         if rows.source.distributed
         else _add_batches(total, formula, edges, False, rows, n_threads)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import ndtr
 
 from .._core import FloatArray
@@ -11,7 +11,7 @@ from .._core._lazy import cached_property
 from ._basis import Basis
 from ._criterion import Criterion, Landscape
 from ._gamma import GammaScale
-from ._passes import GramianPasses, Local
+from ._passes import GramianPasses, HouseholderPasses, Local
 from ._settings import LOSSES, Settings
 from ._smoothing import Quadratic, Reach, estimated_terms
 
@@ -91,6 +91,8 @@ class Newton:
         self.n_samples, self.unit, self.free = n_samples, unit, estimated_terms(self.basis)
         self.corner, self.dof = 0.0, max(n_samples - self.basis.n_unpenalised, 1.0)
         self.laplace = LOSSES[settings.loss].laplace and settings.criterion == "reml" and bool(self.free)
+        # 1/λ is a variance of log μ, which does not shrink however large the counts and their curvature are.
+        self._lowest = np.log(1e-9 * unit) if settings.loss == "poisson" else np.inf
 
     def expand(self, beta: FloatArray) -> Local | None:
         return self.passes.expand(beta, self.settings.loss, self.corner)
@@ -103,7 +105,7 @@ class Newton:
     def _quadratic(self, beta: FloatArray, local: Local) -> Quadratic:
         R = self._weighted(local)
         f = R @ beta + np.pad(local.u, (0, len(self.basis.R)))
-        return Quadratic(self.basis, R, f, local.deviance - float(local.u @ local.u))
+        return Quadratic(self.basis, R, f, local.deviance - float(local.u @ local.u), lowest=self._lowest)
 
     def _huber_quadratic(self, beta: FloatArray, local: Local) -> Quadratic:
         """For choosing λ. Where every row is clipped there is no curvature, and a smooth would chase the
@@ -156,7 +158,7 @@ class Newton:
 
     def _with_right_total(self, beta: FloatArray, local: Local) -> tuple[FloatArray, Local]:
         """Newton's method lowers log μ by at most one in a step, so first make Σ w μ equal Σ w y."""
-        events = self.passes.rows.tally.events
+        events = self.passes.rows.noted.events
         if self.settings.fit_intercept and events > 0 and local.curvature > 2 * events:
             moved = beta + np.eye(1, len(beta))[0] * (np.log(events) - np.log(local.curvature))
             if (new := self.expand(moved)) is not None:
@@ -178,6 +180,19 @@ class Newton:
         self.dof, least = max(self.n_samples - edf, 1.0), self._least_corner(beta)
         corner = max(_huber_corner(self.corner, local, self.settings.epsilon, self.dof), least)
         return corner if abs(corner - self.corner) > 1e-6 * self.corner + least else self.corner
+
+    def _blur(self, local: Local, root: FloatArray) -> float:
+        """A Gramian's rounding, over the Hessian of the smooths. It is large beside a far value."""
+        u = self.basis.n_unpenalised
+        if local.blur is None or u == len(root):
+            return 0.0
+        lost = solve_triangular(root[u:, u:], self.basis.to_raw[:, u:].T * local.blur, trans="T")
+        return float(np.sum(lost**2))
+
+    def _tolerance_unit(self, local: Local) -> float:
+        """Large overdispersed counts have far larger errors, and rounding, than their loss assumes."""
+        is_count = self.settings.loss == "poisson"
+        return max(self.unit, 1e-3 * is_count * local.deviance / self.n_samples)
 
     def converge(
         self,
@@ -205,7 +220,13 @@ class Newton:
             lambdas = damping.applied(lambdas, chosen)
             (target, root), penalty = quadratic.solve(lambdas), basis.penalty_rows(lambdas)
             distance = float(np.linalg.norm(root @ (target - beta)))
-            last, decrement = decrement, distance**2 / scale / self.unit
+            last, decrement = decrement, distance**2 / scale / self._tolerance_unit(local)
+            is_noisy = (reach is None or not self.free) and tol < last / 2 < decrement < 1
+            if self._blur(local, root) > (1e-6 if is_noisy else 0.1):
+                self.passes = HouseholderPasses(self.passes.rows, basis, self.passes.n_threads)
+                if (sharp := self.expand(beta)) is not None:
+                    local, decrement = sharp, np.inf
+                    continue
             stalled = damping.n_choices > _PATIENCE and last <= decrement < _ROUNDING_TOL
             settled = stalled or decrement < tol or distance < 1e-13 * float(np.linalg.norm(root @ beta))
 

@@ -12,6 +12,7 @@ from .._core._lazy import cached_property
 from .._core._summaries import Merge, Summary
 from .._native import design as native
 from ..stream._factor import root_of_gramian, triangular
+from ..stream._spectrum import rank_threshold
 from ._basis import Basis
 from ._design import Design, Sums
 from ._moments import design_blocks
@@ -25,6 +26,7 @@ class Local(NamedTuple):
 
     R: FloatArray
     u: FloatArray
+    blur: FloatArray | None  # for each raw column, the root of the curvature that a Gramian may have lost
     curvature: float  # the sum over the rows
     deviance: float
     pearson: float
@@ -114,7 +116,8 @@ class GramianPasses:
         # The rows of root / scale are orthogonal, so rootᵀ u = score is solved by projection.
         scale = np.sqrt(np.where(sums.gramian.diagonal() > 0, sums.gramian.diagonal(), 1))
         u = (root / scale) @ (sums.score / scale) / np.sum((root / scale) ** 2, axis=1)
-        return Local(root @ self.basis.to_raw, u, sums.gramian[0, 0], *sums.totals)
+        blur = np.sqrt(rank_threshold(len(scale)) * sums.gramian.diagonal())
+        return Local(root @ self.basis.to_raw, u, blur, sums.gramian[0, 0], *sums.totals)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
         return self.fold(lambda local: local._predictor(beta, with_offset), _concatenated)
@@ -182,7 +185,7 @@ class HouseholderPasses(GramianPasses):
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
         factor, totals = self.fold(lambda local: local._expand(beta, loss, corner), _Expansion.merged)
-        return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], *totals)
+        return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], None, *totals)
 
     def _expand(self, beta: FloatArray, loss: str, corner: float) -> _Expansion:
         factor, totals = np.empty((0, len(beta) + 1)), np.zeros(4)

@@ -13,8 +13,8 @@ from .._core._summaries import Merge, Summary
 from .._core._tables import Table, open_table
 from ._formula import Formula
 from ._levels import Labels, Levels
+from ._noted import Noted
 from ._tables import Schema, open_features, open_labels, read_schema
-from ._tally import Tally
 
 
 def no_rows() -> ValueError:
@@ -99,7 +99,7 @@ class ModelRows:
         self._formula, self._estimator, self._loss = formula, estimator, loss
         self.levels, self.labels = dict(levels or {}), labels
         self.sign = 1.0  # −1 once the class that came first turns out to be the positive one
-        self.tally = Tally()
+        self.noted = Noted()
         self._first_pass: tuple[list[int], float] | None = None  # its numbers of levels, and its Σ y
         self.source = RowSource(
             X,
@@ -211,7 +211,7 @@ class ModelRows:
         """One pass with y carried roughly to the scale of the linear predictor, for a least-squares start."""
         for batch in self:
             if self.labels is not None:
-                self.tally = self.tally.with_classes(batch)
+                self.noted = self.noted.with_classes(batch)
             if self._loss not in ("poisson", "gamma"):
                 yield batch
                 continue
@@ -224,7 +224,7 @@ class ModelRows:
                         f"at row {block.first_row + row}"
                     )
                 if self._loss == "poisson":
-                    self.tally = self.tally.with_counts(block)
+                    self.noted = self.noted.with_counts(block)
                 yield block._replace(
                     y=np.log(block.y + (0.5 if self._loss == "poisson" else 0), dtype=np.float64)
                 )

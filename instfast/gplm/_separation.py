@@ -32,9 +32,10 @@ class Separation(NamedTuple):
 
 
 def _powers(design: Design, raw: FloatArray, loss: str, rows: ModelRows, n_threads: int) -> FloatArray:
-    sums = np.zeros((2, len(raw) - 1))
-    for _, _, curvature, products in projected_blocks(design, raw, loss, 0.0, rows, n_threads):
-        sums += curvature @ products**2, curvature @ products**4
+    """Σ c a², Σ c a⁴ and Σ s a², for the scores s."""
+    sums = np.zeros((3, len(raw) - 1))
+    for _, score, curvature, products in projected_blocks(design, raw, loss, 0.0, rows, n_threads):
+        sums += curvature @ products**2, curvature @ products**4, score @ products**2
     return sums
 
 
@@ -47,10 +48,10 @@ def _misclassifies(design: Design, raw: FloatArray, rows: ModelRows, n_threads: 
     return wrong
 
 
-def _predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, unit: float) -> bool:
+def predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, unit: float) -> bool:
     """Once a smooth parts the classes, the criterion takes its penalty to zero, however slowly."""
     basis = passes.basis
-    if estimate.curvature < _FEWEST_EVENTS * unit:
+    if loss != "gamma" and estimate.curvature < _FEWEST_EVENTS * unit:
         return True
     if LOSSES[loss].link != "sign" or not estimated_terms(basis) or len(basis.safeguard):
         return False
@@ -72,7 +73,7 @@ def find_separation(passes: GramianPasses, estimate: Estimate, loss: str, unit: 
     basis, free = passes.basis, _free_coordinates(passes.basis)
     if loss == "gamma" or LOSSES[loss].link == "identity":
         return None
-    if _predicts_every_row(passes, estimate, loss, unit):
+    if predicts_every_row(passes, estimate, loss, unit):
         return Separation(estimate.beta, None)
     if not free:
         return None
@@ -87,10 +88,12 @@ def find_separation(passes: GramianPasses, estimate: Estimate, loss: str, unit: 
 
     raw = np.vstack([estimate.beta, directions.T]) @ basis.to_raw.T
     with np.errstate(all="ignore"):
-        second, fourth = passes.rows.fold(
+        second, fourth, pull = passes.rows.fold(
             partial(_powers, basis.design, raw, loss), operator.add, passes.n_threads
         )
         few = ~(second**2 > _FEWEST_EVENTS * unit * fourth)
+        if loss == "poisson":  # s + c is w y, so positive responses, however tiny, hold the direction
+            few &= ~(pull > -0.5 * second)
     # What the solver's trace alone holds is rounding, and what a safeguard holds is finite.
     lost = (second < 0.01) | (shares[flat] < 100 * TRACE**2)
     held = np.sum((basis.safeguard @ directions) ** 2, axis=0) > 0.01

@@ -20,10 +20,19 @@ Reach = Callable[[Landscape, FloatArray], Point]  # how far to look: one of Land
 
 
 class Quadratic:
-    """The deviance as rest + ‖f − R β‖², with the unpenalised coefficients eliminated; γ are the others."""
+    """The deviance as rest + ‖f − R β‖², with the unpenalised coefficients eliminated; γ are the others.
+
+    The search for each log λ goes down at least to `lowest`.
+    """
 
     def __init__(
-        self, basis: Basis, R: FloatArray, f: FloatArray, rest: float = 0.0, least_rest: float = 0.0
+        self,
+        basis: Basis,
+        R: FloatArray,
+        f: FloatArray,
+        rest: float = 0.0,
+        least_rest: float = 0.0,
+        lowest: float = np.inf,
     ) -> None:
         self.basis, self._u = basis, basis.n_unpenalised
         self._factor = triangular(np.column_stack([R, f]), np.pad(basis.safeguard, [(0, 0), (0, 1)]))
@@ -46,6 +55,7 @@ class Quadratic:
             ]
         )
         self.log_bounds: FloatArray = self._centres[:, None] + [_LOWEST, _HIGHEST]
+        self.log_bounds[:, 0] = np.minimum(self.log_bounds[:, 0], lowest)
 
     def solve(self, lambdas: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The minimiser of the penalised deviance, and a triangular factor of its Hessian G + S."""

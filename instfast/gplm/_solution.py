@@ -33,7 +33,7 @@ class Solution(NamedTuple):
     n_groups: int
     n_iter: int
     doubts: dict[str, str]  # by kind, the warning that goes with a covariance
-    notes: list[str]  # the warnings of the fit
+    notes: dict[str, str]  # the warnings of the fit, each with the name of its class
 
 
 def summarise(
@@ -44,7 +44,7 @@ def summarise(
     levels: dict[int, dict[Any, int]],
     uncertainty: Uncertainty,
     n_groups: int,
-    notes: list[str],
+    notes: dict[str, str],
 ) -> Solution:
     design, n = basis.design, moments.factor.n_samples
     labels = [term.label for term in design.formula.smooths]

@@ -1,6 +1,6 @@
 """From the moments to a solution: estimate, read the residuals, and say what is wrong."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,13 @@ from ._newton import Estimate, Newton, least_squares
 from ._passes import GramianPasses, HouseholderPasses
 from ._residuals import Residuals, read_residuals
 from ._rows import ModelRows
-from ._separation import Separation, find_separation
+from ._separation import Separation, find_separation, predicts_every_row
 from ._settings import LOSSES, Settings
 from ._smoothing import Quadratic, estimated_terms
 from ._solution import Solution, summarise
 
 _MOST_OUTLIERS = 0.1  # beside an exact fit; a larger share are not outliers
+_LIGHT = 0.25  # of the weight of an event, and of the variance that a loss of known scale assumes
 _UNEQUAL_VARIANCES = 2.0  # the allowance for them in a stream, whose bins have no squared residuals
 
 
@@ -54,7 +55,7 @@ class _Fit:
             self.separation = find_separation(passes, estimate, loss, self.unit)
             information = estimate.curvature * self.n_samples / moments.factor.weight
             edges = sampled_edges(
-                basis.design.formula, passes.rows.tally.sample, most_bins(loss, self.n_samples, information)
+                basis.design.formula, passes.rows.noted.sample, most_bins(loss, self.n_samples, information)
             )
             self.residuals = read_residuals(passes, estimate, loss, bread.scaled, groups, edges)
         self.uncertainty = uncertainty(
@@ -65,9 +66,9 @@ class _Fit:
         """Or one, if that is less or the scale is estimated."""
         if self.passes is None or not LOSSES[self.settings.loss].known_scale:
             return 1.0
-        tally = self.passes.rows.tally
+        noted = self.passes.rows.noted
         mean_weight = self.moments.factor.weight / self.n_samples
-        return min(tally.events / tally.n_with_events if tally.events > 0 else mean_weight, 1.0)
+        return min(noted.events / noted.n_with_events if noted.events > 0 else mean_weight, 1.0)
 
     def _estimate(self) -> Estimate:
         basis, settings = self.basis, self.settings
@@ -83,10 +84,14 @@ class _Fit:
             start = start._replace(beta=multiple * self.passes.rows.sign * start.beta)
         newton = Newton(self.passes, settings, self.n_samples, self.unit)
         first = newton.converge(
-            *newton.begin(start), None, Landscape.search if newton.laplace else Landscape.least
+            *newton.begin(start), None, Landscape.descend if newton.laplace else Landscape.least
         )
         estimate = first.estimate
-        if newton.laplace and estimate.converged:
+        if (
+            newton.laplace
+            and estimate.converged
+            and not predicts_every_row(self.passes, estimate, settings.loss, self.unit)
+        ):
             estimate = Laplace(newton, first).minimum().estimate._replace(n_iter=estimate.n_iter)
         if settings.loss == "gamma":  # the covariance uses Fisher's weights, which here are the prior ones
             return estimate._replace(
@@ -101,13 +106,10 @@ class _Fit:
             return
         known_scale = LOSSES[self.settings.loss].known_scale
         scale = max(dispersion, 1e-8 * self.unit * known_scale)  # Newton's method leaves smaller residuals
-        assumed = dispersion if known_scale and self.settings.criterion == "reml" else 1.0
         for shortfall in ResidualCheck(
             self.basis, self.estimate, self.n_samples, scale, inflation
         ).shortfalls(bins):
-            yield words.inadequate_basis(
-                self.basis, shortfall, self.moments.counts, assumed, self.passes is None
-            )
+            yield words.inadequate_basis(self.basis, shortfall, self.moments.counts, self.passes is None)
 
     def in_the_residuals(self) -> Iterator[words.Finding]:
         basis, estimate, n = self.basis, self.estimate, self.n_samples
@@ -124,13 +126,15 @@ class _Fit:
                 yield from self._in_the_bins(bins, self.uncertainty.scale, _UNEQUAL_VARIANCES)
             return
         _, _, dispersion, clustering, bins = self.residuals
+        trusts_scale = bool(estimated_terms(basis)) and self.settings.criterion == "reml"
+        if trusts_scale and self.unit < _LIGHT and 0 < dispersion < _LIGHT:
+            yield words.too_light(dispersion)
+            return
         yield from self._in_the_bins(bins, dispersion * n / dof, clustering)
         if self.settings.loss == "poisson" and (
             ratio := overdispersion(self.passes, estimate, dispersion, n, dof)
         ):
-            yield words.overdispersed(
-                ratio, bool(estimated_terms(basis)) and self.settings.criterion == "reml"
-            )
+            yield words.overdispersed(ratio, trusts_scale)
 
 
 def solve(
@@ -138,11 +142,15 @@ def solve(
     moments: Moments,
     levels: Mapping[int, Levels],
     settings: Settings,
+    standing: Sequence[str] = (),
     rows: ModelRows | None = None,
     groups: NDArray[Any] | None = None,
     n_threads: int = 1,
 ) -> Solution:
-    """The hinge has no likelihood, so its open penalties and its checks come from the logistic fit."""
+    """The hinge has no likelihood, so its open penalties and its checks come from the logistic fit.
+
+    `standing` are an earlier fit's warnings about the bases, where the rows can no longer be checked.
+    """
     require_no_underflow(moments, formula)
     with single_threaded_blas():
         basis = build_basis(formula, moments, levels, settings)
@@ -158,10 +166,14 @@ def solve(
             estimate, known = fit.estimate, fit.uncertainty
 
         findings = list(words.about_the_design(basis, settings, fit.n_samples))
-        if fit.separation:
-            findings.append(words.separation(basis, fit.separation.runaway))
+        names = words.separating_terms(basis, fit.separation.runaway) if fit.separation else []
+        if settings.loss == "hinge" and set(names) & {term.label for term in formula.smooths}:
+            names = []  # the smooth with the widest margin is finite
+        if names:
+            findings.append(words.separation(basis, names))
         elif not estimate.converged:
             findings.append(words.no_convergence(estimate, settings))
+        findings += [words.Finding(message, words.BasisWarning) for message in standing]
         if fit.estimate.converged:
             findings += fit.in_the_residuals()
         clusters = fit.residuals and fit.residuals.by_group
@@ -173,7 +185,7 @@ def solve(
             present_levels(basis.design, moments, levels),
             known,
             clusters.n_occupied if clusters else 0,
-            [finding.message for finding in findings],
+            {message: category.__name__ for message, category in findings},
         )
     for finding in findings:
         warn(*finding)

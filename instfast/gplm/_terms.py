@@ -36,7 +36,7 @@ class Spline:
         The range that the knots cover; even knots widen it by 0.1% at each end. By default the range of
         the data. Beyond it the function is linear.
     penalty : float, optional
-        λ in deviance + λ Σ (f″ g²)², summed over the knots, where g is the shorter interval beside each.
+        λ in deviance + λ Σ (f″ g²)², summed over the knots, where g is the local spacing of the knots.
         On even knots that is Σ (second differences of the coefficients)². By default it is estimated.
     knots : {"even", "quantile"} or array
         "quantile" gives each interval as many rows, which suits a skewed column or one with far values.

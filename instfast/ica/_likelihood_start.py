@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray, RowSource
 from ..stream._comoments import source_comoments
-from ..stream._shift import spread_rows
+from ..stream._shift import aperiodic, spread_rows
 from ._likelihood_densities import COEFFICIENTS, PEAKED, SCALES, Densities, best_even_densities
 from ._likelihood_pass import average
 from ._white_data import WhiteRows
@@ -18,7 +18,6 @@ from ._whitening import Whitening
 Result = TypeVar("Result")
 Sample = NDArray[np.float32]  # half the memory, and exact enough for a start
 
-_GOLDEN = (np.sqrt(5) - 1) / 2
 MIN_ROWS, _MAX_VALUES = 16384, 1 << 26
 _GATHERED_VALUES = 1 << 16
 _OUTLYING = 5.0  # how much longer than the median row, in standard deviations of one source
@@ -87,7 +86,7 @@ def nearest_rotation(matrix: FloatArray) -> FloatArray:
 
 def _generic_rotation(size: int) -> FloatArray:
     """Fixed, but aligned with nothing: the identity is a saddle point for symmetric mixtures."""
-    phases = np.arange(1, size * size + 1) ** 2 * _GOLDEN % 1
+    phases = aperiodic(size * size + 1)[1:]
     return nearest_rotation(phases.reshape(size, size) - 0.5)
 
 

@@ -22,11 +22,16 @@ class Trial(NamedTuple):
     too_far: bool
 
 
+def aperiodic(size: int) -> FloatArray:
+    """Fixed numbers in [0, 1), from 0 on, that follow no period."""
+    result: FloatArray = np.arange(size) ** 2 * _GOLDEN % 1
+    return result
+
+
 def spread_rows(n_rows: int, size: int) -> NDArray[np.intp]:
     """A row from each of `size` equal spans, at a place that no period of the data aliases with."""
     edges = np.arange(size + 1) * n_rows // size
-    phases = np.arange(size) ** 2 * _GOLDEN % 1
-    rows: NDArray[np.intp] = edges[:-1] + (phases * np.diff(edges)).astype(np.intp)
+    rows: NDArray[np.intp] = edges[:-1] + (aperiodic(size) * np.diff(edges)).astype(np.intp)
     return rows
 
 

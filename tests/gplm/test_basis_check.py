@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from instfast.gplm import BasisWarning, Factor, GPLMClassifier, GPLMRegressor, Kernel, Spline
+from instfast.gplm import (
+    BasisWarning,
+    Factor,
+    GPLMClassifier,
+    GPLMRegressor,
+    InferenceWarning,
+    Kernel,
+    Spline,
+)
 from tests.gplm.test_diagnostics import LOSSES, draw
 from tests.gplm.test_losses import estimator
 
@@ -89,8 +97,25 @@ def test_only_the_smooth_at_fault_is_named_even_without_coefficients(engine, rng
 
 def test_bounds_that_leave_rows_out(engine, rng):
     X, y = seasons(rng, 2)
-    with pytest.warns(BasisWarning, match="bounds"):
-        GPLMRegressor(Spline("t", bounds=(0, 0.8))).fit(X, y)
+    for term in Spline("t", bounds=(0, 0.8)), Spline("t", knots=[5, 6, 7]):
+        with pytest.warns(BasisWarning, match="beyond its bounds or knots"):
+            GPLMRegressor(term).fit(X, y)
+
+
+def test_a_missing_intercept(engine, rng):
+    X, y = seasons(rng, 2)
+    with pytest.warns(BasisWarning, match="fit_intercept=True"):
+        GPLMRegressor("t", fit_intercept=False).fit(X, y + 3)
+
+
+def test_rows_added_to_a_fit_do_not_erase_its_warning(rng):
+    X, y = seasons(rng)
+    with pytest.warns(BasisWarning):
+        model = GPLMRegressor(Spline("t", bounds=(0, 14))).fit(X, y)
+    for _ in range(2):
+        model = pickle.loads(pickle.dumps(model.partial_fit(X[:1], y[:1]).partial_fit(X[:1], y[:1])))
+        with pytest.warns(BasisWarning):
+            assert model.summary().count("may not follow") == 1
 
 
 def test_a_kernel_that_is_too_smooth(engine, rng):
@@ -102,7 +127,7 @@ def test_a_kernel_that_is_too_smooth(engine, rng):
 
 def test_weights_that_flatten_the_curve(engine, rng):
     X, y = seasons(rng, 2, "logistic")
-    with pytest.warns(BasisWarning, match="multiply sample_weight") as caught:
+    with pytest.warns(InferenceWarning, match="multiply sample_weight") as caught:
         GPLMClassifier("t").fit(X, y, np.full(5000, 1 / 5000))
     factor = float(str(caught[0].message).split()[-1][:-1])
     assert_unbiased(GPLMClassifier("t").fit(X, y, np.full(5000, factor / 5000)))

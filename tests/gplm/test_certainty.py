@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from instfast.gplm import GPLMRegressor, InferenceWarning, SeparationWarning, Spline
+from instfast.gplm import GPLMRegressor, InferenceWarning, Kernel, SeparationWarning, Spline
 from tests.gplm.test_diagnostics import CLASSIFYING, draw
 from tests.gplm.test_losses import estimator
 from tests.support import assert_close
@@ -76,7 +76,21 @@ def test_one_far_row_on_the_right_side_changes_nothing(rng, loss, far):
         assert_close(model.stderr("sandwich"), rest.stderr("sandwich"), 0.01)
 
 
-@pytest.mark.parametrize("loss", CLASSIFYING)
+def test_a_support_vector_machine_may_part_the_classes(rng):
+    X = rng.normal(size=(300, 3))
+    y = X[:, 1] ** 2 + X[:, 2] ** 2 > 1.2
+    assert estimator("hinge", Kernel([1, 2], centers=30)).fit(X, y).score(X, y) > 0.99
+
+
+def test_tiny_positive_responses_are_not_separated(rng):
+    rare = np.arange(2000) < 50
+    y = rng.gamma(5, 0.2, 2000) * np.where(rare, 1e-5, 1)
+    model = GPLMRegressor(loss="poisson").fit(rare[:, None], y)
+    assert model.coef_[0] == pytest.approx(np.log(y[rare].mean() / y[~rare].mean()), abs=1e-3)
+    assert model.stderr("sandwich")[0] == pytest.approx(np.sqrt(0.2 / 50), rel=0.3)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "exponential"])
 @pytest.mark.parametrize("penalty", [None, 0])
 def test_separation_by_a_smooth(rng, loss, penalty):
     X = rng.normal(size=(1000, 2))

@@ -29,9 +29,8 @@ def data(rng):
 @pytest.mark.parametrize("penalty", [0.01, 30])
 def test_the_fit_minimises_the_documented_penalty(engine, data, penalty):
     X, y = data
-    gaps = np.diff(KNOTS)
-    shorter = np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]])
-    rows = np.sqrt(penalty) * shorter[:, None] ** 2 * uneven_basis(KNOTS)(KNOTS, nu=2)
+    spacing = np.array([0.1, 0.1, 0.35, 0.35, 1, 1, 1])  # the intervals are mirrored at the ends
+    rows = np.sqrt(penalty) * spacing[:, None] ** 2 * uneven_basis(KNOTS)(KNOTS, nu=2)
     design = np.column_stack([uneven_spline_rows(X[:, 0], KNOTS), X[:, 1]])
     beta = np.linalg.lstsq(
         np.vstack([design, np.pad(rows, [(0, 0), (0, 1)])]), np.pad(y, (0, 7)), rcond=None
@@ -97,6 +96,22 @@ def test_ties_waste_no_knots_and_few_values_get_one_each(rng):
     np.testing.assert_allclose(np.histogram(x, knots)[0][2:], np.sum(x > 0) / 16, rtol=0.1)
     for values in [0, 1], [1, 2, 5, 100]:
         assert knots_of(quantile_fit(rng.choice(values, (5000, 1)), y)).tolist() == values
+
+
+@pytest.mark.parametrize("blur", [1e-16, 1e-8])
+@pytest.mark.parametrize("kind", ["levels", "floor"])
+def test_values_that_differ_by_rounding_act_as_one(engine, rng, kind, blur):
+    x = rng.integers(0, 8, 3000) / 10 if kind == "levels" else np.maximum(rng.uniform(-0.5, 0.7, 3000), 0)
+    y, grid = np.sin(6 * x) + 0.3 * rng.normal(size=3000), np.linspace(-0.01, 0.71, 30)[:, None]
+    blurred = quantile_fit((x + blur * rng.integers(2, size=3000))[:, None], y)
+    np.testing.assert_allclose(blurred.predict(grid), quantile_fit(x[:, None], y).predict(grid), atol=0.04)
+
+
+@pytest.mark.parametrize("far", [1e30, -1e200])
+def test_a_value_beyond_all_digits_is_refused(data, far):
+    data[0][5, 0] = far
+    with pytest.raises(ValueError, match=r"s\(x0\) cannot be fitted: its column reaches -?1e\+"):
+        quantile_fit(*data)
 
 
 def test_quantiles_follow_bounds_and_skip_rows_of_no_weight(data):

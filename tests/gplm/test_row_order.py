@@ -38,3 +38,15 @@ def test_the_basis_check_sees_every_phase_and_the_last_rows(rng, n_chunks):
     chunks = [{"X": x[rows, None], "y": y[rows]} for rows in np.split(t, n_chunks)]
     with pytest.warns(BasisWarning, match="too few functions"):
         GPLMRegressor(0).fit(Chunks(lambda: chunks))
+
+
+def test_the_centres_reach_a_heavy_tail_whichever_rows_are_left_out(rng):
+    z = rng.standard_t(3, 20_000)
+    X = np.c_[z, z + rng.normal(size=20_000)]
+    y, model = (
+        0.5 * X[:, 1] + z + rng.normal(size=20_000),
+        GPLMRegressor(Kernel(0, length_scale=2, centers=100)),
+    )
+    for kept in slice(None), slice(1, None), slice(2, None):
+        assert abs(model.fit(X[kept], y[kept]).coef_[0] - 0.5) < 3 * model.stderr()[0]
+        assert np.abs(model.predict(X) - y)[np.abs(z) > 10].max() < 4

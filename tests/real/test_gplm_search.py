@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from instfast.gplm import GPLMClassifier, GPLMRegressor, SeparationWarning
+from instfast.gplm import GPLMClassifier, GPLMRegressor, Kernel, SeparationWarning, Spline
 from tests.real.subsamples import MODELS, fit, scorer, subsample
 from tests.support import data_path
 
@@ -40,3 +40,20 @@ def test_a_level_without_events_is_found_beside_smooths(smooth):
     with pytest.warns(SeparationWarning, match=r"by \['health\[excellent\]'\]"):
         model = GPLMClassifier(smooth, linear=["health", "gender"]).fit(data, data.hospital > 2)
     assert np.isnan(model.stderr("sandwich")).tolist() == [True, False, False]
+
+
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning", "ignore::instfast.gplm.InferenceWarning")
+def test_huge_overdispersed_counts_reach_their_tiny_penalty():
+    data = pd.read_csv(data_path("models/trade.csv.gz")).sample(4000, random_state=0)
+    model = GPLMRegressor("log_dist", linear=["year", "origin"], loss="poisson")
+    assert model.fit(data, data.euros).edf_ == pytest.approx(34.0, abs=0.05)  # mgcv's
+    given = model.set_params(smooth=Spline("log_dist", penalty=1e-3)).fit(data, data.euros)
+    assert given.n_iter_ < 15
+
+
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")
+def test_a_kernel_beside_a_far_row_converges():
+    data = pd.read_csv(data_path("series/cookie_cats.csv.gz"))
+    data = data[(data.sum_gamerounds > 40_000) | (data.index < 5000)]
+    model = GPLMClassifier(Kernel("sum_gamerounds", penalty=1e-5), linear="retention_1")
+    assert model.fit(data, data.retention_7).n_iter_ < 15

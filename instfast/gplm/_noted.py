@@ -35,35 +35,35 @@ class Sample(NamedTuple):
         return Sample(keys[kept], rows[kept])
 
 
-class Tally(NamedTuple):
+class Noted(NamedTuple):
     classes: frozenset[float] = frozenset()  # those of ±1 that have a row of positive weight
     events: float = 0.0  # Σ w y, for counts
     n_with_events: int = 0
     sample: Sample | None = None  # of the smoothed columns
 
-    def merged(self, later: "Tally") -> "Tally":
-        return Tally(
+    def merged(self, later: "Noted") -> "Noted":
+        return Noted(
             self.classes | later.classes,
             self.events + later.events,
             self.n_with_events + later.n_with_events,
             joined(Sample.merged, self.sample, later.sample),
         )
 
-    def with_classes(self, batch: Batch) -> "Tally":
+    def with_classes(self, batch: Batch) -> "Noted":
         if len(self.classes) == 2:
             return self
         assert batch.y is not None
         signs = batch.y if batch.weight is None else batch.y[batch.weight > 0]
-        return self.merged(Tally(frozenset(sign for sign in (-1.0, 1.0) if (signs == sign).any())))
+        return self.merged(Noted(frozenset(sign for sign in (-1.0, 1.0) if (signs == sign).any())))
 
-    def with_counts(self, block: Batch) -> "Tally":
+    def with_counts(self, block: Batch) -> "Noted":
         assert block.y is not None
         with np.errstate(all="ignore"):
             events = block.y if block.weight is None else np.multiply(block.y, block.weight, dtype=np.float64)
             total = float(events.sum(dtype=np.float64))
-        return self.merged(Tally(events=total, n_with_events=int(np.count_nonzero(events))))
+        return self.merged(Noted(events=total, n_with_events=int(np.count_nonzero(events))))
 
-    def with_sample(self, batch: Batch, columns: list[int]) -> "Tally":
+    def with_sample(self, batch: Batch, columns: list[int]) -> "Noted":
         for first in range(0, len(batch.X), _STRETCH) if columns else ():
-            self = self.merged(Tally(sample=Sample.of(batch, slice(first, first + _STRETCH), columns)))
+            self = self.merged(Noted(sample=Sample.of(batch, slice(first, first + _STRETCH), columns)))
         return self
