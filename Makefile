@@ -102,7 +102,7 @@ $(REAL)/.installed: $(VENV)/.tools
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint src_c/*.pyx src_c/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $$(find src_c -name '*.p[xy][dix]')
 	$(BIN)/mypy
 
 build: $(VENV)/.installed extensions

@@ -1,6 +1,4 @@
-"""Build each src_c/*.pyx as an extension, linked to its micro-kernels for every instruction set.
-
-An extension that declares "simd/NAME.h" gets simd/NAME.c, so a new kernel needs no entry here.
+"""Build each Cython driver as an extension, linked to its micro-kernels for every instruction set.
 
 INSTFAST_WERROR=1          turn compiler warnings into errors
 INSTFAST_EMULATE_AVX512=1  add the 512-bit bodies without their flags, so any CPU can test them
@@ -10,8 +8,6 @@ INSTFAST_SKIP_EXTENSIONS=1 install the Python part alone; the Makefile then comp
 """
 
 import os
-import re
-import shutil
 import sys
 import sysconfig
 import tempfile
@@ -26,6 +22,24 @@ from setuptools.errors import CompileError, LinkError
 from setuptools.modified import newer_group
 
 SOURCES = Path("src_c")
+# Each extension's driver, and the micro-kernels that it calls.
+PANEL = ["panel/panel.c", "panel/panel_single.c"]
+DRIVERS = {
+    "runtime/machine.pyx": [],
+    "moments/centring.pyx": [],
+    "moments/comoments.pyx": [],
+    "moments/products.pyx": [*PANEL, "panel/narrow.c"],
+    "moments/symmetric.pyx": [],
+    "monitor/monitor.pyx": ["monitor/monitor.c", "panel/panel.c", "panel/narrow.c"],
+    "ica/jacobi.pyx": [],
+    "ica/likelihood.pyx": [*PANEL, "ica/score.c", "ica/score_single.c"],
+    "gplm/design.pyx": ["panel/panel.c", "gplm/bases.c", "gplm/losses.c"],
+    "lasso/descent.pyx": [],
+    "online/sets/sets.pyx": [],
+    "online/leaders/rounds.pyx": ["online/leaders/scan.c"],
+    "online/experts/experts.pyx": ["online/experts/experts.c"],
+    "online/experts/abprod.pyx": ["online/experts/abprod.c"],
+}
 # Cython's memoryviews and other support code, compiled once. They would be most of each extension.
 SUPPORT = "instfast._native._cython"
 DIRECTIVES = {
@@ -65,10 +79,13 @@ def instruction_sets(msvc: bool) -> dict[str, list[str]]:
     return sets
 
 
-def with_includes(source: Path) -> set[str]:
-    """A C file, and every file of ours that it includes at any depth."""
-    names = re.findall(r'^#include "(.+)"', source.read_text(encoding="utf-8"), re.MULTILINE)
-    return {str(source)}.union(*(with_includes(source.parent / name) for name in names))
+def headers_for(source: str) -> list[str]:
+    """Those of its own folder and of the layers below, which is all that it may include."""
+    own = Path(source).parent.as_posix()
+    below = ["online/sets"] if own == "online/leaders" else [] if own.startswith("online") else ["panel"]
+    return sorted(
+        {str(path) for folder in (own, "runtime", "simd", *below) for path in (SOURCES / folder).rglob("*.h")}
+    )
 
 
 class BuildWithKernels(build_ext):
@@ -91,10 +108,12 @@ class BuildWithKernels(build_ext):
         objects = self.compile_kernels({isa: common + fused + flags for isa, flags in sets.items()})
         openmp, openmp_link = (["/openmp"], []) if msvc else self.openmp_flags()
 
+        drivers = {module_name(driver): driver for driver in DRIVERS}
         for extension in self.extensions:
-            kernels = {Path(header).stem for header in extension.depends if header.endswith(".h")}
-            extension.extra_objects = [path for name, path in objects if name in kernels]
-            extension.depends = [*extension.depends, *extension.extra_objects, *self.shared_inputs()]
+            if driver := drivers.get(extension.name):
+                extension.extra_objects = [objects[kernel, isa] for kernel in DRIVERS[driver] for isa in sets]
+                extension.depends = [*extension.depends, *extension.extra_objects, *headers_for(driver)]
+            extension.depends = [*extension.depends, "setup.py"]
             extension.define_macros = [LIMITED_API, *((f"HAVE_{isa.upper()}", "1") for isa in sets)]
             extension.extra_compile_args = common + unfused + openmp + (["-O0"] if sanitizers else [])
             extension.extra_link_args = [] if msvc else [*openmp_link, *sanitizers, "-lm"]
@@ -112,29 +131,29 @@ class BuildWithKernels(build_ext):
             nthreads=min(os.cpu_count() or 1, len(self.extensions)),
         )
         # Cython copies the headers that it knows of, and a stale copy would hide the real one.
-        shutil.rmtree(Path("build/cython", SOURCES, "simd"), ignore_errors=True)
+        for header in Path("build/cython").rglob("*.h"):
+            header.unlink()
         by_name = {extension.name: extension for extension in translated}
         for extension in self.extensions:
             extension.sources = by_name[extension.name].sources
             extension.depends = by_name[extension.name].depends
 
-    @staticmethod
-    def shared_inputs() -> list[str]:
-        return ["setup.py", *(str(SOURCES / "simd" / name) for name in ("isa.h", "rows.h", "vec.h"))]
+    def compile_kernels(self, flags: dict[str, list[str]]) -> dict[tuple[str, str], str]:
+        """Compile every micro-kernel once per instruction set, and return the object file of each pair."""
 
-    def compile_kernels(self, flags: dict[str, list[str]]) -> list[tuple[str, str]]:
-        """Compile every micro-kernel once per instruction set; return (kernel, object file) pairs."""
+        def compile_one(kernel: str, isa: str) -> str:
+            source, folder = str(SOURCES / kernel), os.path.join(self.build_temp, isa)
+            (target,) = self.compiler.object_filenames([source], output_dir=folder)
+            if self.force or newer_group(["setup.py", source, *headers_for(kernel)], target):
+                self.compiler.compile(
+                    [source], folder, [("ISA", isa)], [str(SOURCES)], extra_postargs=flags[isa]
+                )
+            return target
 
-        def compile_one(source: Path, isa: str) -> tuple[str, str]:
-            folder = os.path.join(self.build_temp, isa)
-            (target,) = self.compiler.object_filenames([str(source)], output_dir=folder)
-            if self.force or newer_group(["setup.py", *with_includes(source)], target):
-                self.compiler.compile([str(source)], folder, [("ISA", isa)], extra_postargs=flags[isa])
-            return source.stem, target
-
-        jobs = [(source, isa) for source in sorted(SOURCES.glob("simd/*.c")) for isa in flags]
+        kernels = sorted({kernel for kernels in DRIVERS.values() for kernel in kernels})
+        jobs = [(kernel, isa) for kernel in kernels for isa in flags]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(lambda job: compile_one(*job), jobs))
+            return dict(zip(jobs, pool.map(lambda job: compile_one(*job), jobs), strict=True))
 
     def openmp_flags(self) -> tuple[list[str], list[str]]:
         """The flags that compile and link OpenMP, or none."""
@@ -153,8 +172,12 @@ class BuildWithKernels(build_ext):
         return [], []
 
 
+def module_name(driver: str) -> str:
+    return f"instfast._native.{Path(driver).stem}"
+
+
 def extensions() -> list[Extension]:
-    sources = {f"instfast._native.{path.stem}": [path.as_posix()] for path in sorted(SOURCES.glob("*.pyx"))}
+    sources = {module_name(driver): [(SOURCES / driver).as_posix()] for driver in DRIVERS}
     return [
         Extension(name, files, include_dirs=[str(SOURCES)], py_limited_api=True)
         for name, files in {SUPPORT: [], **sources}.items()

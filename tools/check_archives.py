@@ -26,14 +26,14 @@ def check_sdist(path: str) -> None:
     assert_same(
         {name for name in names if not name.startswith("instfast.egg-info/")} - {"PKG-INFO", "setup.cfg"},
         PACKAGE
-        | files("src_c/*.pyx", "src_c/*.pxd", "src_c/simd/*.[ch]")
+        | files("src_c/**/*.p[xy][dix]", "src_c/**/*.[ch]")
         | {"LICENSE", "MANIFEST.in", "README.md", "pyproject.toml", "setup.py"},
     )
 
 
 def check_wheel(path: str) -> None:
     assert fnmatch(path, "*-cp311-abi3-manylinux*.whl"), path
-    drivers = ["_cython", *(Path(name).stem for name in files("src_c/*.pyx"))]
+    drivers = ["_cython", *(Path(name).stem for name in files("src_c/**/*.pyx"))]
     extensions = {f"instfast/_native/{name}.abi3.so" for name in drivers}
     with zipfile.ZipFile(path) as archive:
         names = {name for name in archive.namelist() if not name.endswith("/") and ".dist-info/" not in name}

@@ -88,7 +88,7 @@ def explain_nonfinite(batch: Batch, formula: Formula) -> NoReturn:
 
 
 class Sums(NamedTuple):
-    """One pass at given coefficients; simd/losses.h defines score and curvature."""
+    """One pass at given coefficients; gplm/losses.h defines score and curvature."""
 
     gramian: FloatArray
     score: FloatArray

@@ -1,4 +1,4 @@
-"""The state of a rule that weighs experts: one array, laid out as src_c/simd/experts.h says."""
+"""The state of a rule that weighs experts: one array, laid out as src_c/online/experts/experts.h says."""
 
 import math
 from typing import Any

@@ -197,7 +197,7 @@ def _running(start: Any, terms: FloatArray) -> FloatArray:
 def _added_keeping_digits(
     total: FloatArray, lost: FloatArray, part: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """As `add_keeping_digits` in src_c/scan.pxd, operation for operation."""
+    """As `add_keeping_digits` in src_c/online/leaders/waves.pxi, operation for operation."""
     rounded = total + part
     taken = rounded - total
     rest = lost + ((total - (rounded - taken)) + (part - taken))

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Columns, FloatArray, check_count, check_number, public
-from .._native import prod
+from .._native import abprod
 from ._certificate import Certificate
 from ._learner import Learner, Ledger
 from ._sets import Simplex
 
 _BLOCK_VALUES = 1 << 18  # both learners read a block while it is in cache
 
-# The mixing state is a plain tuple, as in src_c/simd/prod.h: a named one is slow to build each round.
+# The mixing state is a plain tuple, as in abprod.h: a named one is slow to build each round.
 _MIXING = ("log_weight", "squares", "share", "excess", "widest")
 _SHARE, _EXCESS, _WIDEST = 2, 3, 4
 
@@ -43,7 +43,7 @@ class _ProdLedger(NamedTuple):
         return self.a.best_loss
 
     def decision(self) -> FloatArray:
-        return prod.blend(self.a.decision(), self.b.decision(), self.mixing[_SHARE])
+        return abprod.blend(self.a.decision(), self.b.decision(), self.mixing[_SHARE])
 
     def broken_assumption(self) -> str | None:
         if self.mixing[_WIDEST] > self.loss_range * (1 + 1e-6):
@@ -75,7 +75,7 @@ class _ProdLedger(NamedTuple):
         after_b = b.played(rows, isa, n_threads, weights, None, table[1])
         if after_a is None or after_b is None:
             return None
-        mixing = prod.mix(table, loss_range, rate, before, isa)
+        mixing = abprod.mix(table, loss_range, rate, before, isa)
         if not math.isfinite(mixing[_EXCESS] + after_a.loss - after_a.best_loss):
             return None
         if weights is not None and weights_a is not None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from .._native.products import N_HELD, Plan
-from ._steps import ONES, PART_SUMS, Table
+from ._steps import ONES, PART_SUMS, StepTable
 
 # With almost no arithmetic, short blocks keep the processor's own prefetcher running.
 _STREAMING_BLOCK_ROWS = 96
@@ -19,13 +19,13 @@ def n_pairs(size: int) -> int:
     return size * (size + 1) // 2
 
 
-def _triangles(table: Table, d: int, factors: Sequence[int], *, with_constant: bool = True) -> Plan:
+def _triangles(table: StepTable, d: int, factors: Sequence[int], *, with_constant: bool = True) -> Plan:
     """The triangle of Σ w z̃ z̃ᵀ, or of Σ w z zᵀ, for each column w of `factors`."""
     columns, spare = range(not with_constant, d + 1), table.new_columns(N_HELD if any(factors) else 0)
     return table.plan([run for w in factors for run in table.triangle(columns, w, spare)])
 
 
-def _products(table: Table, left: Sequence[int], right: Sequence[int]) -> range:
+def _products(table: StepTable, left: Sequence[int], right: Sequence[int]) -> range:
     targets = table.new_columns(len(left))
     for factor, column, target in zip(left, right, targets, strict=True):
         table.multiply(factor, range(column, column + 1), target)
@@ -35,7 +35,7 @@ def _products(table: Table, left: Sequence[int], right: Sequence[int]) -> range:
 @lru_cache(maxsize=32)
 def gram_plan(d: int, weighted: bool) -> Plan:
     """The triangle of Σ w z̃ z̃ᵀ. The weights are one more input column, after the d others."""
-    return _triangles(Table(d + 1 + weighted), d, [d + 1 if weighted else ONES])
+    return _triangles(StepTable(d + 1 + weighted), d, [d + 1 if weighted else ONES])
 
 
 @lru_cache(maxsize=8)
@@ -46,7 +46,7 @@ def tensor_plan(d: int, n_projected: int = 0) -> Plan:
     index, those that go with (k, m) are the first C(k + 2, 2).
     """
     base, size = (d + 1, n_projected) if n_projected else (0, d + 1)
-    table = Table(d + 1, n_projected)
+    table = StepTable(d + 1, n_projected)
     pairs = table.new_columns(n_pairs(size))
     # A pair is held before it is streamed, so the step that holds it can form it, if the plan is one part.
     form_first = 2 * math.comb(size + 3, 4) > PART_SUMS
@@ -65,26 +65,26 @@ def tensor_plan(d: int, n_projected: int = 0) -> Plan:
 @lru_cache(maxsize=32)
 def directional_plan(d: int, k: int) -> Plan:
     """The triangles of Σ w z̃ z̃ᵀ for w = 1, then each of k projections u, then each u²."""
-    table, u = Table(d + 1, k), range(d + 1, d + 1 + k)
+    table, u = StepTable(d + 1, k), range(d + 1, d + 1 + k)
     return _triangles(table, d, [ONES, *u, *_products(table, u, u)])
 
 
 @lru_cache(maxsize=32)
 def cross_plan(d: int, k: int) -> Plan:
     """Σ z̃, then Σ u z̃ for each of k projections u."""
-    table = Table(d + 1, k)
+    table = StepTable(d + 1, k)
     return table.plan(table.dots([ONES, *range(d + 1, d + 1 + k)], range(d + 1)), _STREAMING_BLOCK_ROWS)
 
 
 @lru_cache(maxsize=32)
 def weighted_plan(d: int, k: int, with_constant: bool) -> Plan:
     """The triangles of Σ u z̃ z̃ᵀ, or of Σ u z zᵀ, for each of k projections u."""
-    return _triangles(Table(d + 1, k), d, range(d + 1, d + 1 + k), with_constant=with_constant)
+    return _triangles(StepTable(d + 1, k), d, range(d + 1, d + 1 + k), with_constant=with_constant)
 
 
 @lru_cache(maxsize=32)
 def power_plan(d: int, k: int) -> Plan:
     """Σ u² for each of k projections u, then Σ u⁴ for each."""
-    table, u = Table(d + 1, k), range(d + 1, d + 1 + k)
+    table, u = StepTable(d + 1, k), range(d + 1, d + 1 + k)
     columns = [*u, *_products(table, u, u)]
     return table.plan([run for column in columns for run in table.dots([column], range(column, column + 1))])

@@ -1,4 +1,4 @@
-"""The table of a plan: steps as src_c/simd/steps.h describes them, and where each leaves its sums."""
+"""The table of a plan: steps as src_c/panel/steps.h describes them, and where each leaves its sums."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def _step(
     return (kind, *place, len(held), factor, *held, *unused, *products[: len(held)], *unused)
 
 
-class Table:
+class StepTable:
     """A panel has the packed columns, then the projected ones, then those asked of `new_columns`."""
 
     def __init__(self, n_packed: int, n_projected: int = 0) -> None:

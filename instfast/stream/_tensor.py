@@ -48,7 +48,7 @@ def _second_order_positions(d: int) -> NDArray[np.intp]:
 
 
 class SymmetricTensor(NamedTuple):
-    """A symmetric tensor Q of order four and side d, in the layout of src_c/symmetric.pyx."""
+    """A symmetric tensor Q of order four and side d, in the layout of src_c/moments/symmetric.pyx."""
 
     packed: FloatArray
     d: int

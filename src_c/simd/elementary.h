@@ -2,7 +2,7 @@
 #ifndef INSTFAST_ELEMENTARY_H
 #define INSTFAST_ELEMENTARY_H
 
-#include "vec.h"
+#include "simd/vec.h"
 
 #define LN2_HIGH 0x1.62e42fee00000p-1 /* times a whole number below 2²⁰, it is exact */
 #define LN2_LOW 0x1.a39ef35793c76p-33

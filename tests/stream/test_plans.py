@@ -9,7 +9,7 @@ from instfast._core import isa_code
 from instfast._native import symmetric
 from instfast._native.products import STEP_DOTS, STEP_MULTIPLY, STEP_TRIANGLE, Plan, has_single_kernels
 from instfast.stream._plans import directional_plan, gram_plan, n_pairs, tensor_plan, weighted_plan
-from instfast.stream._steps import ONES, Table
+from instfast.stream._steps import ONES, StepTable
 from tests.support import LAYOUTS, assert_close
 
 
@@ -77,7 +77,7 @@ def test_every_shape_of_tile_and_projection(isa, rng, dtype, height):
     for width in range(1, 15):
         X, projection = rng.normal(size=(211, width)).astype(dtype), rng.normal(size=(height, width + 1))
         Z = with_constant(X, 0.0)
-        table, held = Table(width + 1, height), range(width + 1, width + 1 + height)
+        table, held = StepTable(width + 1, height), range(width + 1, width + 1 + height)
         runs = table.dots(held, range(1, width + 1))
         runs += table.dots(held, range(1, width + 1), 1, table.new_columns(height))
         units = np.ones(held.stop) if single else None

@@ -1,0 +1,3 @@
+#include "ica/score_body.h"
+
+ISA_TABLE(score_kernels) = {score};

@@ -1,0 +1,93 @@
+/* The kernel of score.h, for doubles or, with SINGLE, floats. */
+#ifndef INSTFAST_SCORE_BODY_H
+#define INSTFAST_SCORE_BODY_H
+
+#include "ica/score.h"
+#include "simd/tile_sizes.h"
+#include "simd/vec.h"
+
+/* out = 1 / √q to rounding, for q = 1 + y² < 1e38. A root and a division would take longer than all the
+ * rest, so correct the estimate r by the series of (1 − e)^(−1/2), where e = 1 − q r².
+ *
+ * Several short loops keep more rows in flight than one long chain of dependent operations. */
+INLINE void reciprocal_roots(const double *y, ptrdiff_t length, double *out)
+{
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t), q = 1 + value * value;
+#if defined(HAS_ROUGH_ROOT) && defined(SINGLE)
+        const vec r = rough_reciprocal_root(q);
+        vec_store(out + t, r + r * (0.5f - (0.5f * q) * (r * r)));
+#elif defined(HAS_ROUGH_ROOT)
+        vec_store(out + t, rough_reciprocal_root(q));
+#else
+        vec_store(out + t, 1 / vec_sqrt(q));
+#endif
+    }
+#if defined(HAS_ROUGH_ROOT) && !defined(SINGLE)
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t), r = vec_load(out + t), e = 1 - (1 + value * value) * (r * r);
+        vec_store(out + t, r + (r * e) * (0.5 + e * (0.375 + e * (0.3125 + e * 0.2734375))));
+    }
+#endif
+}
+
+/* Which coefficients may be nonzero: a alone, all but e, or all. */
+enum shape { PEAKED, EVEN, SKEWED };
+
+INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t count, double *scores,
+                         double *slopes, double *sums, const enum shape shape)
+{
+    const ptrdiff_t per_double = sizeof(double) / sizeof(real), step_rows = per_double * PANEL_STEP;
+    const ptrdiff_t length = (count + step_rows - 1) / step_rows * PANEL_STEP;
+    const vec a = vec_splat(coefficients[0]), b = vec_splat(coefficients[1]), c = vec_splat(coefficients[2]);
+    const vec e = vec_splat(coefficients[3]);
+    vec root = vec_splat(0), reciprocal = root, cube = root, fifth = root, second = root, fourth = root;
+    vec odd = root;
+
+    reciprocal_roots(y, length, scores);
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec value = vec_load(y + t), square = value * value, r = vec_load(scores + t);
+        const vec r_squared = r * r, r_cubed = r * r_squared;
+        root += square * r;
+        reciprocal += r;
+        cube += r_cubed;
+        fifth += r_cubed * r_squared;
+        second += square;
+        fourth += square * square;
+        odd += value * r;
+        const vec even_score = shape == PEAKED ? a * (value * r) : value * (a * r + (c * square - b * r_cubed));
+        vec_store(scores + t, shape == SKEWED ? even_score + e * r_cubed : even_score);
+        if (slopes && shape == PEAKED) {
+            vec_store(slopes + t, a * r_cubed);
+        } else if (slopes) {
+            const vec bend = shape == SKEWED ? 3 * (b + e * value) : 3 * b;
+            vec_store(slopes + t, r_cubed * (a + 2 * b - bend * r_squared) + 3 * c * square);
+        }
+    }
+    const double n_zeros = (double)(per_double * length - count);
+    sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
+    sums[SCORE_RECIPROCAL] += vec_sum(reciprocal) - n_zeros;
+    sums[SCORE_CUBE] += vec_sum(cube) - n_zeros;
+    sums[SCORE_FIFTH] += vec_sum(fifth) - n_zeros;
+    sums[SCORE_SECOND] += vec_sum(second);
+    sums[SCORE_FOURTH] += vec_sum(fourth);
+    sums[SCORE_ODD] += vec_sum(odd);
+}
+
+static void score(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,
+                  double *sums)
+{
+    const int peaked = coefficients[1] == 0 && coefficients[2] == 0;
+    if (coefficients[3] != 0)
+        score_column(coefficients, y, count, scores, slopes, sums, SKEWED);
+    else if (peaked && slopes)
+        score_column(coefficients, y, count, scores, slopes, sums, PEAKED);
+    else if (peaked)
+        score_column(coefficients, y, count, scores, NULL, sums, PEAKED);
+    else if (slopes)
+        score_column(coefficients, y, count, scores, slopes, sums, EVEN);
+    else
+        score_column(coefficients, y, count, scores, NULL, sums, EVEN);
+}
+
+#endif

@@ -1,0 +1,318 @@
+"""Drivers of the rules that weigh experts. Each changes a book in place; experts.h lays it out.
+
+Hedge's rounds are cut into blocks at fixed round numbers, and its summed loss is that of the finished
+blocks plus that of the block in play. So whole blocks can be played at once, with the bits of any order.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport NAN, isfinite
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from runtime.outputs cimport output
+from runtime.rows cimport rows_view, view_rows
+from runtime.threads cimport allocate, pause, release, run_tasks, whole_lines
+
+from numpy import empty
+
+
+cdef extern from "online/experts/experts.h" nogil:
+    enum:
+        RULE_HEDGE
+        SUMS
+        EXTRA
+        WEIGHTS
+        N_BOOK_VECTORS
+
+    ctypedef struct book_header:
+        double rule, n_rounds, loss, hedge_gap, leader_gap, open_loss, open_gap, total
+
+    ctypedef struct loss_rounds:
+        const rows_view *rows
+        Py_ssize_t first, count
+        double *weights
+        double *losses
+        double *paid
+        double *best
+
+    ctypedef struct forecast_rounds:
+        const rows_view *rows
+        const rows_view *targets
+        const rows_view *issued
+        Py_ssize_t first, count
+        double *weights
+        double *predictions
+        double *queue
+        Py_ssize_t head, tail
+        int64_t delay, block_size, n_issued
+
+    ctypedef struct expert_kernels:
+        void (*total)(const loss_rounds *rounds, double *total, double *scratch) noexcept nogil
+        void (*hedge)(book_header *book, const loss_rounds *rounds, double *scratch) noexcept nogil
+        void (*adapt)(book_header *book, const loss_rounds *rounds, double *scratch) noexcept nogil
+        int (*combine)(book_header *book, forecast_rounds *rounds, double *scratch) noexcept nogil
+        void (*drain)(book_header *book, const rows_view *queue, double *scratch) noexcept nogil
+
+    double *book_vector(book_header *book, Py_ssize_t d, int which)
+    Py_ssize_t expert_scratch(Py_ssize_t d)
+    const expert_kernels *kernels_for_experts(int isa, Py_ssize_t d)
+
+
+cdef enum:
+    BLOCK = 512  # rounds; saved states depend on it
+    SPAN_VALUES = 1 << 17  # of one thread between two signal checks, few enough to stay in its cache
+    THREAD_VALUES = 1 << 14  # the least that is worth a thread
+
+
+cdef inline Py_ssize_t book_size(Py_ssize_t d) noexcept nogil:
+    return <Py_ssize_t> (sizeof(book_header) // sizeof(double)) + N_BOOK_VECTORS * d
+
+
+cdef book_header *open_book(object book, Py_ssize_t d) except NULL:
+    if book is None or d < 1:
+        raise ValueError("the book does not fit the rows")
+    return <book_header *> output(book, book_size(d))
+
+
+cdef rows_view view_rounds(object array) except *:
+    """View a matrix, or a vector as one row."""
+    cdef rows_view rows = view_rows(array)
+    if array.ndim == 1:
+        rows.n_columns, rows.column_stride = rows.n_rows, rows.row_stride
+        rows.n_rows, rows.row_stride = 1, 0
+    return rows
+
+
+cdef bint is_finite(book_header *book, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef double loss = book.loss + book.open_loss
+    for k in range(d):
+        if not isfinite(loss - (book_vector(book, d, SUMS)[k] + book_vector(book, d, EXTRA)[k])):
+            return False
+    return isfinite(book.hedge_gap + book.open_gap + book.leader_gap + book.total)
+
+
+def next_weights(book):
+    """The normalised weights of the next round."""
+    cdef Py_ssize_t k, d = (len(book) - book_size(0)) // <Py_ssize_t> N_BOOK_VECTORS
+    cdef book_header *header = open_book(book, d)
+    weights = empty(d)
+    cdef double *shares = output(weights, d)
+    for k in range(d):
+        shares[k] = book_vector(header, d, WEIGHTS)[k] / header.total
+    return weights
+
+
+ctypedef struct wave:
+    const expert_kernels *kernels
+    loss_rounds whole  # its `best` starts at row `first`, and its other outputs at row 0
+    Py_ssize_t first, n_blocks, span_blocks, book_stride
+    double *books  # one for each block
+    double *scratch
+
+
+cdef loss_rounds part_of(const wave *job, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef loss_rounds part = job.whole
+    part.first, part.count = first, count
+    if part.weights:
+        part.weights += first * part.rows.n_columns
+    if part.losses:
+        part.losses += first
+    if part.paid:
+        part.paid += first
+        part.best += first - job.first
+    return part
+
+
+cdef void finish_regrets(book_header *book, loss_rounds part, double earlier) noexcept nogil:
+    """Turn the losses paid into regrets."""
+    cdef Py_ssize_t t
+    if part.paid:
+        for t in range(part.count):
+            part.paid[t] = (earlier + part.paid[t]) - part.best[t]
+            if not isfinite(part.paid[t]):
+                book.loss = NAN
+
+
+cdef inline book_header *block_book(const wave *job, Py_ssize_t block) noexcept nogil:
+    return <book_header *> (job.books + block * job.book_stride)
+
+
+cdef void total_span(void *work, Py_ssize_t span, int thread) noexcept nogil:
+    cdef const wave *job = <wave *> work
+    cdef Py_ssize_t b, d = job.whole.rows.n_columns
+    cdef loss_rounds part
+    for b in range(span * job.span_blocks, min((span + 1) * job.span_blocks, job.n_blocks)):
+        part = part_of(job, job.first + b * BLOCK, BLOCK)
+        job.kernels.total(&part, book_vector(block_book(job, b), d, EXTRA),
+                          job.scratch + thread * expert_scratch(d))
+
+
+cdef void hedge_span(void *work, Py_ssize_t span, int thread) noexcept nogil:
+    cdef const wave *job = <wave *> work
+    cdef Py_ssize_t b, d = job.whole.rows.n_columns
+    cdef loss_rounds part
+    for b in range(span * job.span_blocks, min((span + 1) * job.span_blocks, job.n_blocks)):
+        part = part_of(job, job.first + b * BLOCK, BLOCK)
+        job.kernels.hedge(block_book(job, b), &part, job.scratch + thread * expert_scratch(d))
+
+
+cdef void hedge_blocks(wave *job, book_header *book, int n_threads) noexcept nogil:
+    """Play job.n_blocks whole blocks, each in a book of its own."""
+    cdef Py_ssize_t b, k, d = job.whole.rows.n_columns
+    cdef Py_ssize_t n_spans = (job.n_blocks + job.span_blocks - 1) // job.span_blocks
+    cdef double *sums = book_vector(book, d, SUMS)
+    cdef book_header *own
+    cdef loss_rounds no_rounds = part_of(job, job.first, 0)
+    run_tasks(total_span, job, n_spans, n_threads)
+    for b in range(job.n_blocks):
+        own = block_book(job, b)
+        memcpy(job.scratch, book_vector(own, d, EXTRA), d * sizeof(double))
+        memcpy(own, book, book_size(d) * sizeof(double))
+        for k in range(d):
+            sums[k] += job.scratch[k]
+    run_tasks(hedge_span, job, n_spans, n_threads)
+    for b in range(job.n_blocks):
+        finish_regrets(book, part_of(job, job.first + b * BLOCK, BLOCK), book.loss)
+        book.loss += block_book(job, b).open_loss
+        book.hedge_gap += block_book(job, b).open_gap
+    job.kernels.hedge(book, &no_rounds, job.scratch)  # sets the next weights
+
+
+cdef void close_block(book_header *book, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t k
+    book.loss += book.open_loss
+    book.hedge_gap += book.open_gap
+    book.open_loss = book.open_gap = 0
+    for k in range(d):
+        book_vector(book, d, SUMS)[k] += book_vector(book, d, EXTRA)[k]
+        book_vector(book, d, EXTRA)[k] = 0
+
+
+cdef void play_wave(wave *job, book_header *book, Py_ssize_t limit, int n_threads) noexcept nogil:
+    """Play up to `limit` rows from job.first on."""
+    cdef Py_ssize_t into_block = <int64_t> book.n_rounds % BLOCK
+    cdef loss_rounds part = part_of(job, job.first, limit)
+    if book.rule != RULE_HEDGE:
+        job.kernels.adapt(book, &part, job.scratch)
+        finish_regrets(book, part, 0)
+    elif into_block == 0 and limit >= BLOCK and n_threads > 1:
+        job.n_blocks = limit // BLOCK
+        part.count = job.n_blocks * BLOCK
+        hedge_blocks(job, book, n_threads)
+    else:
+        part.count = min(limit, BLOCK - into_block)
+        job.kernels.hedge(book, &part, job.scratch)
+        finish_regrets(book, part, book.loss)
+        if into_block + part.count == BLOCK:
+            close_block(book, part.rows.n_columns)
+    book.n_rounds += part.count
+    job.first += part.count
+
+
+def play(book, losses_of_experts, int isa, int n_threads, weights=None, regrets=None, losses=None):
+    """Play rows of losses, or one vector, and fill the paths that are given. False if a sum is not finite."""
+    cdef rows_view rows = view_rounds(losses_of_experts)
+    cdef Py_ssize_t n = rows.n_rows, d = rows.n_columns, wave_rows, books_size, stop
+    cdef book_header *header = open_book(book, d)
+    cdef wave job
+    job.kernels, job.whole.rows, job.first = kernels_for_experts(isa, d), &rows, 0
+    job.whole.weights, job.whole.paid = output(weights, n * d), output(regrets, n)
+    job.whole.losses = output(losses, n)
+    n_threads = <int> max(min(n_threads, n * d // THREAD_VALUES, n // BLOCK), 1)
+    job.span_blocks = max(min(SPAN_VALUES // (BLOCK * d), n // (BLOCK * n_threads)), 1)
+    job.book_stride = whole_lines(book_size(d))
+    wave_rows = min(n_threads * job.span_blocks * BLOCK, n)
+    books_size = n_threads * job.span_blocks * job.book_stride if n_threads > 1 else 0
+    job.scratch = allocate(1, n_threads * expert_scratch(d) + books_size + wave_rows)
+    job.books = job.scratch + n_threads * expert_scratch(d)
+    job.whole.best = job.books + books_size
+    try:
+        if n == 1:  # too short to be worth giving up the GIL
+            play_wave(&job, header, 1, 1)
+        while job.first < n:
+            stop = min(job.first + wave_rows, n)
+            with nogil:
+                while job.first < stop:
+                    play_wave(&job, header, min(wave_rows, n - job.first), n_threads)
+            pause(job.first, n)
+    finally:
+        release(job.scratch)
+    return is_finite(header, d)
+
+
+cdef bint run_forecasts(book_header *book, forecast_rounds *rounds, int isa) except -1:
+    cdef Py_ssize_t n = rounds.rows.n_rows, d = rounds.rows.n_columns
+    cdef const expert_kernels *kernels = kernels_for_experts(isa, d)
+    cdef double *scratch = allocate(1, expert_scratch(d))
+    cdef bint finite = True
+    try:
+        if n == 1:
+            rounds.count = 1
+            return kernels.combine(book, rounds, scratch) and is_finite(book, d)
+        while finite and rounds.first < n:
+            rounds.count = min(SPAN_VALUES // d + 1, n - rounds.first)
+            with nogil:
+                finite = kernels.combine(book, rounds, scratch)
+            rounds.first += rounds.count
+            pause(rounds.first, n)
+    finally:
+        release(scratch)
+    return finite and is_finite(book, d)
+
+
+cdef const rows_view *view_column(object values, Py_ssize_t n, rows_view *view, double *number) except? NULL:
+    """View a vector of n values, or a float as all of them. NULL for None."""
+    if values is None:
+        return NULL
+    if isinstance(values, float):
+        number[0] = values
+        view[0] = rows_view(<const char *> number, n, 1, 0, 8, 8)
+    else:
+        view[0] = view_rows(values)
+    if view.n_rows != n or view.n_columns != 1:
+        raise ValueError("a vector does not fit the rows")
+    return view
+
+
+def combine(book, forecasts, targets, issued, int isa, predictions=None, weights=None, queue=None,
+            Py_ssize_t n_waiting=0, int64_t delay=0, int64_t block_size=1, int64_t n_issued=0):
+    """Combine rows of forecasts, or one vector, and learn from `targets` unless that is None.
+
+    `queue` starts with the n_waiting outcomes that are not yet known, and has room for one per row.
+    Returns how many outcomes have left it, or −1 if a value is infinite or overflows.
+    """
+    cdef rows_view rows = view_rounds(forecasts), targets_view, issued_view
+    cdef Py_ssize_t n = rows.n_rows, d = rows.n_columns
+    cdef double target, prediction
+    cdef forecast_rounds rounds
+    if n_waiting < 0 or delay < 0 or block_size < 1:
+        raise ValueError("the schedule is not valid")
+    memset(&rounds, 0, sizeof(rounds))
+    rounds.rows = &rows
+    rounds.targets = view_column(targets, n, &targets_view, &target)
+    rounds.issued = view_column(issued, n, &issued_view, &prediction)
+    rounds.predictions, rounds.weights = output(predictions, n), output(weights, n * d)
+    rounds.queue, rounds.tail = output(queue, (n_waiting + n) * d), n_waiting
+    rounds.delay, rounds.block_size, rounds.n_issued = delay, block_size, n_issued
+    return rounds.head if run_forecasts(open_book(book, d), &rounds, isa) else -1
+
+
+def drain(book, queue, int isa):
+    """Learn from the outcomes that wait in `queue`. False if a sum is not finite."""
+    cdef rows_view rows = view_rows(queue)
+    cdef book_header *header = open_book(book, rows.n_columns)
+    cdef double *scratch = allocate(1, expert_scratch(rows.n_columns))
+    cdef Py_ssize_t n_left = rows.n_rows
+    try:
+        while n_left > 0:
+            rows.n_rows = min(SPAN_VALUES // rows.n_columns + 1, n_left)
+            with nogil:
+                kernels_for_experts(isa, rows.n_columns).drain(header, &rows, scratch)
+            n_left -= rows.n_rows
+            if n_left > 0:
+                rows.data += rows.n_rows * rows.row_stride
+                PyErr_CheckSignals()
+    finally:
+        release(scratch)
+    return is_finite(header, rows.n_columns)

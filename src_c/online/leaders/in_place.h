@@ -1,0 +1,279 @@
+/* The arithmetic of running.h straight from contiguous rows or columns, keeping neither f nor F.
+ *
+ * Each scan_ function takes a full step. It returns whether every square was safe, and only then adds to the
+ * tally. Memory idles in any loop that does not prefetch, so each loop has a share to match its time.
+ */
+#ifndef INSTFAST_IN_PLACE_H
+#define INSTFAST_IN_PLACE_H
+
+#include "online/leaders/running.h"
+
+/* ---- four columns, whose sums stay in registers ---- */
+
+enum { LAG = 4 }; /* roots are taken this many rounds behind, so that they do not hold up the sums */
+
+/* `add_loss` for column c, on a tile that need not be cleared first. */
+INLINE void add_narrow_loss(tile *found, int i, int c, vec loss, vec base, vec *partial, vec *sum)
+{
+    found->dot[i] = multiply_add(loss, *sum, c ? found->dot[i] : vec_splat(0));
+    *partial += loss;
+    *sum = base + *partial;
+    found->square[i] = c ? multiply_add(*sum, *sum, found->square[i]) : *sum * *sum;
+    found->loss_square[i] = c ? multiply_add(loss, loss, found->loss_square[i]) : loss * loss;
+}
+
+INLINE void add_narrow_row(scan *s, const char *const *blocks, ptrdiff_t t, int item_size, const vec *base,
+                           vec *partial, vec *sums)
+{
+    tile found = {0};
+    UNROLL for (int c = 0; c < 4; c += 2) {
+        vec losses[2];
+        load_pair(blocks, (4 * t + c) * item_size, item_size, losses, losses + 1);
+        UNROLL for (int j = 0; j < 2; j++)
+            add_narrow_loss(&found, 0, c + j, losses[j], base[c + j], partial + c + j, sums + c + j);
+    }
+    store_tile(1, s, t, &found);
+}
+
+/* Rounds t and t + 1. */
+INLINE void add_narrow_columns(scan *s, const char *const *blocks, ptrdiff_t t, int item_size,
+                               ptrdiff_t column_stride, const vec *base, vec *partial)
+{
+    tile found = {0};
+    UNROLL for (int c = 0; c < 4; c++) {
+        vec losses[2], sum = base[c] + partial[c];
+        load_pair(blocks, t * item_size + c * column_stride, item_size, losses, losses + 1);
+        UNROLL for (int i = 0; i < 2; i++)
+            add_narrow_loss(&found, i, c, losses[i], base[c], partial + c, &sum);
+    }
+    store_tile(2, s, t, &found);
+}
+
+/* The next bytes of the group ahead, of which `fetched` are done. Columns take turns, a cache line each. */
+INLINE void prefetch_narrow(uintptr_t ahead, ptrdiff_t fetched, int count, ptrdiff_t column_stride, int by_column)
+{
+    UNROLL for (int i = 0; i < count; i += 64) {
+        const size_t at = (size_t)(fetched + i);
+        PREFETCH((const char *)(ahead + (by_column ? at / 256 * 64 + at / 64 % 4 * column_stride : at)));
+    }
+}
+
+/* The sums and the tally have a loop each, since together they would not fit the registers. */
+INLINE int scan_narrow(scan *s, const char *const *blocks, int item_size, ptrdiff_t column_stride, int by_column,
+                       int pays)
+{
+    const int quarter = 2 * LANES * item_size; /* of the bytes of two rounds */
+    const uintptr_t ahead = s->ahead;
+    const vec *base = s->base;
+    vec partial[4], sums[4];
+    UNROLL for (int c = 0; c < 4; c++)
+        sums[c] = base[c] + (partial[c] = s->partial[c]);
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
+        prefetch_narrow(ahead, t * quarter, 2 * quarter, column_stride, by_column);
+        if (by_column)
+            add_narrow_columns(s, blocks, t, item_size, column_stride, base, partial);
+        else
+            UNROLL for (int i = 0; i < 2; i++)
+                add_narrow_row(s, blocks, t + i, item_size, base, partial, sums);
+        if (t >= LAG)
+            UNROLL for (int i = 0; i < 2; i++)
+                take_root(&s->rounds, t + i - LAG);
+    }
+    for (ptrdiff_t t = SCAN_MAX_STEP - LAG; t < SCAN_MAX_STEP; t++)
+        take_root(&s->rounds, t);
+
+    vec least = s->rounds.square[0];
+    running so_far = resume_tally(s);
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
+        prefetch_narrow(ahead, (SCAN_MAX_STEP + t / 2) * quarter, quarter, column_stride, by_column);
+        UNROLL for (int i = 0; i < 2; i++) {
+            least = vec_min(vec_min(s->rounds.square[t + i + 1], s->loss_square[t + i]), least);
+            measure_round(s, t + i, s->rounds.norm[t + i + 1], &so_far, 0, pays);
+        }
+    }
+    /* One step cannot take a norm to 2¹⁰ times the largest of its first sum and its losses. */
+    if (any_unsafe(least, 0x1p20 * vec_max(s->rounds.square[0], so_far.max_square)))
+        return 0;
+    keep_tally(s, &so_far);
+    UNROLL for (int c = 0; c < 4; c++)
+        s->partial[c] = partial[c];
+    s->ahead += SCAN_MAX_STEP * s->ahead_down;
+    return 1;
+}
+
+/* ---- any other number of columns ---- */
+
+INLINE void add_two_losses(tile *found, vec first, vec second, vec base, vec *partial)
+{
+    vec part = *partial;
+    const vec between = add_loss(found, 0, first, base + part, base, &part);
+    add_loss(found, 1, second, between, base, &part);
+    *partial = part;
+}
+
+/* Rounds t and t + 1. */
+INLINE void add_rows(scan *s, const char *const *blocks, ptrdiff_t t, int item_size, vec *least, vec *most)
+{
+    const ptrdiff_t d = s->rounds.d, down = d * item_size, across = s->ahead_across;
+    const vec *restrict base = s->base;
+    vec *restrict partial = s->partial;
+    uintptr_t ahead = s->ahead;
+    ptrdiff_t c = 0, offset = t * down;
+    tile found = {0};
+    for (; c + 2 <= d; c += 2, offset += 2 * item_size) {
+        vec first[2], second[2];
+        load_pair(blocks, offset, item_size, first, first + 1);
+        load_pair(blocks, offset + down, item_size, second, second + 1);
+        UNROLL for (int j = 0; j < 2; j++) {
+            prefetch_column(&ahead, across);
+            add_two_losses(&found, first[j], second[j], base[c + j], partial + c + j);
+        }
+    }
+    if (c < d) {
+        prefetch_column(&ahead, across);
+        add_two_losses(&found, load_item(blocks, offset, item_size), load_item(blocks, offset + down, item_size),
+                       base[c], partial + c);
+    }
+    keep_tile(2, s, t, &found, least, most);
+}
+
+/* Add 2 × LANES rows of the group ahead, from its row `row` on, to their block's total. */
+INLINE void total_rows_ahead(const block_group *group, ptrdiff_t row, int item_size, uintptr_t ahead,
+                             vec *restrict sums)
+{
+    const ptrdiff_t d = group->rows->n_columns, whole = (d - 1) / LANES, down = d * item_size;
+    const ptrdiff_t into_block = row & (group->block - 1);
+    const char *source = rows_address(group->rows, group->first + group->ahead + row, 0);
+    const int starts = into_block == 0, quarter = LANES * LANES * item_size / 2;
+    double *totals = into_block + 2 * LANES == group->block ? group->totals + row / group->block * d : NULL;
+    for (ptrdiff_t v = 0; v <= whole; v++, ahead += quarter) {
+        const ptrdiff_t c = v < whole ? v * LANES : d - LANES;
+        vec sum = starts ? vec_splat(0) : sums[v];
+        prefetch_bytes(ahead, quarter);
+        UNROLL for (int i = 0; i < 2 * LANES; i++)
+            sum += load_adjacent(source + c * item_size + i * down, item_size);
+        sums[v] = sum;
+        if (totals)
+            vec_store(totals + c, sum);
+    }
+}
+
+enum { LEAD_BYTES = 4096 }; /* rows are prefetched this long before they are totalled */
+
+INLINE int scan_across(scan *s, const block_group *group, const char *const *blocks, ptrdiff_t done, int item_size)
+{
+    const ptrdiff_t d = s->rounds.d, n_rows = LANES * group->block;
+    const ptrdiff_t lead = 2 * LANES * (1 + (unsigned)LEAD_BYTES / (2 * LANES * item_size) / d);
+    vec least = s->rounds.square[0], most = least;
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
+        const ptrdiff_t row = (done + t) * LANES;
+        const ptrdiff_t origin = row + lead < n_rows ? group->first + group->ahead : group->upcoming - n_rows;
+        if (s->totals_ahead)
+            s->ahead = (uintptr_t)group->rows->data + (origin + row + lead) * d * item_size;
+        add_rows(s, blocks, t, item_size, &least, &most);
+        if (s->totals_ahead)
+            total_rows_ahead(group, row, item_size, s->ahead, s->rounds.losses);
+    }
+    if (any_unsafe(least, most))
+        return 0;
+    measure(s, 0);
+    return 1;
+}
+
+/* Add `width` columns from c on to the squares and dot products of every round. */
+INLINE void add_columns(int width, scan *s, const char *const *blocks, ptrdiff_t c, int item_size,
+                        ptrdiff_t column_stride, uintptr_t ahead)
+{
+    const vec *restrict base = s->base + c;
+    const ptrdiff_t down = s->ahead_down;
+    const char *columns[LANES];
+    vec partial[COLUMN_TILE];
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        columns[lane] = blocks[lane] + c * column_stride;
+    UNROLL for (int j = 0; j < width; j++)
+        partial[j] = s->partial[c + j];
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2, ahead += 2 * down) {
+        tile found;
+        UNROLL for (int i = 0; i < 2; i++) {
+            found.square[i] = s->rounds.square[t + i + 1];
+            found.loss_square[i] = s->loss_square[t + i];
+            found.dot[i] = s->dot[t + i];
+        }
+        UNROLL for (int j = 0; j < width; j++) {
+            vec first, second;
+            prefetch_bytes(ahead + j * column_stride, 16 * LANES);
+            load_pair(columns, j * column_stride + t * item_size, item_size, &first, &second);
+            add_two_losses(&found, first, second, base[j], partial + j);
+        }
+        store_tile(2, s, t, &found);
+    }
+    UNROLL for (int j = 0; j < width; j++)
+        s->partial[c + j] = partial[j];
+}
+
+/* Many columns would evict one another's cache lines, so each is read to the end of the step.
+ * The group ahead is totalled a tile of whole columns at a time, while the next tile is prefetched. */
+INLINE int scan_down(scan *s, const block_group *group, const char *const *blocks, ptrdiff_t done, int item_size)
+{
+    const rows_view *rows = group->rows;
+    const ptrdiff_t d = rows->n_columns, stride = rows->column_stride, later = group->first + group->ahead;
+    const ptrdiff_t n_steps = group->block / SCAN_MAX_STEP, step_bytes = SCAN_MAX_STEP * s->ahead_down;
+    const ptrdiff_t turn = done / SCAN_MAX_STEP * ((d + COLUMN_TILE - 1) / COLUMN_TILE);
+    ptrdiff_t totalled = turn / n_steps * COLUMN_TILE, part = turn % n_steps;
+    vec least = s->rounds.square[0], most = least;
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t++)
+        s->rounds.square[t + 1] = s->loss_square[t] = s->dot[t] = vec_splat(0);
+    for (ptrdiff_t c = 0; c < d; c += COLUMN_TILE) {
+        const ptrdiff_t next = totalled + COLUMN_TILE;
+        const uintptr_t tile_ahead =
+            (uintptr_t)(next < d ? rows_address(rows, later, next) : rows_address(rows, group->upcoming, 0));
+        const uintptr_t ahead = s->totals_ahead ? tile_ahead + part * step_bytes : s->ahead + c * stride;
+        if (c + COLUMN_TILE <= d)
+            add_columns(COLUMN_TILE, s, blocks, c, item_size, stride, ahead);
+        else
+            for (ptrdiff_t j = c; j < d; j++)
+                add_columns(1, s, blocks, j, item_size, stride, ahead + (j - c) * stride);
+        if (s->totals_ahead && ++part == n_steps) {
+            total_column_tile(rows, later, group->block, LANES, totalled, ahead + step_bytes, group->totals);
+            totalled = next, part = 0;
+        }
+    }
+    s->ahead += step_bytes;
+    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t++)
+        widen_range(s->rounds.square[t + 1], s->loss_square[t], &least, &most);
+    if (any_unsafe(least, most))
+        return 0;
+    measure(s, 0);
+    return 1;
+}
+
+INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, int item_size)
+{
+    const ptrdiff_t d = s->rounds.d, stride = group->rows->column_stride;
+    const int by_column = group->rows->row_stride == item_size;
+    const char *blocks[LANES];
+    find_blocks(group->rows, group->first + done, group->block, group->n_blocks, blocks);
+    if (d == 4 && s->pays)
+        return by_column ? scan_narrow(s, blocks, item_size, stride, 1, 1)
+                         : scan_narrow(s, blocks, item_size, item_size, 0, 1);
+    if (d == 4)
+        return by_column ? scan_narrow(s, blocks, item_size, stride, 1, 0)
+                         : scan_narrow(s, blocks, item_size, item_size, 0, 0);
+    vec *saved = s->rounds.sums;
+    for (ptrdiff_t c = 0; c < d; c++)
+        saved[c] = s->partial[c];
+    if (by_column ? scan_down(s, group, blocks, done, item_size) : scan_across(s, group, blocks, done, item_size))
+        return 1;
+    memcpy(s->partial, saved, (size_t)d * sizeof(vec));
+    return 0;
+}
+
+/* Try a step that keeps only norms. If a square turns out unsafe, undo it and pack from here on. */
+static int step_in_place(scan *s, const block_group *group, ptrdiff_t done)
+{
+    s->rounds.count = SCAN_MAX_STEP;
+    s->in_place = group->rows->item_size == 4 ? scan_in_place(s, group, done, 4) : scan_in_place(s, group, done, 8);
+    return s->in_place;
+}
+
+#endif

@@ -1,0 +1,159 @@
+/* The first pass of the scan: the total of each block, added in round order. */
+#ifndef INSTFAST_TOTALS_H
+#define INSTFAST_TOTALS_H
+
+#include "online/leaders/blocks.h"
+#include "online/leaders/scan.h"
+
+INLINE void prefetch_bytes(uintptr_t address, int count)
+{
+    UNROLL for (int i = 0; i < count; i += 64)
+        PREFETCH((const char *)(address + i));
+}
+
+/* Columns in the lanes, which needs no transposing. The last vector of a row may overlap the one before. */
+INLINE void total_by_rows(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count,
+                          ptrdiff_t n_blocks, double *totals, vec *restrict sums)
+{
+    const ptrdiff_t d = rows->n_columns, down = rows->row_stride, width = (d + LANES - 1) / LANES;
+    for (ptrdiff_t i = 0; i < n_blocks * width; i++)
+        sums[i] = vec_splat(0);
+    for (ptrdiff_t t = 0; t < count; t += 8)
+        for (ptrdiff_t b = 0; b < n_blocks; b++) {
+            const char *row = rows_address(rows, first + b * count + t, 0);
+            for (ptrdiff_t v = 0; v < width; v++) {
+                const char *source = row + (v + 1 < width ? v * LANES : d - LANES) * item_size;
+                vec sum = sums[b * width + v];
+                UNROLL for (int i = 0; i < 8; i++)
+                    sum += load_adjacent(source + i * down, item_size);
+                sums[b * width + v] = sum;
+            }
+        }
+    for (ptrdiff_t b = 0; b < n_blocks; b++)
+        for (ptrdiff_t v = 0; v < width; v++)
+            vec_store(totals + b * d + (v + 1 < width ? v * LANES : d - LANES), sums[b * width + v]);
+}
+
+enum { STRIP = 8 };
+
+INLINE int has_wide_rows(const rows_view *rows)
+{
+    return rows->item_size == 8 && rows->column_stride == 8 && rows->n_columns >= STRIP * LANES;
+}
+
+/* The same for wide rows, with a strip of columns held in registers. These are bound by memory, so this
+ * pass prefetches the first quarter of the upcoming group, and the second pass the rest. */
+INLINE void total_wide_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                            ptrdiff_t upcoming, double *totals)
+{
+    uintptr_t ahead = (uintptr_t)rows_address(rows, upcoming, 0);
+    const ptrdiff_t d = rows->n_columns;
+    for (ptrdiff_t b = 0; b < n_blocks; b++)
+        for (ptrdiff_t next = 0; next < d; next += STRIP * LANES) {
+            const ptrdiff_t c = next + STRIP * LANES <= d ? next : d - STRIP * LANES;
+            const char *source = rows_address(rows, first + b * count, c);
+            vec sums[STRIP];
+            UNROLL for (int v = 0; v < STRIP; v++)
+                sums[v] = vec_splat(0);
+            for (ptrdiff_t t = 0; t < count; t++, ahead += STRIP * sizeof(vec) / 4) {
+                PREFETCH((const char *)ahead);
+                UNROLL for (int v = 0; v < STRIP; v++)
+                    sums[v] += vec_load((const double *)(source + t * rows->row_stride) + v * LANES);
+            }
+            UNROLL for (int v = 0; v < STRIP; v++)
+                vec_store(totals + b * d + c + v * LANES, sums[v]);
+        }
+}
+
+/* Rows of exactly one vector, with each block's sum in a register. */
+INLINE void total_narrow_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                              ptrdiff_t upcoming, double *totals)
+{
+    uintptr_t ahead = (uintptr_t)rows_address(rows, upcoming, 0);
+    const char *blocks[LANES];
+    vec sums[LANES] = {0};
+    find_blocks(rows, first, count, n_blocks, blocks);
+    for (ptrdiff_t t = 0; t < count; t += 2, ahead += LANES * sizeof(vec) / 2) {
+        PREFETCH((const char *)ahead);
+        UNROLL for (int i = 0; i < 2; i++)
+            UNROLL for (int b = 0; b < LANES; b++)
+                sums[b] += vec_load((const double *)(blocks[b] + (t + i) * rows->row_stride));
+    }
+    UNROLL for (int b = 0; b < LANES; b++)
+        vec_store(totals + block_of(b, n_blocks) * LANES, sums[b]);
+}
+
+enum { COLUMN_TILE = 2 };
+
+/* Contiguous columns from c on, side by side so that their additions overlap. Prefetches the first quarter
+ * of as many columns at `ahead`. */
+INLINE void total_columns(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                          ptrdiff_t c, uintptr_t ahead, double *totals)
+{
+    const ptrdiff_t d = rows->n_columns, across = rows->column_stride;
+    const char *blocks[LANES];
+    vec sums[COLUMN_TILE] = {0};
+    find_blocks(rows, first, count, n_blocks, blocks);
+    for (ptrdiff_t t = 0; t < count; t += 8, ahead += 2 * LANES * item_size)
+        UNROLL for (int j = 0; j < COLUMN_TILE; j++) {
+            const ptrdiff_t column = c + j < d ? j * across : 0;
+            prefetch_bytes(ahead + column, 2 * LANES * item_size);
+            UNROLL for (int i = 0; i < 8; i += 2) {
+                vec one, next;
+                load_pair(blocks, c * across + column + (t + i) * item_size, item_size, &one, &next);
+                sums[j] = (sums[j] + one) + next;
+            }
+        }
+    UNROLL for (int j = 0; j < COLUMN_TILE; j++)
+        for (ptrdiff_t b = 0; b < n_blocks && c + j < d; b++)
+            totals[b * d + c + j] = LANE(sums[j], b);
+}
+
+static void total_column_tile(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                              ptrdiff_t c, uintptr_t ahead, double *totals)
+{
+    if (rows->item_size == 4)
+        total_columns(rows, 4, first, count, n_blocks, c, ahead, totals);
+    else
+        total_columns(rows, 8, first, count, n_blocks, c, ahead, totals);
+}
+
+static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
+                  ptrdiff_t upcoming, double *totals, double *scratch)
+{
+    const ptrdiff_t d = rows->n_columns, length = scan_step(d);
+    vec *sums = (vec *)scratch, *losses = sums + d;
+    if (rows->column_stride == rows->item_size && d >= LANES) {
+        if (rows->item_size == 4)
+            total_by_rows(rows, 4, first, count, n_blocks, totals, sums);
+        else if (has_wide_rows(rows))
+            total_wide_rows(rows, first, count, n_blocks, upcoming, totals);
+        else if (d == LANES)
+            total_narrow_rows(rows, first, count, n_blocks, upcoming, totals);
+        else
+            total_by_rows(rows, 8, first, count, n_blocks, totals, sums);
+        return;
+    }
+    if (rows->row_stride == rows->item_size) {
+        for (ptrdiff_t c = 0; c < d; c += COLUMN_TILE)
+            total_column_tile(rows, first, count, n_blocks, c, (uintptr_t)rows_address(rows, upcoming, c), totals);
+        return;
+    }
+    for (ptrdiff_t c = 0; c < d; c++)
+        sums[c] = vec_splat(0);
+    for (ptrdiff_t done = 0; done < count; done += length) {
+        pack(rows, first + done, count, n_blocks, length, losses);
+        for (ptrdiff_t t = 0; t < length; t += 8)
+            for (ptrdiff_t c = 0; c < d; c++) {
+                vec sum = sums[c];
+                UNROLL for (int i = 0; i < 8; i++)
+                    sum += losses[(t + i) * d + c];
+                sums[c] = sum;
+            }
+    }
+    for (ptrdiff_t b = 0; b < n_blocks; b++)
+        for (ptrdiff_t c = 0; c < d; c++)
+            totals[b * d + c] = LANE(sums[c], b);
+}
+
+#endif

@@ -1,0 +1,46 @@
+# The panel micro-kernels in float32; panel/panel_single.h describes them.
+
+from panel.panel cimport lookahead, panel_kernels
+from runtime.rows cimport rows_view
+
+
+cdef extern from "panel/panel_single.h" nogil:
+    Py_ssize_t single_length(Py_ssize_t count)
+    void fill_single_ones(double *column, Py_ssize_t count)
+    lookahead single_look_ahead(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_tiles)
+
+    ctypedef struct single_kernels:
+        void (*pack)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const float *centring,
+                     double *panel, Py_ssize_t stride, lookahead *ahead) noexcept nogil
+        void (*project)(const float *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const double *panel,
+                        double *out, Py_ssize_t stride, Py_ssize_t length, lookahead *ahead) noexcept nogil
+        panel_kernels products
+
+    const single_kernels *single_kernels_for(int isa)
+
+
+ctypedef struct single_job:
+    const single_kernels *kernels
+    float *centring
+    float *matrix
+
+
+cdef inline object start_single_job(single_job *job, const rows_view *rows, const double *shift,
+                                    const double *units, int isa, Py_ssize_t matrix_size):
+    """Prepare to pack (x − shift) / unit, with room for a matrix. The caller keeps the result alive.
+
+    The shift is subtracted as two floats, so one far above the spread costs no digits.
+    """
+    import numpy as np
+    cdef Py_ssize_t c, d = rows.n_columns
+    job.kernels = single_kernels_for(isa)
+    if job.kernels.pack == NULL or rows.item_size != sizeof(float):
+        raise ValueError("float32 products need float32 rows, and an instruction set with vectors")
+    memory = np.empty(3 * d + matrix_size, np.float32)
+    cdef float[::1] floats = memory
+    job.centring, job.matrix = &floats[0], &floats[0] + 3 * d
+    for c in range(d):
+        floats[c] = <float> shift[c]
+        floats[d + c] = <float> (1 / units[c])
+        floats[2 * d + c] = <float> ((shift[c] - floats[c]) / units[c])
+    return memory

@@ -1,0 +1,8 @@
+/* The sizes that drivers and every instruction set agree on. */
+#ifndef INSTFAST_TILE_SIZES_H
+#define INSTFAST_TILE_SIZES_H
+
+enum { PANEL_STEP = 8 }; /* rows that a tile takes at a time */
+enum { PANEL_HELD = 4 }; /* the most columns that it holds */
+
+#endif
