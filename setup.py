@@ -31,6 +31,7 @@ DRIVERS = {
     "moments/products.pyx": [*PANEL, "panel/narrow.c"],
     "moments/symmetric.pyx": [],
     "monitor/monitor.pyx": ["monitor/monitor.c", "panel/panel.c", "panel/narrow.c"],
+    "ica/affine.pyx": ["panel/panel.c"],
     "ica/jacobi.pyx": [],
     "ica/likelihood.pyx": [*PANEL, "ica/score.c", "ica/score_single.c"],
     "gplm/design.pyx": ["panel/panel.c", "gplm/bases.c", "gplm/losses.c"],
@@ -178,6 +179,7 @@ def module_name(driver: str) -> str:
 
 def extensions() -> list[Extension]:
     sources = {module_name(driver): [(SOURCES / driver).as_posix()] for driver in DRIVERS}
+    sources["instfast._native.machine"].append((SOURCES / "runtime/team.c").as_posix())
     return [
         Extension(name, files, include_dirs=[str(SOURCES)], py_limited_api=True)
         for name, files in {SUPPORT: [], **sources}.items()

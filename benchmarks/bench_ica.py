@@ -59,3 +59,14 @@ def test_memory(report, method):
     report(
         f"ICA {method}, d = 8: extra memory {small:.1f} MB at T = 1e6 (64 MB of data), {large:.1f} MB at 4e6"
     )
+
+
+@pytest.mark.parametrize("contender", ["instfast", "NumPy"])
+def test_transform(race, contender):
+    X, case = mixed(2 * 10**6, 16), "ICA.transform, d = 16, T = 2e6"
+    ica = ICA(method="jade").fit(X[:100_000])
+    mean, unmixing = ica.mean_, ica.components_
+    if contender == "instfast":
+        race(case, contender, lambda: ica.transform(X))
+    else:
+        race(case, contender, lambda: (X - mean) @ unmixing.T, target=2)

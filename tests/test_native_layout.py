@@ -13,8 +13,8 @@ TEXTS = {
 }
 # What each folder may use, beside itself. setup.py rebuilds a file when the headers of these change.
 BELOW = {
-    "runtime": set(),
-    "simd": {"runtime"},
+    "simd": set(),
+    "runtime": {"simd"},
     "panel": {"runtime", "simd"},
     **{domain: {"runtime", "simd", "panel"} for domain in ("moments", "monitor", "ica", "gplm", "lasso")},
     "online/sets": {"runtime", "simd"},

@@ -6,4 +6,4 @@ set -eu
 require "clang libomp-dev" links_openmp clang
 build_copy build/clang clang
 cd build/clang/tree
-OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $LAUNCHER "$PYTHON" -m pytest "$@"
+OPENBLAS_NUM_THREADS=1 $LAUNCHER "$PYTHON" -m pytest "$@"

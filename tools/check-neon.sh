@@ -44,5 +44,5 @@ VERSION=$(readlink "$ROOT/usr/bin/python3" | sed s/python//)
 
 # A core with NEON and no SVE, which is slow to emulate. INSTFAST_ISA makes a build without NEON fail.
 cd "$FOLDER/tree"
-INSTFAST_ISA=neon PYTHONPATH="$FOLDER/wheels" OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
+INSTFAST_ISA=neon PYTHONPATH="$FOLDER/wheels" OPENBLAS_NUM_THREADS=1 \
     $LAUNCHER qemu-aarch64 -cpu neoverse-n1 -L "$ROOT" "$ROOT/usr/bin/python3" -m pytest "$@"

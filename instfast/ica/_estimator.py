@@ -210,7 +210,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
 
     def _mapped(self, source: RowSource, matrix: FloatArray, **shifts: FloatArray) -> NDArray[Any]:
         with source.showing(self.progress):
-            return map_rows(source, matrix, **shifts)
+            return map_rows(source, matrix, resolve_threads(self.n_threads), **shifts)
 
     def _solution(self) -> Solution:
         try:

@@ -17,9 +17,12 @@ from gplm.models cimport (BASIS_ROWS, KERNEL_MATERN_5, KERNEL_RBF, LOSS_EXPONENT
 from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                           panel_stride)
 from runtime.rows cimport rows_address, rows_view, view_rows
-from runtime.threads cimport segment_function, segment_sum, sum_segments
+from runtime.segments cimport segment_function, segment_sum, sum_segments
+from runtime.tasks cimport find_team
 
 import numpy as np
+
+find_team()
 
 LOSSES = {
     "squared": LOSS_SQUARED,

@@ -11,9 +11,12 @@ from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, pane
                           panel_stride)
 from panel.panel_single cimport single_job, single_length, single_look_ahead, start_single_job
 from runtime.rows cimport rows_view, view_rows
-from runtime.threads cimport segment_sum, sum_segments
+from runtime.segments cimport segment_sum, sum_segments
+from runtime.tasks cimport find_team
 
 import numpy as np
+
+find_team()
 
 
 cdef extern from "ica/score.h" nogil:

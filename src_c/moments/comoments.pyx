@@ -7,11 +7,11 @@ instfast/stream/_comoments.py.
 
 from libc.math cimport fabs, isfinite
 
+from moments.shifts cimport cancels, guess_into
 from runtime.grids cimport at, entry, grid, view
 from runtime.outputs cimport output
+from runtime.pacing cimport answer_signals
 from runtime.rows cimport rows_view, view_rows
-from moments.shifts cimport cancels, guess_into
-from runtime.threads cimport answer_signals
 
 import numpy as np
 

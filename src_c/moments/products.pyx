@@ -10,18 +10,23 @@ and a plan (instfast/stream/_plans.py) says which products to form and which col
 cimport cython
 from libc.stdint cimport int64_t
 
-from runtime.grids cimport contiguous, view
+from moments.shifts cimport guess_into
 from panel.narrow cimport NARROW_SIDE, narrow_kernels, narrow_kernels_for, narrow_rows
-from runtime.outputs cimport output
 from panel.panel cimport (DOTS, MULTIPLY, PANEL_HELD, TRIANGLE, look_ahead, lookahead, panel_kernels,
                           panel_kernels_for, panel_length, panel_stride, plan_step)
 from panel.panel_single cimport (fill_single_ones, single_job, single_kernels_for, single_length,
                                  single_look_ahead, start_single_job)
+from runtime.grids cimport contiguous, view
+from runtime.memory cimport allocate, release
+from runtime.outputs cimport output
+from runtime.pacing cimport answer_signals
 from runtime.rows cimport rows_view, view_rows
-from moments.shifts cimport guess_into
-from runtime.threads cimport allocate, answer_signals, release, segment_sum, sum_segments_of_part
+from runtime.segments cimport segment_sum, sum_segments_of_part
+from runtime.tasks cimport find_team
 
 import numpy as np
+
+find_team()
 
 cdef object empty = np.empty
 

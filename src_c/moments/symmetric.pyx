@@ -4,10 +4,10 @@ Entry i ≤ j ≤ k ≤ l is at i + C(j+1, 2) + C(k+2, 3) + C(l+3, 4). In a tens
 the constant 1, so the entries that hold it are the moments of lower order.
 """
 
+from moments.shifts cimport cancels
 from runtime.grids cimport contiguous, entry as entry_of, grid, view
 from runtime.outputs cimport output
-from moments.shifts cimport cancels
-from runtime.threads cimport answer_signals
+from runtime.pacing cimport answer_signals
 
 import numpy as np
 

@@ -20,8 +20,12 @@ from libc.string cimport memcpy, memset
 from panel.narrow cimport NARROW_SIDE, narrow_kernels, narrow_kernels_for, narrow_rows
 from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                           panel_stride)
+from runtime.memory cimport allocate, release, whole_lines
+from runtime.pacing cimport pause
 from runtime.rows cimport rows_value, rows_view, view_rows
-from runtime.threads cimport allocate, pause, pieces, release, run_tasks, task_function, whole_lines
+from runtime.tasks cimport find_team, pieces, run_tasks, task_function
+
+find_team()
 
 
 cdef extern from "monitor/monitor.h" nogil:

@@ -1,6 +1,12 @@
 """What this build and this CPU offer."""
 
+from cpython.pycapsule cimport PyCapsule_New
+
 from contextvars import ContextVar
+
+
+cdef extern from "runtime/team.h":
+    void run_on_team()
 
 
 cdef extern from "runtime/isa.h":
@@ -30,7 +36,10 @@ cdef extern from *:
 
 HAS_OPENMP = BUILT_WITH_OPENMP
 
-# A function that a long kernel calls with the number of rows it has done: see `pause` in threads.pxd.
+# The scheduler, for `find_team` in tasks.pxd.
+team = PyCapsule_New(<void *> run_on_team, "team", NULL)
+
+# A function that a long kernel calls with the number of rows it has done: see `pause` in pacing.pxd.
 rows_listener = ContextVar("rows_listener", default=None)
 
 

@@ -1,4 +1,24 @@
-# How much to do between two signal checks, where the cost of a row depends on the set and the data.
+# Answering signals, and how much to do between two checks.
+
+from cpython.exc cimport PyErr_CheckSignals
+
+
+cdef inline int pause(Py_ssize_t n_done, Py_ssize_t n_rows) except -1:
+    """Between two waves of work: answer signals, and move the progress bar if there is one."""
+    PyErr_CheckSignals()
+    if n_done < n_rows:
+        from instfast._native.machine import rows_listener
+        listener = rows_listener.get()
+        if listener is not None:
+            listener(n_done)
+    return 0
+
+
+cdef inline int answer_signals() except -1 nogil:
+    with gil:
+        PyErr_CheckSignals()
+    return 0
+
 
 cdef inline double now() except? -1:
     from time import perf_counter

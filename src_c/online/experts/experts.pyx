@@ -9,11 +9,15 @@ from libc.math cimport NAN, isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from runtime.memory cimport allocate, release, whole_lines
 from runtime.outputs cimport output
+from runtime.pacing cimport pause
 from runtime.rows cimport rows_view, view_rows
-from runtime.threads cimport allocate, pause, release, run_tasks, whole_lines
+from runtime.tasks cimport find_team, run_tasks
 
 from numpy import empty
+
+find_team()
 
 
 cdef extern from "online/experts/experts.h" nogil:

@@ -7,11 +7,14 @@ from libc.string cimport memcpy, memset
 from online.leaders.scan cimport (RULE_KINDS, RULE_LEADER, RULE_REGULARISED, RULE_SHRUNKEN, decision_rule,
                                   kernels_for_learner, regularised_step, rule_decide, tally)
 from online.sets.convex cimport SET_BALL, convex_set, row_cost, set_argmax, set_support, view_set
+from runtime.memory cimport allocate, release
 from runtime.outputs cimport output
 from runtime.rows cimport rows_view, view_rows
-from runtime.threads cimport allocate, release
+from runtime.tasks cimport find_team
 
 from numpy import array, empty
+
+find_team()
 
 include "waves.pxi"
 

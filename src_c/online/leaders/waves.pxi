@@ -14,9 +14,10 @@ from libc.string cimport memset
 
 from online.leaders.scan cimport block_group, decision_rule, rule_decide, scan_kernels, scan_scratch, tally
 from online.sets.convex cimport convex_set, set_support
-from runtime.pacing cimport now, paced
+from runtime.memory cimport allocate, release, whole_lines
+from runtime.pacing cimport now, paced, pause
 from runtime.rows cimport rows_view
-from runtime.threads cimport allocate, pause, pieces, release, run_tasks, whole_lines
+from runtime.tasks cimport pieces, run_tasks
 
 
 cdef extern from * nogil:

@@ -5,9 +5,12 @@ from libc.math cimport isfinite
 
 cimport online.sets.convex as convex
 from online.sets.convex cimport convex_set, row_cost, set_argmax, set_project, set_support, view_set
+from runtime.memory cimport allocate, release, whole_lines
 from runtime.pacing cimport now, paced
 from runtime.rows cimport rows_value, rows_view, view_rows
-from runtime.threads cimport allocate, release, run_tasks, whole_lines
+from runtime.tasks cimport find_team, run_tasks
+
+find_team()
 
 cdef enum:
     OPERATION_SUPPORT, OPERATION_ARGMAX, OPERATION_PROJECT

@@ -75,10 +75,9 @@ INLINE vec multiply_add(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); 
 
 INLINE vec swap_lanes(vec v, int step)
 {
-    vec partner = v;
-    UNROLL for (int i = 0; i < LANES; i++)
-        LANE(partner, i) = LANE(v, i ^ step);
-    return partner;
+    return step == 1   ? _mm512_permute_pd(v, 0x55)
+           : step == 2 ? _mm512_permutex_pd(v, 0x4e)
+                       : _mm512_shuffle_f64x2(v, v, 0x4e);
 }
 
 INLINE vec load_adjacent(const char *address, int item_size)

@@ -1,93 +1,15 @@
-# OpenMP over T, scratch memory and signals, for every driver.
+# Sums over T: segments of rows are shared among threads, and added in row order.
 
-from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
-from libc.stdint cimport uintptr_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-cdef extern from *:
-    """
-    #ifdef __linux__
-    #include <sys/mman.h>
-    #endif
-    #ifdef MADV_HUGEPAGE
-    #define prefer_huge_pages(start, size) ((void)madvise(start, size, MADV_HUGEPAGE))
-    #else
-    #define prefer_huge_pages(start, size) ((void)(start), (void)(size))
-    #endif
-    """
-    void prefer_huge_pages(void *start, size_t size) nogil
-
-ctypedef void (*task_function)(void *job, Py_ssize_t task, int thread) noexcept nogil
+from runtime.memory cimport allocate, release, whole_lines
+from runtime.pacing cimport pause
+from runtime.tasks cimport pieces, run_tasks
 
 # Adds rows first .. stop to `sums`, which starts at zero.
 ctypedef void (*segment_function)(
     const void *job, Py_ssize_t first, Py_ssize_t stop, double *scratch, double *sums
 ) noexcept nogil
-
-
-cdef inline void run_tasks(task_function function, void *job, Py_ssize_t n_tasks,
-                           int n_threads) noexcept nogil:
-    """Run every task once. One thread never enters OpenMP, which would hang in a forked child."""
-    cdef Py_ssize_t task
-    if n_threads <= 1 or n_tasks <= 1:
-        for task in range(n_tasks):
-            function(job, task, 0)
-    else:
-        for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
-            function(job, task, threadid())
-
-
-cdef inline int pause(Py_ssize_t n_done, Py_ssize_t n_rows) except -1:
-    """Between two waves of work: answer signals, and move the progress bar if there is one."""
-    PyErr_CheckSignals()
-    if n_done < n_rows:
-        from instfast._native.machine import rows_listener
-        listener = rows_listener.get()
-        if listener is not None:
-            listener(n_done)
-    return 0
-
-
-cdef inline int answer_signals() except -1 nogil:
-    with gil:
-        PyErr_CheckSignals()
-    return 0
-
-
-cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
-    return (count + size - 1) // size
-
-
-cdef inline Py_ssize_t whole_lines(Py_ssize_t n_doubles) noexcept nogil:
-    """Round up to pairs of cache lines, so that threads share none."""
-    return (n_doubles + 15) // 16 * 16
-
-
-cdef enum:
-    HUGE_DOUBLES = 1 << 19  # as in NumPy, 4 MB
-
-
-cdef inline double *allocate(Py_ssize_t n_blocks, Py_ssize_t n_doubles) except NULL:
-    """Aligned, uninitialised memory for n_blocks × n_doubles, to be given to `release`."""
-    cdef void *raw = NULL
-    cdef void **aligned
-    if n_blocks >= 0 and n_doubles >= 0 and 8.0 * n_blocks * n_doubles < 0.25 * <double> <size_t> -1:
-        raw = malloc(8 * <size_t> n_blocks * <size_t> n_doubles + 128)
-    if raw == NULL:
-        raise MemoryError(f"cannot allocate {8.0 * n_blocks * n_doubles:.3g} bytes of scratch memory")
-    if n_blocks * n_doubles >= HUGE_DOUBLES:
-        prefer_huge_pages(<void *> ((<uintptr_t> raw + 4095) & ~(<uintptr_t> 4095)),
-                          8 * <size_t> n_blocks * <size_t> n_doubles - 4096)
-    aligned = <void **> ((<uintptr_t> raw + 128) & ~(<uintptr_t> 127))
-    (aligned - 1)[0] = raw
-    return <double *> aligned
-
-
-cdef inline void release(double *memory) noexcept nogil:
-    if memory != NULL:
-        free((<void **> memory - 1)[0])
 
 
 ctypedef struct segment_sum:
