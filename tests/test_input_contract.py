@@ -378,6 +378,7 @@ def long_rows():
     return [(np.asfortranarray(np.tile(ROWS, (n, 1))), np.tile(Y, n)) for n in (900, 1350)]
 
 
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # repeated noise is a pattern
 @pytest.mark.parametrize("key", [key for key in ENTRIES if key not in HOLD_THEIR_ERRORS])
 def test_nothing_the_size_of_the_input_is_allocated_beside_the_output(key, long_rows):
     """Half a float for each added row is too much. Buffers of a fixed size cancel."""

@@ -76,7 +76,10 @@ class ResidualCheck:
 
     def _start(self, relaxed: list[int]) -> _Start:
         basis, estimate, lambdas = self.basis, self.estimate, self.estimate.lambdas.copy()
-        lambdas[relaxed] = np.minimum(lambdas, np.exp(self._quadratic.log_bounds[:, 0] + 5))[relaxed]
+        # Where the line can stand for a whole smooth, a smaller penalty would only magnify rounding.
+        least = [1e-12 * np.median(np.sum(estimate.weighted[:, block] ** 2, axis=0)) for block in basis.blocks]
+        faint = np.maximum(np.exp(self._quadratic.log_bounds[:, 0] + 5), least)
+        lambdas[relaxed] = np.minimum(lambdas, faint)[relaxed]
         inverse = solve_triangular(self._quadratic.solve(lambdas)[1], np.eye(len(estimate.beta)))
         step = (basis.penalty(estimate.lambdas) - basis.penalty(lambdas)) * estimate.beta @ inverse
         return _Start(basis.to_raw @ inverse, basis.to_reported[1:] @ inverse, step)

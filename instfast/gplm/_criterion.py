@@ -46,6 +46,7 @@ class Point(NamedTuple):
     value: float
     penalty: FloatArray  # the diagonal of S
     inverse: FloatArray  # of RᵀR + S
+    half: FloatArray  # inverse = half halfᵀ
     gamma: FloatArray
     misfit: float
     volume: float  # ½ log|RᵀR + S| − ½ log|S|
@@ -119,10 +120,10 @@ class Landscape:
         value = self._value(
             misfit, penalty @ gamma**2, volume, penalty @ inverse.diagonal(), self._tilt @ gamma
         )
-        return Point(logs, float(value), penalty, inverse, gamma, misfit, volume)
+        return Point(logs, float(value), penalty, inverse, half, gamma, misfit, volume)
 
     def _gradient(self, point: Point) -> FloatArray:
-        (name, n, scale, _), (_, _, penalty, inverse, gamma, misfit, _) = self.criterion, point
+        (name, n, scale, _), (_, _, penalty, inverse, _, gamma, misfit, _) = self.criterion, point
         pull, shrinkage = penalty * gamma, penalty * inverse.diagonal()  # dγ/d log λⱼ = −inverse @ pullⱼ
         if name == "gcv":
             d_misfit, d_dof = 2 * pull * (inverse @ pull), shrinkage - penalty * (inverse**2 @ penalty)
@@ -166,7 +167,8 @@ class Landscape:
         (low, high), now = self.bounds[index], point.penalty[block.start]
         grid, others = np.linspace(low, high, _GRID_POINTS), point.penalty.copy()
         others[block] = 0
-        Z = np.linalg.solve(point.inverse[block, block], point.inverse[block]).T
+        basis, upper = np.linalg.qr(point.half[block].T)  # the inverse itself may be singular to rounding
+        Z = solve_triangular(upper, (point.half @ basis).T, check_finite=False).T
         _, roots, turn = np.linalg.svd(triangular(R @ Z, np.sqrt(others)[:, None] * Z))
         Z, m, lambdas = Z @ turn.T, roots**2, np.exp(grid)[:, None]
         seen = R @ Z

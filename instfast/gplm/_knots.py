@@ -46,8 +46,9 @@ def _uneven_columns(knots: FloatArray, counts: FloatArray) -> FloatArray:
     line = np.r_[-np.cumsum(steps[:middle][::-1])[::-1], 0, np.cumsum(steps[middle:])]
     sides = np.where(np.arange(1, len(line) - 1) < middle, -1, 1)
     hinges = np.maximum(sides * (line[:, None] - line[1:-1]), 0)
-    nearest = np.sort(sliding_window_view(np.pad(gaps[3:-3], 2, mode="reflect"), 4))
-    return np.column_stack([line, hinges * (gaps[2:-3] + gaps[3:-2]) / 2 / nearest[:, 2] ** 2])
+    windows = np.sort(sliding_window_view(gaps[3:-3], min(len(knots) - 1, 4)))
+    usual = windows[np.clip(np.arange(len(knots)) - 2, 0, len(windows) - 1), -min(windows.shape[1], 2)]
+    return np.column_stack([line, hinges * (gaps[2:-3] + gaps[3:-2]) / 2 / usual**2])
 
 
 def spline_columns(term: SplineTerm, counts: FloatArray) -> FloatArray:

@@ -18,7 +18,7 @@ from ._passes import Local
 from ._smoothing import radii
 
 _GAIN = 1e-4  # a step that promises less is the last
-_HALVINGS = 4
+_HALVINGS = 5
 # Where η moves further than _TRUSTED, the model is checked by fits at every third point of its grid, until
 # the score is _CLIMB above the best or the model is _HOPELESS above it.
 _TRUSTED, _CLIMB, _HOPELESS = 0.5, 1.0, 6.0
@@ -69,9 +69,12 @@ class Laplace:
     def _fit(self, near: Minimum, logs: FloatArray, **options: float) -> Minimum:
         return self.newton.converge(near.estimate.beta, near.local, np.exp(logs), None, **options)
 
-    def _descend(self, best: Minimum) -> tuple[Minimum, Landscape]:
-        """The minimum of the score in this valley, and the model near it."""
-        for _ in range(self.newton.settings.max_iter):
+    def _descend(self, best: Minimum, stride: float = np.inf) -> tuple[Minimum, Landscape]:
+        """The minimum of the score in this valley, and the model near it.
+
+        The model may not see a shallow valley and lead out of it, unless a `stride` bounds the first steps.
+        """
+        for n_steps in range(self.newton.settings.max_iter):
             landscape, logs = best.quadratic.landscape(self._criterion(best)), np.log(best.estimate.lambdas)
             here, target = landscape.at(logs), landscape.search(logs, over_ridges=False)
             if here.value - target.value < self._gain and landscape.distance(here, target) < 0.02:
@@ -79,7 +82,9 @@ class Laplace:
                 return last if self._score(last) < self._score(best) + self._gain else best, landscape
             # A constraint moves its own λ, so then the scores are not those of one model.
             bar = np.inf if radii(self.basis) else self._score(best)
-            trials = (self._fit(best, logs + (target.logs - logs) / 2**count) for count in range(_HALVINGS))
+            step = np.clip(target.logs - logs, -stride * 2.0**n_steps, stride * 2.0**n_steps)
+            shorter = (np.clip(step, -4, 4) / 2**count for count in range(1, _HALVINGS + 1))
+            trials = (self._fit(best, logs + change) for change in [step, *shorter])
             if (better := next((trial for trial in trials if self._score(trial) < bar), None)) is None:
                 break
             best, gain = better, self._score(best) - self._score(better)
@@ -130,9 +135,9 @@ class Laplace:
         best, landscape = self._descend(self.start)
         for _ in range(0 if radii(self.basis) else self.newton.settings.max_iter):
             lowest, starts = self._score(best), self._other_starts(best, landscape)
-            others = (self._descend(start) for start in starts if self._score(start) < lowest + _CLIMB)
+            others = (self._descend(start, 0.5) for start in starts if self._score(start) < lowest + _CLIMB)
             better = next(
-                (other for other in others if self._score(other[0]) < lowest - 10 * self._gain), None
+                (other for other in others if self._score(other[0]) < lowest - 2 * self._gain), None
             )
             if better is None:
                 break

@@ -116,8 +116,12 @@ def test_a_fit_is_the_local_one_with_one_small_reduction_a_pass(name, received, 
     call, n_rows, passes = REDUCTIONS[name], 1500 if "hinge" in name else 20_000, []
     on_cluster = call(blocked, n_rows)
     assert_same(on_cluster, call(np.asarray, n_rows), 1e-6)
-    # The hinge fetches two numbers for each row. For the others, that is less than a byte.
-    assert 0 < max(received) < n_rows * (20 if "hinge" in name else 0.5)
+    # The hinge fetches two numbers for each row. For the others, that is less than a byte beside the sample
+    # and the bins of a model's basis check, whose size is fixed.
+    fixed = max(received) if name.startswith("gplm") and "hinge" not in name else 0
+    if fixed:
+        call(blocked, 2 * n_rows)
+    assert 0 < max(received) < fixed + n_rows * (20 if "hinge" in name else 0.5)
 
     reduce = DaskBlocks.reduce
     monkeypatch.setattr(DaskBlocks, "reduce", lambda *given: passes.append(1) or reduce(*given))

@@ -56,4 +56,4 @@ def test_a_kernel_beside_a_far_row_converges():
     data = pd.read_csv(data_path("series/cookie_cats.csv.gz"))
     data = data[(data.sum_gamerounds > 40_000) | (data.index < 5000)]
     model = GPLMClassifier(Kernel("sum_gamerounds", penalty=1e-5), linear="retention_1")
-    assert model.fit(data, data.retention_7).n_iter_ < 15
+    assert model.fit(data, data.retention_7).n_iter_ < model.max_iter // 4

@@ -31,6 +31,7 @@ from tests.support import assert_close, run_python, skewed_rows
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals and /proc"),
     pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWarning"),
+    pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning"),  # a few functions for skewed rows
     pytest.mark.filterwarnings("ignore::instfast.online.AssumptionWarning"),
     pytest.mark.filterwarnings("ignore:.*fork.* may lead to deadlocks"),
 ]
