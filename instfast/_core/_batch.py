@@ -19,7 +19,10 @@ def pieces(values: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
 
 
 class Batch(NamedTuple):
-    """One or more consecutive rows, as aligned float32 or float64 with any strides. Not yet known finite."""
+    """One or more consecutive rows, as aligned float32 or float64 with any strides. Not yet known finite.
+
+    X may hold integers if the source was asked for them.
+    """
 
     X: NDArray[Any]
     y: NDArray[Any] | None

@@ -54,8 +54,8 @@ class Estimator(Stateful[Fitted | None], BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet; call fit first.")
         return state
 
-    def _rows_like_fitted(self, X: Any) -> RowSource:
-        return RowSource(X, columns=self._fitted().columns, estimator=type(self).__name__)
+    def _rows_like_fitted(self, X: Any, *, integers: bool = False) -> RowSource:
+        return RowSource(X, columns=self._fitted().columns, estimator=type(self).__name__, integers=integers)
 
     @property
     def n_features_in_(self) -> int:

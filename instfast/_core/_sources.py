@@ -1,6 +1,7 @@
 """Row sources: whatever the user passes, as batches that the kernels can read."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial, reduce
@@ -14,7 +15,7 @@ from ._dask import DaskBlocks, is_dask_matrix
 from ._progress import Bar, check_progress
 from ._state import public
 from ._summaries import Merge, Summary, joined
-from ._tables import Columns, FrameTable, Table, is_plain, open_table
+from ._tables import Columns, FrameTable, IntegerTable, Table, is_plain, open_table
 
 Result = TypeVar("Result")
 
@@ -123,6 +124,7 @@ class RowSource:
     `supervised`, a chunk's "y" is ignored and its "sample_weight" is refused. An `estimator`'s name
     makes the error for a wrong width read as scikit-learn's does. `open_rows` and `open_response` let a
     caller encode what is not numeric. Errors call the rows `name`, and count them from `first_row`.
+    With `integers`, an array of those is passed on as it is.
 
     Iterating over a Dask array brings its blocks to this process; `summarise` and `fold` leave them where
     they are.
@@ -145,12 +147,13 @@ class RowSource:
         estimator: str | None = None,
         name: str = "X",
         first_row: int = 0,
+        integers: bool = False,
         open_rows: Callable[[Any, str], Table] = open_table,
         open_response: Callable[[Any, str], Table] = open_table,
     ) -> None:
         self.columns, self.first_row = columns, first_row
         self.n_rows: int | None = None  # known at once for an array, and after one pass for chunks
-        self._supervised = supervised
+        self._supervised, self._integers = supervised, integers
         self._estimator, self._name = estimator, name
         self._open_rows, self._open_response = open_rows, open_response
         self._chunks = X
@@ -298,6 +301,8 @@ class RowSource:
     def _open(self, X: Any, y: Any, sample_weight: Any) -> _Chunk:
         name = self._name
         table = self._open_rows(X, name)
+        if self._integers and type(table) is Table and IntegerTable.holds(table.values):
+            table = IntegerTable(table.values, name)
         if len(table.shape) != 2:
             raise ValueError(
                 f"{name} must be two-dimensional (rows × columns), got shape {table.shape}. "
@@ -347,8 +352,8 @@ class RowSource:
         for chunk in self._next_pass():
             assert self.columns is not None
             n_rows = chunk.X.shape[0]
-            in_place = all(table is None or table.in_place for table in chunk)
-            step = max(n_rows, 1) if in_place else _block_rows(self.columns.size)
+            widths = [math.prod(table.shape[1:]) for table in chunk if table and not table.in_place]
+            step = _block_rows(max(widths)) if widths else max(n_rows, 1)
             for first in range(0, n_rows, step):
                 stop = min(first + step, n_rows)
                 y, weight = (

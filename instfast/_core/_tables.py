@@ -70,6 +70,27 @@ class Table:
         return self
 
 
+class IntegerTable(Table):
+    """An array of integers or booleans, for kernels that convert while they pack."""
+
+    def __init__(self, values: NDArray[Any], name: str) -> None:
+        super().__init__(values, name)
+        self.in_place = True
+
+    @staticmethod
+    def holds(values: Any) -> bool:
+        return (
+            type(values) is np.ndarray
+            and values.dtype.kind in "iub"
+            and values.dtype.isnative
+            and values.flags.aligned
+        )
+
+    def read(self, first: int, stop: int) -> NDArray[Any]:
+        block: NDArray[Any] = self.values[first:stop]
+        return block
+
+
 class ChunkedTable(Table):
     """A sliceable that computes or decompresses whole chunks (Dask, Zarr, HDF5), each once a pass."""
 

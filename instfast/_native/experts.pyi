@@ -3,9 +3,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-def next_weights(book: NDArray[np.float64]) -> NDArray[np.float64]: ...
+RULE_NAMES: str
+N_RULE_NUMBERS: int
+
+def next_weights(ledger: NDArray[np.float64]) -> NDArray[np.float64]: ...
 def play(
-    book: NDArray[np.float64],
+    ledger: NDArray[np.float64],
     losses_of_experts: NDArray[Any],
     isa: int,
     n_threads: int,
@@ -14,7 +17,7 @@ def play(
     losses: NDArray[np.float64] | None = None,
 ) -> bool: ...
 def combine(
-    book: NDArray[np.float64],
+    ledger: NDArray[np.float64],
     forecasts: NDArray[Any],
     targets: NDArray[Any] | float | None,
     issued: NDArray[Any] | float | None,
@@ -27,4 +30,4 @@ def combine(
     block_size: int = 1,
     n_issued: int = 0,
 ) -> int: ...
-def drain(book: NDArray[np.float64], queue: NDArray[Any], isa: int) -> bool: ...
+def drain(ledger: NDArray[np.float64], queue: NDArray[Any], isa: int) -> bool: ...

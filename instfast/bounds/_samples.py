@@ -37,7 +37,7 @@ def _interval(estimate: ArrayLike, lower: ArrayLike, upper: ArrayLike, n_samples
     return Interval(estimate=estimate, lower=lower, upper=upper, n_samples=n_samples)
 
 
-class _Summary(NamedTuple):
+class _Totals(NamedTuple):
     n: int
     mean: FloatArray
     squares: FloatArray  # Σ ((x − mean) / width)²
@@ -53,7 +53,7 @@ class _Summary(NamedTuple):
 
 
 @np.errstate(over="ignore", under="ignore")
-def _summarise(X: Any, delta: FloatArray, bounds: Range, progress: bool) -> _Summary:
+def _summarise(X: Any, delta: FloatArray, bounds: Range, progress: bool) -> _Totals:
     sample = Sample(X, "X")
     low, high = sample.stated_range(bounds)
     width = high - low
@@ -76,7 +76,7 @@ def _summarise(X: Any, delta: FloatArray, bounds: Range, progress: bool) -> _Sum
             mean += step * (size / (n + size))
             n += size
     mean = np.clip(origin + mean * width, low, high)
-    return _Summary(n, *(array.reshape(sample.shape) for array in (mean, squares, low, high)))
+    return _Totals(n, *(array.reshape(sample.shape) for array in (mean, squares, low, high)))
 
 
 def hoeffding_interval(X: Any, delta: ArrayLike, *, bounds: Range, progress: bool = False) -> Interval:

@@ -77,7 +77,9 @@ class ResidualCheck:
     def _start(self, relaxed: list[int]) -> _Start:
         basis, estimate, lambdas = self.basis, self.estimate, self.estimate.lambdas.copy()
         # Where the line can stand for a whole smooth, a smaller penalty would only magnify rounding.
-        least = [1e-12 * np.median(np.sum(estimate.weighted[:, block] ** 2, axis=0)) for block in basis.blocks]
+        least = [
+            1e-12 * np.median(np.sum(estimate.weighted[:, block] ** 2, axis=0)) for block in basis.blocks
+        ]
         faint = np.maximum(np.exp(self._quadratic.log_bounds[:, 0] + 5), least)
         lambdas[relaxed] = np.minimum(lambdas, faint)[relaxed]
         inverse = solve_triangular(self._quadratic.solve(lambdas)[1], np.eye(len(estimate.beta)))

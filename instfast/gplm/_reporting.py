@@ -39,11 +39,14 @@ class Effect:
     upper: FloatArray | None
 
 
-class Summary(str):
+class Report(str):
     """Text that a notebook or prompt shows as it prints."""
 
     def __repr__(self) -> str:
         return str(self)
+
+
+Summary = Report  # its name in released pickles
 
 
 def covariance(fit: Fit, kind: str) -> FloatArray:
@@ -188,7 +191,7 @@ def _baselines(fit: Fit) -> list[str]:
     return [name for name in names if name not in solution.names]
 
 
-def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
+def summary(fit: Fit, title: str, kind: str | None, level: float) -> Report:
     solution = fit.solution()
     if kind is None:
         kind = "clustered" if "clustered" in solution.covariances else next(iter(solution.covariances), None)
@@ -217,4 +220,4 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Summary:
         lines.append(f"aliased: {', '.join(solution.aliased)}")
     for note in filter(None, [*solution.notes, solution.doubts.get(kind or "")]):
         lines += ["", *textwrap.wrap(f"Warning: {note}", 100)]
-    return Summary("\n".join(lines))
+    return Report("\n".join(lines))

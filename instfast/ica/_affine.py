@@ -23,10 +23,11 @@ def map_rows(
     matrix = np.ascontiguousarray(matrix)
     parts: list[NDArray[Any]] = []
     for batch in source:
+        dtype = np.float32 if batch.X.dtype == np.float32 else np.float64
         if source.n_rows is None:
-            parts.append(out := np.empty((len(batch.X), len(matrix)), batch.X.dtype))
+            parts.append(out := np.empty((len(batch.X), len(matrix)), dtype))
         else:
-            parts = parts or [np.empty((source.n_rows, len(matrix)), batch.X.dtype)]
+            parts = parts or [np.empty((source.n_rows, len(matrix)), dtype)]
             out = parts[0][batch.first_row :][: len(batch.X)]
         if not affine.map_rows(batch.X, before, matrix, after, out, isa_code(), n_threads):
             batch.require_finite()

@@ -115,7 +115,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         y : ignored
         """
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
-        source = RowSource(X)
+        source = RowSource(X, integers=True)
         with source.showing(self.progress):
             fit = new_fit(source, settings, n_threads)
         self._advance(lambda _: fit)
@@ -133,7 +133,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
 
         def add(fit: Fit | None) -> Fit | None:
-            source = RowSource(X) if fit is None else self._rows_like_fitted(X)
+            source = RowSource(X, integers=True) if fit is None else self._rows_like_fitted(X, integers=True)
             # A generator's first draw stands, so that the chunking does not matter.
             seed = (
                 settings.seed if fit is None or isinstance(self.random_state, Integral) else fit.settings.seed
@@ -163,7 +163,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
         """
         solution = self._solution()
-        return self._mapped(self._rows_like_fitted(X), solution.unmixing, before=solution.mean)
+        return self._mapped(self._rows_like_fitted(X, integers=True), solution.unmixing, before=solution.mean)
 
     def inverse_transform(self, X: Any) -> NDArray[Any]:
         """The channels that the sources X mix to, shape (n_samples, n_channels).
@@ -187,7 +187,9 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
         """
         solution = self._solution()
-        return self._mapped(self._rows_like_fitted(X), solution.denoising, before=solution.mean)
+        return self._mapped(
+            self._rows_like_fitted(X, integers=True), solution.denoising, before=solution.mean
+        )
 
     def remove(self, X: Any, components: Any) -> Any:
         """The rows X without the given components, and with everything else, even what no component explains.
@@ -205,7 +207,7 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         solution = self._solution()
         chosen = _component_indices(components, len(solution.unmixing))
         keep = np.eye(len(solution.mean)) - solution.mixing[:, chosen] @ solution.unmixing[chosen]
-        source = self._rows_like_fitted(X)
+        source = self._rows_like_fitted(X, integers=True)
         return source.labelled(self._mapped(source, keep, before=solution.mean, after=solution.mean))
 
     def _mapped(self, source: RowSource, matrix: FloatArray, **shifts: FloatArray) -> NDArray[Any]:

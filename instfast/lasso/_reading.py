@@ -16,25 +16,25 @@ _BETTER_TOOL = (
 )
 
 
-class Summary(NamedTuple):
+class CellSums(NamedTuple):
     """The co-moments of (X, y) in each cell that has a row of positive weight."""
 
     n_rows: int  # of any weight
     weighted: bool
     cells: dict[int, CoMoments]
 
-    def merged(self, other: "Summary") -> "Summary":
+    def merged(self, other: "CellSums") -> "CellSums":
         cells = dict(self.cells)
         for cell, sums in other.cells.items():
             _add(cells, cell, sums)
-        return Summary(self.n_rows + other.n_rows, self.weighted or other.weighted, cells)
+        return CellSums(self.n_rows + other.n_rows, self.weighted or other.weighted, cells)
 
 
 def _add(cells: dict[int, CoMoments], cell: int, sums: CoMoments) -> None:
     cells[cell] = cells[cell].merged(sums) if cell in cells else sums
 
 
-def summarise_batch(batch: Batch, n_threads: int, partition: Partition) -> Summary:
+def summarise_batch(batch: Batch, n_threads: int, partition: Partition) -> CellSums:
     if batch.y is None:
         raise ValueError("a chunk has no response: yield {'X': X, 'y': y}")
     cells: dict[int, CoMoments] = {}
@@ -48,20 +48,20 @@ def summarise_batch(batch: Batch, n_threads: int, partition: Partition) -> Summa
         except ValueError as located:
             raise located from None
         raise error
-    return Summary(len(batch.X), batch.weight is not None, cells)
+    return CellSums(len(batch.X), batch.weight is not None, cells)
 
 
-def read(source: RowSource, partition: Partition, n_threads: int, progress: bool) -> Summary:
+def read(source: RowSource, partition: Partition, n_threads: int, progress: bool) -> CellSums:
     """Every fit reads its rows here, and nowhere else."""
     if not isinstance(partition, Whole):
         source.count_rows()
     with source.showing(progress):
-        total = source.summarise(partial(summarise_batch, partition=partition), Summary.merged, n_threads)
-    return total or Summary(0, False, {})
+        total = source.summarise(partial(summarise_batch, partition=partition), CellSums.merged, n_threads)
+    return total or CellSums(0, False, {})
 
 
 def open_rows(X: Any, y: Any, sample_weight: Any, caller: str, columns: Columns | None = None) -> RowSource:
-    source = RowSource(X, y, sample_weight, columns=columns, supervised=True, estimator=caller)
+    source = RowSource(X, y, sample_weight, columns=columns, supervised=True, estimator=caller, integers=True)
     if y is None and (source.n_rows is not None or source.distributed) and not isinstance(X, dict):
         raise ValueError(f"{caller} requires y to be passed, but the target y is None")
     if source.columns is not None:
@@ -82,7 +82,7 @@ def require_cells_fit(n_cells: int, source: RowSource) -> None:
         )
 
 
-def require_rows(summary: Summary) -> None:
+def require_rows(summary: CellSums) -> None:
     if not summary.n_rows:
         raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
     if not summary.cells:

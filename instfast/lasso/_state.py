@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from .._core import Columns, FloatArray
 from ..stream._comoments import CoMoments
 from ._problem import Point, Problem
-from ._reading import Summary
+from ._reading import CellSums
 from ._settings import Settings
 
 
@@ -34,7 +34,7 @@ class Fit:
     """Only `solution` ever changes: it is filled in when first needed, from the other fields alone."""
 
     columns: Columns
-    summary: Summary
+    summary: CellSums
     settings: Settings
     options: dict[str, Any]  # the estimator's own, as they were when the rows came
     solution: Solution | None = None
@@ -55,7 +55,7 @@ class Fit:
         cells = {cell: CoMoments(**sums) for cell, sums in saved["cells"].items()}
         return cls(
             Columns(*saved["columns"]),
-            Summary(saved["n_rows"], saved["weighted"], cells),
+            CellSums(saved["n_rows"], saved["weighted"], cells),
             Settings(**saved["settings"]),
             saved["options"],
             None if saved["solution"] is None else Solution(**saved["solution"]),

@@ -19,7 +19,7 @@ from .._core import (
     public,
 )
 from .._native import experts
-from ._book import entry, new_book, restored_book, saved_book
+from ._expert_ledger import entry, migrated_ledger, new_ledger, restored_ledger, saved_ledger
 from ._forecasts import checked_loss, labelled_predictions, require_targets, require_usable
 from ._paths import Path
 from ._underflow import TINY_TARGET, first_tiny_row, has_tiny_losses, require_larger_rows
@@ -53,14 +53,14 @@ class _Backlog(NamedTuple):
     """Where a run with late outcomes stopped, so that the next can go on from there."""
 
     schedule: tuple[int, int]  # delay and block size
-    book: FloatArray  # knows only the outcomes that were due
+    ledger: FloatArray  # knows only the outcomes that were due
     waiting: FloatArray  # the others, a row each
     n_issued: int
 
 
 class _State(NamedTuple):
     columns: Columns | None
-    book: FloatArray | None  # knows every outcome given so far
+    ledger: FloatArray | None  # knows every outcome given so far
     backlog: _Backlog | None = None
 
 
@@ -135,6 +135,8 @@ class ForecastCombiner(Stateful[_State]):
     *Follow the leader if you can, hedge if you must*.
     """
 
+    _format_version = 2
+
     def __init__(
         self,
         rule: str = "mlpoly",
@@ -153,18 +155,18 @@ class ForecastCombiner(Stateful[_State]):
         self._state = _State(None, None)
         if prior is not None:
             columns, weights = _checked_prior(prior)
-            self._state = _State(columns, self._new_book(weights))
+            self._state = _State(columns, self._new_ledger(weights))
 
-    def _new_book(self, prior: FloatArray) -> FloatArray:
-        return new_book(
+    def _new_ledger(self, prior: FloatArray) -> FloatArray:
+        return new_ledger(
             self._rule, prior, cost=self._loss, quantile=self._quantile, linearize=self._linearize
         )
 
     @property
     def weights(self) -> FloatArray | None:
         """The weights for the next row if all are present. None until the number of experts is known."""
-        book = self._state.book
-        return None if book is None else experts.next_weights(book)
+        ledger = self._state.ledger
+        return None if ledger is None else experts.next_weights(ledger)
 
     @property
     def names(self) -> tuple[Hashable, ...] | None:
@@ -175,16 +177,16 @@ class ForecastCombiner(Stateful[_State]):
     @property
     def n_rounds(self) -> int:
         """The rows so far that had a target and an expert."""
-        book = self._state.book
-        return 0 if book is None else int(entry(book, "n_rounds"))
+        ledger = self._state.ledger
+        return 0 if ledger is None else int(entry(ledger, "n_rounds"))
 
     @property
     def mean_loss(self) -> float:
         """The mean loss of the predictions for those rows, or NaN if there are none."""
-        book = self._state.book
-        if book is None or not entry(book, "n_rounds"):
+        ledger = self._state.ledger
+        if ledger is None or not entry(ledger, "n_rounds"):
             return math.nan
-        return entry(book, "loss") / entry(book, "n_rounds")
+        return entry(ledger, "loss") / entry(ledger, "n_rounds")
 
     def predict(self, forecasts: Any) -> Any:
         """Combine forecasts with the present weights. Changes nothing.
@@ -199,17 +201,19 @@ class ForecastCombiner(Stateful[_State]):
             NaN where no expert is present.
         """
         state = self._state
-        if type(forecasts) is np.ndarray and forecasts.ndim == 1 and state.book is not None:
+        if type(forecasts) is np.ndarray and forecasts.ndim == 1 and state.ledger is not None:
             prediction = np.empty(1)
-            if self._after_round(state.book, forecasts, None, None, prediction) is not None:
+            if self._after_round(state.ledger, forecasts, None, None, prediction) is not None:
                 return prediction.item()
         one_row = _is_one_row(forecasts)
         rows = _as_rows(forecasts) if one_row else forecasts
         source = RowSource(rows, columns=state.columns, name="forecasts")
         predictions = Path(source.n_rows)
         for batch in source:
-            book = self._new_book(np.ones(batch.columns.size)) if state.book is None else state.book.copy()
-            if experts.combine(book, batch.X, None, None, isa_code(), predictions.room(batch)) < 0:
+            ledger = (
+                self._new_ledger(np.ones(batch.columns.size)) if state.ledger is None else state.ledger.copy()
+            )
+            if experts.combine(ledger, batch.X, None, None, isa_code(), predictions.room(batch)) < 0:
                 self._explain(batch)
         return predictions.whole().item() if one_row else labelled_predictions(rows, predictions.whole())
 
@@ -227,10 +231,10 @@ class ForecastCombiner(Stateful[_State]):
         """
         if type(forecasts) is np.ndarray and forecasts.ndim == 1 and isinstance(y, float):
             with self._lock:  # the checks below cost more than the round, so they run only on failure
-                columns, book, _ = self._state
+                columns, ledger, _ = self._state
                 if (
-                    book is not None
-                    and (after := self._after_round(book, forecasts, y, prediction)) is not None
+                    ledger is not None
+                    and (after := self._after_round(ledger, forecasts, y, prediction)) is not None
                     and (abs(y) >= TINY_TARGET or not has_tiny_losses(after) or not (y or forecasts.any()))
                 ):
                     self._state = _State(columns, after)
@@ -287,14 +291,18 @@ class ForecastCombiner(Stateful[_State]):
 
     @staticmethod
     def _after_round(
-        book: FloatArray, row: FloatArray, y: float | None, issued: Any, prediction: FloatArray | None = None
+        ledger: FloatArray,
+        row: FloatArray,
+        y: float | None,
+        issued: Any,
+        prediction: FloatArray | None = None,
     ) -> FloatArray | None:
-        """The book after one plain row, or None for anything unusual."""
+        """The ledger after one plain row, or None for anything unusual."""
         if issued is not None and not (isinstance(issued, float) and math.isfinite(issued)):
             return None
-        book = book.copy()
+        ledger = ledger.copy()
         try:
-            return book if experts.combine(book, row, y, issued, isa_code(), prediction) == 0 else None
+            return ledger if experts.combine(ledger, row, y, issued, isa_code(), prediction) == 0 else None
         except (TypeError, ValueError):
             return None
 
@@ -341,11 +349,11 @@ class ForecastCombiner(Stateful[_State]):
             return state
         d, late = source.columns.size, schedule != _AT_ONCE
         if state.backlog is not None and state.backlog.schedule == schedule:
-            _, book, waiting, n_issued = state.backlog
+            _, ledger, waiting, n_issued = state.backlog
         else:
-            book = self._new_book(np.ones(d)) if state.book is None else state.book
+            ledger = self._new_ledger(np.ones(d)) if state.ledger is None else state.ledger
             waiting, n_issued = np.empty((0, d)), 0
-        book, tiny_row = book.copy(), None
+        ledger, tiny_row = ledger.copy(), None
         for batch in source:
             require_targets(batch)
             for block in batch.blocks(max(1 << 16, waiting.size, d * sum(schedule))) if late else [batch]:
@@ -354,23 +362,25 @@ class ForecastCombiner(Stateful[_State]):
                 scored = None if issued is None else issued[first : first + n]
                 predictions, weights = (path.room(block) if path else None for path in paths)
                 n_known = experts.combine(
-                    *(book, block.X, block.y, scored, isa_code(), predictions, weights),
+                    *(ledger, block.X, block.y, scored, isa_code(), predictions, weights),
                     *(queue, len(waiting), schedule[0], schedule[1], n_issued),
                 )
                 if n_known < 0:
                     self._explain(block, scored)
-                if tiny_row is None and has_tiny_losses(book):
-                    tiny_row = first_tiny_row(book, block)
+                if tiny_row is None and has_tiny_losses(ledger):
+                    tiny_row = first_tiny_row(ledger, block)
                 if queue is not None:
                     waiting, n_issued = queue[n_known:].copy(), n_issued + n
-        if not source.n_rows and state.book is not None:
+        if not source.n_rows and state.ledger is not None:
             return state
-        informed = book.copy() if late else book
+        informed = ledger.copy() if late else ledger
         if late and not experts.drain(informed, waiting, isa_code()):
             raise ValueError(_OVERFLOW)
         if tiny_row is not None:
             require_larger_rows(informed, tiny_row)
-        return _State(source.columns, informed, _Backlog(schedule, book, waiting, n_issued) if late else None)
+        return _State(
+            source.columns, informed, _Backlog(schedule, ledger, waiting, n_issued) if late else None
+        )
 
     def _explain(self, batch: Batch, issued: FloatArray | None = None) -> NoReturn:
         require_usable(batch, self._loss)
@@ -392,23 +402,32 @@ class ForecastCombiner(Stateful[_State]):
         }
 
     def _save(self) -> dict[str, Any]:
-        columns, book, backlog = self._state
+        columns, ledger, backlog = self._state
         return {
             "settings": self._settings(),
             "columns": None if columns is None else tuple(columns),
-            "rounds": None if book is None else saved_book(book),
-            "backlog": None if backlog is None else backlog._asdict() | {"book": saved_book(backlog.book)},
+            "rounds": None if ledger is None else saved_ledger(ledger),
+            "backlog": None
+            if backlog is None
+            else backlog._asdict() | {"ledger": saved_ledger(backlog.ledger)},
         }
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        if (backlog := saved["backlog"]) is not None:
+            backlog = dict(backlog)
+            backlog["ledger"] = migrated_ledger(backlog.pop("book"))
+        return {**saved, "rounds": saved["rounds"] and migrated_ledger(saved["rounds"]), "backlog": backlog}
 
     def _load(self, saved: dict[str, Any]) -> None:
         ForecastCombiner.__init__(self, **saved["settings"])
         if saved["columns"] is None:
             return
         columns, backlog = Columns(*saved["columns"]), saved["backlog"]
-        fresh = self._new_book(np.ones(columns.size))
+        fresh = self._new_ledger(np.ones(columns.size))
         if backlog is not None:
-            backlog = _Backlog(**backlog | {"book": restored_book(fresh, backlog["book"])})
-        self._state = _State(columns, restored_book(fresh, saved["rounds"]), backlog)
+            backlog = _Backlog(**backlog | {"ledger": restored_ledger(fresh, backlog["ledger"])})
+        self._state = _State(columns, restored_ledger(fresh, saved["rounds"]), backlog)
 
     def __repr__(self) -> str:
         return f"<ForecastCombiner, {self._rule}, {self._loss} loss: {self.n_rounds} rounds>"

@@ -177,7 +177,7 @@ class CustomSet(ConvexSet):
 
 
 class _Tally(NamedTuple):
-    """The native ledger's statistics. Switches are not counted, since the set may have no vertices."""
+    """As in the native ledger. Switches are not counted, since the set may have no vertices."""
 
     loss: float = 0.0
     bound: float = 0.0
@@ -215,26 +215,26 @@ class CustomLedger:
     lost: FloatArray  # what rounding has dropped from `base`
     partial: FloatArray
     leader: FloatArray
-    tally: _Tally
+    _tally: _Tally
 
     @property
     def loss(self) -> float:
-        return self.tally.loss
+        return self._tally.loss
 
     @property
     def best_loss(self) -> float:
         return float(_row_products(self.leader[None], (self.base + self.partial)[None])[0])
 
     @property
-    def statistics(self) -> dict[str, float]:
-        return self.tally._asdict()
+    def tally(self) -> dict[str, float]:
+        return self._tally._asdict()
 
     def decision(self) -> FloatArray:
         return self.leader.copy()
 
     def saved(self) -> dict[str, Any]:
         vectors = {name: getattr(self, name).copy() for name in _VECTORS}
-        return {"n_rounds": self.n_rounds, **vectors, "tally": self.statistics}
+        return {"n_rounds": self.n_rounds, **vectors, "tally": self.tally}
 
     def played_round(self, loss: NDArray[Any], isa: int) -> None:
         """There is no quicker way than `played`."""
@@ -275,7 +275,7 @@ class CustomLedger:
 
     def _after(self, F: FloatArray) -> "tuple[CustomLedger, tuple[FloatArray, ...]] | None":
         """The ledger after some rows, and their decisions, regrets and losses."""
-        W, tally = self.W, self.tally
+        W, tally = self.W, self._tally
         with np.errstate(all="ignore"):
             sums, base, lost, partial = self._sums(F)
             sizes, norms = _row_norms(F), _row_norms(sums)
@@ -304,6 +304,6 @@ class CustomLedger:
             lost=lost,
             partial=partial,
             leader=leaders[-1].copy(),
-            tally=tally,
+            _tally=tally,
         )
         return after, (leaders[:-1], regrets, paid)

@@ -9,34 +9,34 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray, check_count, check_number, public
 from .._native import experts
-from ._book import entry, new_book, restored_book, saved_book, vector
 from ._certificate import Certificate
+from ._expert_ledger import entry, migrated_ledger, new_ledger, restored_ledger, saved_ledger, vector
 from ._learner import Learner
 from ._sets import Simplex
 
 
 class ExpertLedger:
-    """A book that never changes: the kernels play in a copy."""
+    """The array of a rule, which never changes: the kernels play in a copy."""
 
-    __slots__ = ("book",)
+    __slots__ = ("array",)
 
-    def __init__(self, book: FloatArray) -> None:
-        self.book = book
+    def __init__(self, array: FloatArray) -> None:
+        self.array = array
 
     @property
     def n_rounds(self) -> int:
-        return int(entry(self.book, "n_rounds"))
+        return int(entry(self.array, "n_rounds"))
 
     @property
     def loss(self) -> float:
-        return entry(self.book, "loss") + entry(self.book, "open_loss")
+        return entry(self.array, "loss")
 
     @property
     def best_loss(self) -> float:
-        return float((vector(self.book, "sums") + vector(self.book, "extra")).min())
+        return float(vector(self.array, "sums").min())
 
     def decision(self) -> FloatArray:
-        return experts.next_weights(self.book)
+        return experts.next_weights(self.array)
 
     def played(
         self,
@@ -47,37 +47,59 @@ class ExpertLedger:
         regrets: FloatArray | None = None,
         losses: FloatArray | None = None,
     ) -> "ExpertLedger | None":
-        book = self.book.copy()
-        finite = experts.play(book, rows, isa, n_threads, weights, regrets, losses)
-        return ExpertLedger(book) if finite else None
+        array = self.array.copy()
+        finite = experts.play(array, rows, isa, n_threads, weights, regrets, losses)
+        return type(self)(array) if finite else None
 
     def played_round(self, loss: NDArray[Any], isa: int) -> "ExpertLedger | None":
-        book = self.book.copy()
+        array = self.array.copy()
         try:
-            return ExpertLedger(book) if loss.ndim == 1 and experts.play(book, loss, isa, 1) else None
+            return type(self)(array) if loss.ndim == 1 and experts.play(array, loss, isa, 1) else None
         except (TypeError, ValueError):
             return None
 
     def saved(self) -> dict[str, Any]:
-        return saved_book(self.book)
+        return saved_ledger(self.array)
+
+
+class _HedgeLedger(ExpertLedger):
+    """Hedge keeps the block in play apart from the finished ones."""
+
+    __slots__ = ()
+
+    @property
+    def loss(self) -> float:
+        return super().loss + entry(self.array, "open_loss")
+
+    @property
+    def best_loss(self) -> float:
+        return float((vector(self.array, "sums") + vector(self.array, "open_sums")).min())
 
 
 class _ExponentialWeights(Learner):
     _rule: ClassVar[str]
+    _ledger_type: ClassVar[type[ExpertLedger]] = ExpertLedger
+    _format_version = 2
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        return {**saved, "rounds": migrated_ledger(saved["rounds"])}
 
     def _start(self, n_experts: int, eta: float, n_threads: int | None) -> None:
         W = Simplex(check_count(n_experts, "n_experts"))
-        Learner.__init__(self, W, ExpertLedger(new_book(self._rule, np.ones(W.dim), eta=eta)), n_threads)
+        Learner.__init__(
+            self, W, self._ledger_type(new_ledger(self._rule, np.ones(W.dim), eta=eta)), n_threads
+        )
 
     def _load(self, saved: dict[str, Any]) -> None:
-        fresh = new_book(self._rule, np.ones(saved["set"].dim))
-        self._resume(saved, ExpertLedger(restored_book(fresh, saved["rounds"])))
+        fresh = new_ledger(self._rule, np.ones(saved["set"].dim))
+        self._resume(saved, self._ledger_type(restored_ledger(fresh, saved["rounds"])))
 
-    def _bound(self, book: FloatArray) -> float:
+    def _bound(self, array: FloatArray) -> float:
         raise NotImplementedError
 
     def _certify(self, ledger: ExpertLedger) -> Certificate:
-        bound = self._bound(ledger.book)
+        bound = self._bound(ledger.array)
         # A bound can be met with equality, so it allows for the rounding of the sums in the regret.
         rounding = ledger.n_rounds * sys.float_info.epsilon
         bound += sum(rounding * abs(value) for value in (bound, ledger.loss, ledger.best_loss))
@@ -107,14 +129,14 @@ class Hedge(_ExponentialWeights):
     boosting*.
     """
 
-    _rule = "hedge"
+    _rule, _ledger_type = "hedge", _HedgeLedger
 
     def __init__(self, n_experts: int, eta: float, *, n_threads: int | None = None) -> None:
         self._start(n_experts, check_number(eta, "eta", above=0), n_threads)
 
-    def _bound(self, book: FloatArray) -> float:
-        gaps = entry(book, "hedge_gap") + entry(book, "open_gap")
-        return math.log(self._set.dim) / entry(book, "eta") + gaps
+    def _bound(self, array: FloatArray) -> float:
+        gaps = entry(array, "gap") + entry(array, "open_gap")
+        return math.log(self._set.dim) / entry(array, "eta") + gaps
 
 
 @public("instfast.online")
@@ -140,8 +162,8 @@ class AdaHedge(_ExponentialWeights):
     def __init__(self, n_experts: int, *, n_threads: int | None = None) -> None:
         self._start(n_experts, math.inf, n_threads)
 
-    def _bound(self, book: FloatArray) -> float:
-        return 2 * entry(book, "hedge_gap")
+    def _bound(self, array: FloatArray) -> float:
+        return 2 * entry(array, "gap")
 
 
 @public("instfast.online")
@@ -169,8 +191,8 @@ class FlipFlop(_ExponentialWeights):
     def __init__(self, n_experts: int, *, n_threads: int | None = None) -> None:
         self._start(n_experts, math.inf, n_threads)
 
-    def _bound(self, book: FloatArray) -> float:
+    def _bound(self, array: FloatArray) -> float:
         # Regret = gaps + (mix loss − best loss). The last term grows only when η rises to ∞, and then by
         # at most ln(d) / η ≤ Δ; a spell that is still open counts as ended.
-        spells = entry(book, "returns") + entry(book, "hedging") * entry(book, "hedge_gap")
-        return entry(book, "leader_gap") + entry(book, "hedge_gap") + spells
+        spells = entry(array, "returns") + entry(array, "hedging") * entry(array, "hedge_gap")
+        return entry(array, "leader_gap") + entry(array, "hedge_gap") + spells

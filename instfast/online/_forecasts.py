@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Batch, FloatArray, check_number
-from ._book import COSTS
+from ._expert_ledger import COSTS
 
 
 def checked_loss(loss: str, quantile: float) -> tuple[str, float]:

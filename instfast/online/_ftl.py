@@ -37,7 +37,7 @@ class FTL(ScannedLearner):
         super().__init__(W, W._leader_ledger(), n_threads)
 
     def _certify(self, ledger: Any) -> Certificate:
-        return leader_certificate(self._set, ledger.n_rounds, ledger.statistics)
+        return leader_certificate(self._set, ledger.n_rounds, ledger.tally)
 
     def _load(self, saved: dict[str, Any]) -> None:
         self._resume(saved, saved["set"]._leader_ledger(saved["rounds"]))

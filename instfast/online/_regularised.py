@@ -34,7 +34,7 @@ class TunedLeader(ScannedLearner):
     def _certify(self, ledger: Any) -> Certificate:
         broken = self._broken_assumption(ledger)
         bounds, reason = self._bounds(ledger) if ledger.n_rounds and not broken else ({}, broken or "")
-        return certificate_of(ledger.n_rounds, ledger.statistics, bounds, reason)
+        return certificate_of(ledger.n_rounds, ledger.tally, bounds, reason)
 
     def _broken_assumption(self, ledger: Any) -> str | None:
         if not (ledger.exceeds_max_norm or self._horizon):
@@ -42,7 +42,7 @@ class TunedLeader(ScannedLearner):
         name = type(self).__name__
         if ledger.exceeds_max_norm:
             return (
-                f"a loss vector has norm {ledger.statistics['max_norm']:.7g}, but {name}'s step and regret "
+                f"a loss vector has norm {ledger.tally['max_norm']:.7g}, but {name}'s step and regret "
                 f"bound assume max_norm={self._max_norm:.7g}"
             )
         if self._horizon and ledger.n_rounds > self._horizon:
@@ -89,7 +89,7 @@ class FTRL(TunedLeader):
 
     def _bounds(self, ledger: Ledger) -> tuple[dict[str, float], str]:
         first, best = self._ledger(self._set).decision(), ledger.leader()
-        return regularised_bounds(ledger.n_rounds, ledger.statistics, self._max_norm, first, best), ""
+        return regularised_bounds(ledger.n_rounds, ledger.tally, self._max_norm, first, best), ""
 
 
 @public("instfast.online")
@@ -126,6 +126,6 @@ class FTSL(TunedLeader):
 
     def _bounds(self, ledger: Ledger) -> tuple[dict[str, float], str]:
         radius, at_horizon = self._set.diameter / 2, ledger.n_rounds == self._horizon
-        found = ledger.statistics
+        found = ledger.tally
         reason = "" if found["min_mean"] > 0 else ZERO_MEAN
         return shrunken_bounds(ledger.n_rounds, found, self._max_norm, radius, at_horizon), reason

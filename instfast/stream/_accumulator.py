@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 from .._core import Batch, Columns, FloatArray, RowSource, Stateful, check_count, joined, resolve_threads
 
 
-class Summary(Protocol):
+class Moments(Protocol):
     """Immutable sums over at least one row."""
 
     @property
@@ -23,7 +23,7 @@ class Summary(Protocol):
     def _asdict(self) -> dict[str, Any]: ...
 
 
-Sums = TypeVar("Sums", bound=Summary)
+Sums = TypeVar("Sums", bound=Moments)
 
 
 class Seen(NamedTuple, Generic[Sums]):

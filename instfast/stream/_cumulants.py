@@ -55,7 +55,7 @@ class Cumulants(Accumulator[Any]):
         progress : bool
             Show a progress bar.
         """
-        return self._read_source(RowSource(X, columns=self._columns), n_threads, progress)
+        return self._read_source(RowSource(X, columns=self._columns, integers=True), n_threads, progress)
 
     def _read_source(self, source: RowSource, n_threads: int | None, progress: bool) -> Self:
         if self._directions is None:
@@ -121,7 +121,7 @@ class Cumulants(Accumulator[Any]):
             raise ValueError("these Cumulants keep only some directions; Cumulants() keeps the whole tensor")
         columns, sums = self._seen()
         require_fourth_powers_in_range(column_spreads(sums.origin, sums.offset, sums.covariance), columns)
-        result: FloatArray = sums.cumulants().dense()
+        result: FloatArray = sums.cumulants().dense(resolve_threads(self._n_threads))
         return result
 
     def _save(self) -> dict[str, Any]:
@@ -155,7 +155,7 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None, progress:
     """
     wanted = check_directions(directions)  # before an iterator loses a chunk
     threads = resolve_threads(n_threads)
-    source = RowSource(X)
+    source = RowSource(X, integers=True)
     if source.columns is not None:
         if source.columns.names:
             wanted = check_directions(directions, source.columns)

@@ -168,7 +168,7 @@ def _variances(
 
 def _half_ranges(source: RowSource) -> FloatArray:
     def extremes(batch: Batch, _: int) -> FloatArray:
-        return np.array([batch.X.max(axis=0), -batch.X.min(axis=0)], dtype=np.float64)
+        return np.array([batch.X.max(axis=0), batch.X.min(axis=0)], dtype=np.float64) * [[1], [-1]]
 
     ends = source.summarise(extremes, lambda first, second: np.maximum(first, second), 1)
     assert ends is not None

@@ -63,7 +63,7 @@ class Gramian(Accumulator[Any]):
         """
         if sample_weight is None and n_threads is None and progress is False and self._add_short(X, y):
             return self
-        source = RowSource(X, y, sample_weight, columns=self._columns, supervised=True)
+        source = RowSource(X, y, sample_weight, columns=self._columns, supervised=True, integers=True)
         return self._read(source, batch_factor if self._precise else batch_comoments, n_threads, progress)
 
     def _add_short(self, X: Any, y: Any) -> bool:

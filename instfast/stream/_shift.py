@@ -24,7 +24,7 @@ class Trial(NamedTuple):
 
 def aperiodic(size: int) -> FloatArray:
     """Fixed numbers in [0, 1), from 0 on, that follow no period."""
-    result: FloatArray = np.arange(size) ** 2 * _GOLDEN % 1
+    result: FloatArray = np.arange(size, dtype=np.float64) ** 2 * _GOLDEN % 1
     return result
 
 

@@ -25,7 +25,7 @@ _SAMPLED_ROWS = 61
 
 def single_pays(X: NDArray[Any]) -> bool:
     """Whether the rows are float32, and so many that there is time to win."""
-    if X.itemsize != 4 or len(X) < _MIN_ROWS:
+    if X.dtype != np.float32 or len(X) < _MIN_ROWS:
         return False
     return len(X) * X.shape[1] ** 2 >= _MIN_PRODUCTS and has_single_kernels(isa_code())
 

@@ -16,7 +16,6 @@ from ._single import MAX_CANCELLATION, projected_sums, single_pays, units_near, 
 
 MAX_COLUMNS = 128
 _UNFOLD_VALUES = 1 << 18
-_MAX_GATHERED_SIDE = 16  # its table of positions takes 0.5 MB
 # With fewer columns, the pass for the covariance takes all the time that float32 products save.
 _MIN_SINGLE_COLUMNS = 6
 # Down to this eigenvalue of the correlation matrix, float32 products need no whitening.
@@ -28,23 +27,12 @@ def require_tensor_fits(d: int, alternative: str) -> None:
     require_size(d, MAX_COLUMNS, "The whole fourth-order tensor", math.comb(d + 4, 4), alternative)
 
 
-def _positions(*shape: int) -> NDArray[np.intp]:
-    """Where each entry of a corner of the tensor is among the distinct ones."""
-    i, j, k, m = np.sort(np.indices(shape, dtype=np.intp), axis=0)
-    positions: NDArray[np.intp] = (
-        i + j * (j + 1) // 2 + k * (k + 1) * (k + 2) // 6 + m * (m + 1) * (m + 2) * (m + 3) // 24
-    )
-    return positions
-
-
-@lru_cache(maxsize=8)
-def _dense_positions(d: int) -> NDArray[np.intp]:
-    return _positions(d, d, d, d)
-
-
 @lru_cache(maxsize=32)
 def _second_order_positions(d: int) -> NDArray[np.intp]:
-    return _positions(1, 1, d + 1, d + 1).reshape(d + 1, d + 1)
+    """Where the entries (0, 0, k, m) are among the distinct ones."""
+    k, m = np.sort(np.indices((d + 1, d + 1), dtype=np.intp), axis=0)
+    positions: NDArray[np.intp] = k * (k + 1) * (k + 2) // 6 + m * (m + 1) * (m + 2) * (m + 3) // 24
+    return positions
 
 
 class SymmetricTensor(NamedTuple):
@@ -91,15 +79,8 @@ class SymmetricTensor(NamedTuple):
             distinct.append(transform_rows(half[rows])[larger <= smaller[rows, None]])
         return SymmetricTensor(np.concatenate(distinct), k)
 
-    def dense(self) -> FloatArray:
-        if self.d <= _MAX_GATHERED_SIDE:
-            return self.packed.take(_dense_positions(self.d))
-        result = np.empty((self.d,) * 4)
-        pairs = zip(*np.tril_indices(self.d), strict=True)
-        for block in self.unfolded_blocks():
-            for matrix, (i, j) in zip(symmetric.square(block.ravel(), self.d), pairs, strict=False):
-                result[i, j] = result[j, i] = matrix
-        return result
+    def dense(self, n_threads: int) -> FloatArray:
+        return symmetric.dense(self.packed, self.d, n_threads)
 
 
 def _second_order(sums: FloatArray, d: int) -> FloatArray:

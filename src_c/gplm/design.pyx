@@ -16,7 +16,7 @@ from gplm.models cimport (BASIS_ROWS, KERNEL_MATERN_5, KERNEL_RBF, LOSS_EXPONENT
                           sparse_term)
 from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                           panel_stride)
-from runtime.rows cimport rows_address, rows_view, view_rows
+from runtime.rows cimport FLOATS, rows_address, rows_view, view_rows
 from runtime.segments cimport segment_function, segment_sum, sum_segments
 from runtime.tasks cimport find_team
 
@@ -239,7 +239,8 @@ cdef void take_roots(const design_job *job, block *rows) noexcept nogil:
 cdef void transpose_dense(const design_job *job, block *rows) noexcept nogil:
     """Packing a panel's columns as rows transposes it back, into `extra`."""
     cdef rows_view columns
-    columns.data, columns.item_size, columns.column_stride = <const char *> rows.dense, 8, 8
+    columns.data, columns.kind = <const char *> rows.dense, FLOATS
+    columns.item_size = columns.column_stride = 8
     columns.n_rows, columns.n_columns, columns.row_stride = job.dense_stride, rows.length, 8 * job.stride
     job.panel.pack(&columns, 0, job.dense_stride, NO_SHIFT, rows.extra, job.dense_stride)
 

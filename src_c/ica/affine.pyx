@@ -8,7 +8,7 @@ and packing the second part's columns as rows transposes it back.
 from libc.string cimport memset
 
 from panel.panel cimport look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length, panel_stride
-from runtime.rows cimport rows_view, view_rows
+from runtime.rows cimport FLOATS, rows_view, view_numbers
 from runtime.segments cimport segment_sum, sum_segments
 from runtime.tasks cimport find_team
 
@@ -53,7 +53,7 @@ cdef void map_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
     cdef Py_ssize_t count, d = job.rows.n_columns, k = job.n_outputs, stride = job.stride
     cdef double *mapped = panel + d * stride
     cdef double *transposed = mapped + panel_length(k) * stride
-    cdef rows_view columns = rows_view(<const char *> mapped, panel_length(k), 0, 8 * stride, 8, 8)
+    cdef rows_view columns = rows_view(<const char *> mapped, panel_length(k), 0, 8 * stride, 8, 8, FLOATS)
     cdef lookahead ahead
     memset(mapped, 0, panel_length(k) * stride * sizeof(double))
     while first < stop:
@@ -75,7 +75,7 @@ def map_rows(X, const double[::1] before not None, const double[:, ::1] matrix n
     """out = matrix @ (x − before) + after for each row, in float64. Returns whether all of it is finite."""
     cdef affine_job job
     cdef segment_sum work
-    job.rows = view_rows(X)
+    job.rows = view_numbers(X)
     cdef Py_ssize_t d = job.rows.n_columns, k = matrix.shape[0]
     if (min(d, k) < 1 or not d == before.shape[0] == matrix.shape[1]
             or not k == after.shape[0] == out.shape[1] or out.shape[0] != job.rows.n_rows):

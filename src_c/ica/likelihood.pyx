@@ -9,8 +9,8 @@ so the sources never leave the cache. For the curvature, y² takes the place of 
 
 from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                           panel_stride)
-from panel.panel_single cimport single_job, single_length, single_look_ahead, start_single_job
-from runtime.rows cimport rows_view, view_rows
+from panel.panel_single cimport real, single_job, single_length, single_look_ahead, start_single_job
+from runtime.rows cimport rows_view, view_numbers
 from runtime.segments cimport segment_sum, sum_segments
 from runtime.tasks cimport find_team
 
@@ -28,11 +28,12 @@ cdef extern from "ica/score.h" nogil:
         void (*score)(const double *coefficients, const double *y, Py_ssize_t count, double *scores,
                       double *slopes, double *sums) noexcept nogil
 
+    ctypedef struct single_score_kernels:
+        void (*score)(const double *coefficients, const float *y, Py_ssize_t count, float *scores,
+                      float *slopes, double *sums) noexcept nogil
+
     const score_kernels *score_kernels_for(int isa)
-
-
-cdef extern from "ica/score_single.h" nogil:
-    const score_kernels *single_score_kernels_for(int isa)
+    const single_score_kernels *single_score_kernels_for(int isa)
 
 
 cdef enum:
@@ -42,6 +43,7 @@ cdef enum:
 ctypedef struct likelihood_job:
     const panel_kernels *panel
     const score_kernels *scores
+    const single_score_kernels *single_scores
     single_job single  # its kernels are NULL for float64 products
     rows_view rows
     const double *mean
@@ -51,30 +53,29 @@ ctypedef struct likelihood_job:
     bint curvature
 
 
-cdef void sum_block(const likelihood_job *job, Py_ssize_t first, Py_ssize_t count, double *panel,
+cdef void sum_block(const likelihood_job *job, Py_ssize_t first, Py_ssize_t count, real *panel,
                     double *sums) noexcept nogil:
     cdef Py_ssize_t group, h, i, k = job.n_sources, stride = job.stride, length
-    cdef double *sources = panel + job.rows.n_columns * stride
-    cdef double *scores = sources + k * stride
-    cdef double *slopes = scores + PANEL_HELD * stride
+    cdef real *sources = panel + job.rows.n_columns * stride
+    cdef real *scores = sources + k * stride
+    cdef real *slopes = scores + PANEL_HELD * stride
     cdef double *products = sums + SCORE_SUMS * k
-    cdef const double *held_scores[PANEL_HELD]
-    cdef const double *held_slopes[PANEL_HELD]
+    cdef const real *held_scores[PANEL_HELD]
+    cdef const real *held_slopes[PANEL_HELD]
     cdef lookahead ahead
 
-    if job.single.kernels == NULL:
-        length, ahead = panel_length(count), look_ahead(&job.rows, first + count, count, job.n_tiles)
-        job.panel.pack_ahead(&job.rows, first, count, job.mean, panel, stride, &ahead)
-        job.panel.project(job.unmixing, k, job.rows.n_columns, panel, sources, stride, length, &ahead)
-    else:
+    if real is float:
+        kernels, score = job.single.kernels, job.single_scores.score
+        centring, unmixing = job.single.centring, job.single.matrix
         length, ahead = single_length(count), single_look_ahead(&job.rows, first + count, count, job.n_tiles)
-        job.single.kernels.pack(&job.rows, first, count, job.single.centring, panel, stride, &ahead)
-        job.single.kernels.project(job.single.matrix, k, job.rows.n_columns, panel, sources, stride, length,
-                                   &ahead)
-    if job.curvature:
-        for i in range(k):
-            job.panel.multiply(sources + i * stride, sources + i * stride, 1, panel + i * stride, stride,
-                               length)
+    else:
+        kernels, score = job.panel, job.scores.score
+        centring, unmixing = job.mean, job.unmixing
+        length, ahead = panel_length(count), look_ahead(&job.rows, first + count, count, job.n_tiles)
+    kernels.pack_ahead(&job.rows, first, count, centring, panel, stride, &ahead)
+    kernels.project(unmixing, k, job.rows.n_columns, panel, sources, stride, length, &ahead)
+    for i in range(k if job.curvature else 0):
+        kernels.multiply(sources + i * stride, sources + i * stride, 1, panel + i * stride, stride, length)
     for group in range((k + PANEL_HELD - 1) // PANEL_HELD):
         for h in range(PANEL_HELD):
             i = PANEL_HELD * group + h
@@ -82,12 +83,11 @@ cdef void sum_block(const likelihood_job *job, Py_ssize_t first, Py_ssize_t coun
                 held_scores[h], held_slopes[h] = scores, slopes
                 continue
             held_scores[h], held_slopes[h] = scores + h * stride, slopes + h * stride
-            job.scores.score(job.coefficients + SCORE_COEFFICIENTS * i, sources + i * stride, count,
-                             scores + h * stride, slopes + h * stride if job.curvature else NULL,
-                             sums + SCORE_SUMS * i)
-        job.panel.dots(held_scores, sources, k, stride, length, products, &ahead)
+            score(job.coefficients + SCORE_COEFFICIENTS * i, sources + i * stride, count, scores + h * stride,
+                  slopes + h * stride if job.curvature else NULL, sums + SCORE_SUMS * i)
+        kernels.dots(held_scores, sources, k, stride, length, products, &ahead)
         if job.curvature:
-            job.panel.dots(held_slopes, panel, k, stride, length, products + job.n_products, &ahead)
+            kernels.dots(held_slopes, panel, k, stride, length, products + job.n_products, &ahead)
         products += PANEL_HELD * k
 
 
@@ -95,7 +95,10 @@ cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
                       double *sums) noexcept nogil:
     cdef const likelihood_job *job = <const likelihood_job *> context
     while first < stop:
-        sum_block(job, first, min(job.block_rows, stop - first), panel, sums)
+        if job.single.kernels == NULL:
+            sum_block(job, first, min(job.block_rows, stop - first), panel, sums)
+        else:
+            sum_block(job, first, min(job.block_rows, stop - first), <float *> panel, sums)
         first += job.block_rows
 
 
@@ -109,7 +112,7 @@ def score_sums(X, const double[::1] mean not None, const double[:, ::1] unmixing
     """
     cdef likelihood_job job
     cdef segment_sum work
-    job.rows = view_rows(X)
+    job.rows = view_numbers(X)
     cdef Py_ssize_t d = job.rows.n_columns, k = unmixing.shape[0], n_matrices = 2 if curvature else 1
     cdef float[::1] _kept
     cdef Py_ssize_t i, n_groups = (k + PANEL_HELD - 1) // PANEL_HELD
@@ -129,12 +132,12 @@ def score_sums(X, const double[::1] mean not None, const double[:, ::1] unmixing
         _kept = start_single_job(&job.single, &job.rows, job.mean, &units[0], isa, k * d)
         for i in range(k * d):
             job.single.matrix[i] = <float> (job.unmixing[i] * units[i % d])
-        job.panel, job.scores = &job.single.kernels.products, single_score_kernels_for(isa)
-        job.block_rows = 2 * BLOCK_ROWS
+        job.single_scores = single_score_kernels_for(isa)
+        job.block_rows, job.stride = 2 * BLOCK_ROWS, 2 * job.stride  # in the same bytes
 
     work.function, work.job, work.n_rows = sum_segment, &job, job.rows.n_rows
     work.n_sums = SCORE_SUMS * k + n_matrices * job.n_products
-    work.scratch_size, work.block_rows = (d + k + 2 * PANEL_HELD) * job.stride, job.block_rows
+    work.scratch_size, work.block_rows = (d + k + 2 * PANEL_HELD) * panel_stride(BLOCK_ROWS), job.block_rows
     work.row_cost = (8.0 + k) * d + (24.0 + n_matrices * k) * k
     sums = np.empty(work.n_sums)
     cdef double[::1] total = sums

@@ -20,6 +20,13 @@ typedef struct {
                   double *sums);
 } score_kernels;
 
+/* The same on a panel of floats. NULL for the generic set. */
+typedef struct {
+    void (*score)(const double *coefficients, const float *y, ptrdiff_t count, float *scores, float *slopes,
+                  double *sums);
+} single_score_kernels;
+
 DECLARE_ISA_TABLES(score_kernels)
+DECLARE_ISA_TABLES(single_score_kernels)
 
 #endif

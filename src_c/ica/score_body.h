@@ -3,16 +3,15 @@
 #define INSTFAST_SCORE_BODY_H
 
 #include "ica/score.h"
-#include "simd/tile_sizes.h"
-#include "simd/vec.h"
+#include "simd/tile_shapes.h"
 
 /* out = 1 / √q to rounding, for q = 1 + y² < 1e38. A root and a division would take longer than all the
  * rest, so correct the estimate r by the series of (1 − e)^(−1/2), where e = 1 − q r².
  *
  * Several short loops keep more rows in flight than one long chain of dependent operations. */
-INLINE void reciprocal_roots(const double *y, ptrdiff_t length, double *out)
+INLINE void reciprocal_roots(const real *y, ptrdiff_t length, real *out)
 {
-    for (ptrdiff_t t = 0; t < length; t += LANES) {
+    for (ptrdiff_t t = 0; t < length; t += VEC_ITEMS) {
         const vec value = vec_load(y + t), q = 1 + value * value;
 #if defined(HAS_ROUGH_ROOT) && defined(SINGLE)
         const vec r = rough_reciprocal_root(q);
@@ -24,7 +23,7 @@ INLINE void reciprocal_roots(const double *y, ptrdiff_t length, double *out)
 #endif
     }
 #if defined(HAS_ROUGH_ROOT) && !defined(SINGLE)
-    for (ptrdiff_t t = 0; t < length; t += LANES) {
+    for (ptrdiff_t t = 0; t < length; t += VEC_ITEMS) {
         const vec value = vec_load(y + t), r = vec_load(out + t), e = 1 - (1 + value * value) * (r * r);
         vec_store(out + t, r + (r * e) * (0.5 + e * (0.375 + e * (0.3125 + e * 0.2734375))));
     }
@@ -34,18 +33,17 @@ INLINE void reciprocal_roots(const double *y, ptrdiff_t length, double *out)
 /* Which coefficients may be nonzero: a alone, all but e, or all. */
 enum shape { PEAKED, EVEN, SKEWED };
 
-INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t count, double *scores,
-                         double *slopes, double *sums, const enum shape shape)
+INLINE void score_column(const double *coefficients, const real *y, ptrdiff_t count, real *scores,
+                         real *slopes, double *sums, const enum shape shape)
 {
-    const ptrdiff_t per_double = sizeof(double) / sizeof(real), step_rows = per_double * PANEL_STEP;
-    const ptrdiff_t length = (count + step_rows - 1) / step_rows * PANEL_STEP;
+    const ptrdiff_t length = (count + STEP_ROWS - 1) / STEP_ROWS * STEP_ROWS;
     const vec a = vec_splat(coefficients[0]), b = vec_splat(coefficients[1]), c = vec_splat(coefficients[2]);
     const vec e = vec_splat(coefficients[3]);
     vec root = vec_splat(0), reciprocal = root, cube = root, fifth = root, second = root, fourth = root;
     vec odd = root;
 
     reciprocal_roots(y, length, scores);
-    for (ptrdiff_t t = 0; t < length; t += LANES) {
+    for (ptrdiff_t t = 0; t < length; t += VEC_ITEMS) {
         const vec value = vec_load(y + t), square = value * value, r = vec_load(scores + t);
         const vec r_squared = r * r, r_cubed = r * r_squared;
         root += square * r;
@@ -64,7 +62,7 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
             vec_store(slopes + t, r_cubed * (a + 2 * b - bend * r_squared) + 3 * c * square);
         }
     }
-    const double n_zeros = (double)(per_double * length - count);
+    const double n_zeros = (double)(length - count);
     sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
     sums[SCORE_RECIPROCAL] += vec_sum(reciprocal) - n_zeros;
     sums[SCORE_CUBE] += vec_sum(cube) - n_zeros;
@@ -74,7 +72,7 @@ INLINE void score_column(const double *coefficients, const double *y, ptrdiff_t 
     sums[SCORE_ODD] += vec_sum(odd);
 }
 
-static void score(const double *coefficients, const double *y, ptrdiff_t count, double *scores, double *slopes,
+static void score(const double *coefficients, const real *y, ptrdiff_t count, real *scores, real *slopes,
                   double *sums)
 {
     const int peaked = coefficients[1] == 0 && coefficients[2] == 0;

@@ -1,4 +1,4 @@
-#include "ica/score_single.h"
+#include "ica/score.h"
 
 #if LANES == 1
 ISA_TABLE(single_score_kernels) = {0};

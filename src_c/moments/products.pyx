@@ -14,13 +14,13 @@ from moments.shifts cimport guess_into
 from panel.narrow cimport NARROW_SIDE, narrow_kernels, narrow_kernels_for, narrow_rows
 from panel.panel cimport (DOTS, MULTIPLY, PANEL_HELD, TRIANGLE, look_ahead, lookahead, panel_kernels,
                           panel_kernels_for, panel_length, panel_stride, plan_step)
-from panel.panel_single cimport (fill_single_ones, single_job, single_kernels_for, single_length,
-                                 single_look_ahead, start_single_job)
+from panel.panel_single cimport (real, single_job, single_kernels_for, single_length, single_look_ahead,
+                                 start_single_job)
 from runtime.grids cimport contiguous, view
 from runtime.memory cimport allocate, release
 from runtime.outputs cimport output
 from runtime.pacing cimport answer_signals
-from runtime.rows cimport rows_view, view_rows
+from runtime.rows cimport rows_view, view_numbers
 from runtime.segments cimport segment_sum, sum_segments_of_part
 from runtime.tasks cimport find_team
 
@@ -56,14 +56,18 @@ ctypedef struct product_job:
     double share_of_dots  # in the cost of a row; every part pays the rest again
 
 
-cdef void run_steps(const product_job *job, double *panel, Py_ssize_t length, double *sums,
+cdef void run_steps(const product_job *job, real *panel, Py_ssize_t length, double *sums,
                     lookahead *ahead) noexcept nogil:
     cdef Py_ssize_t i
+    if real is float:
+        kernels = job.single.kernels
+    else:
+        kernels = job.kernels
     for i in range(job.n_projected if job.variances != NULL else 0):
-        job.kernels.square_less(panel + (job.n_packed + i) * job.stride, job.variances[i], length)
-    job.kernels.run(job.steps, job.parts[0], panel, job.stride, length, sums, 0, ahead)
-    job.kernels.run(job.steps + job.first_step, job.n_steps - job.first_step, panel, job.stride, length, sums,
-                    job.first_sum, ahead)
+        kernels.square_less(panel + (job.n_packed + i) * job.stride, job.variances[i], length)
+    kernels.run(job.steps, job.parts[0], panel, job.stride, length, sums, 0, ahead)
+    kernels.run(job.steps + job.first_step, job.n_steps - job.first_step, panel, job.stride, length, sums,
+                job.first_sum, ahead)
 
 
 cdef void sum_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
@@ -106,21 +110,23 @@ cdef int sum_parts(product_job *job, segment_sum work, int n_threads, double *su
     return 0
 
 
-cdef void sum_single_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *panel,
+cdef void sum_single_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *scratch,
                              double *sums) noexcept nogil:
-    """The same in float32, where a panel holds twice the rows."""
+    """The same in float32."""
     cdef const product_job *job = <const product_job *> context
-    cdef Py_ssize_t count, length, n_ones = 0
+    cdef float *panel = <float *> scratch
+    cdef Py_ssize_t i, count, length, n_ones = 0
     cdef lookahead ahead
     while first < stop:
-        count = min(2 * job.block_rows, stop - first)
+        count = min(job.block_rows, stop - first)
         length = single_length(count)
         if count != n_ones:
-            fill_single_ones(panel, count)
+            for i in range(length):
+                panel[i] = i < count
             n_ones = count
         ahead = single_look_ahead(&job.inputs[0], first + count, count, job.n_tiles)
-        job.single.kernels.pack(&job.inputs[0], first, count, job.single.centring, panel + job.stride,
-                                job.stride, &ahead)
+        job.single.kernels.pack_ahead(&job.inputs[0], first, count, job.single.centring, panel + job.stride,
+                                      job.stride, &ahead)
         if job.n_projected:
             job.single.kernels.project(job.single.matrix, job.n_projected, job.n_packed, panel,
                                        panel + job.n_packed * job.stride, job.stride, length, &ahead)
@@ -157,9 +163,9 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
         for i in range(job.n_projected):
             variances[i] = job.variances[i] / units[job.n_packed + i] / units[job.n_packed + i]
         job.variances = &variances[0]
-    job.kernels = &job.single.kernels.products
+    job.block_rows, job.stride = 2 * job.block_rows, 2 * job.stride  # in the same bytes
     work.function, work.job = sum_single_segment, &job
-    work.block_rows, work.row_cost = 2 * job.block_rows, work.row_cost / 2
+    work.block_rows, work.row_cost = job.block_rows, work.row_cost / 2
     sum_parts(&job, work, n_threads, sums)
     for i in range(work.n_sums):
         sums[i] *= sum_units[i]
@@ -167,7 +173,7 @@ cdef int sum_in_single(product_job job, segment_sum work, const double[::1] unit
 
 
 def has_single_kernels(int isa):
-    return single_kernels_for(isa).pack != NULL
+    return single_kernels_for(isa).pack_ahead != NULL
 
 
 cdef void sum_narrow(const void *context, Py_ssize_t first, Py_ssize_t stop, double *matrix,
@@ -287,7 +293,7 @@ cdef class Plan:
             raise ValueError("expected one to three inputs")
         job.n_inputs = len(inputs)
         for i in range(job.n_inputs):
-            job.inputs[i] = view_rows(inputs[i])
+            job.inputs[i] = view_numbers(inputs[i])
             n_packed += job.inputs[i].n_columns
             if job.inputs[i].n_rows != job.inputs[0].n_rows:
                 raise ValueError("the inputs differ in length")
@@ -326,7 +332,7 @@ cdef class Plan:
 
 def guess_mean(array):
     """A point near the column means, from a few rows."""
-    cdef rows_view rows = view_rows(array)
+    cdef rows_view rows = view_numbers(array)
     result = empty(rows.n_columns)
     guess_into(&rows, output(result, rows.n_columns))
     return result

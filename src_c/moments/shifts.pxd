@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint64_t
 
-from runtime.rows cimport rows_address, rows_value, rows_view
+from runtime.rows cimport FLOATS, rows_address, rows_number, rows_view
 
 cdef enum:
     SHIFT_SAMPLE = 61
@@ -22,15 +22,15 @@ cdef inline void guess_into(const rows_view *rows, double *mean) noexcept nogil:
     for i in range(1, n_sampled):
         phase = (phase + 2654435769U) & 0xffffffffU
         row = i if n_sampled == rows.n_rows else <Py_ssize_t> (phase / 4294967296.0 * rows.n_rows)
-        if rows.item_size == rows.column_stride == 8:  # which the compiler vectorises
+        if rows.kind == FLOATS and rows.item_size == rows.column_stride == 8:  # which the compiler vectorises
             values = <const double *> rows_address(rows, row, 0)
             for c in range(d):
                 mean[c] += values[c] - first[c]
         else:
             for c in range(d):
-                mean[c] += rows_value(rows, row, c) - rows_value(rows, 0, c)
+                mean[c] += rows_number(rows, row, c) - rows_number(rows, 0, c)
     for c in range(d if n_sampled else 0):
-        mean[c] = rows_value(rows, 0, c) + mean[c] / n_sampled
+        mean[c] = rows_number(rows, 0, c) + mean[c] / n_sampled
 
 
 cdef inline bint cancels(double mean, double first, double second) noexcept nogil:

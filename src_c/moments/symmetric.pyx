@@ -4,12 +4,17 @@ Entry i ≤ j ≤ k ≤ l is at i + C(j+1, 2) + C(k+2, 3) + C(l+3, 4). In a tens
 the constant 1, so the entries that hold it are the moments of lower order.
 """
 
+from libc.string cimport memcpy
+
 from moments.shifts cimport cancels
 from runtime.grids cimport contiguous, entry as entry_of, grid, view
 from runtime.outputs cimport output
 from runtime.pacing cimport answer_signals
+from runtime.tasks cimport find_team, run_tasks
 
 import numpy as np
+
+find_team()
 
 cdef object empty = np.empty
 
@@ -17,6 +22,8 @@ cdef object empty = np.empty
 cdef enum:
     LONG_SIDE = 48
     ROWS_PER_CHECK = 256
+    THREADED_SIDE = 24
+    MAX_DENSE_SIDE = 256
 
 
 cdef inline Py_ssize_t pair(Py_ssize_t i, Py_ssize_t j) noexcept nogil:
@@ -131,6 +138,53 @@ def unfold(tensor, Py_ssize_t size, Py_ssize_t first, Py_ssize_t stop):
                     out[row - first, column] = packed[
                         position(min(a, c), min(low, high), max(low, high), max(b, e))]
                     column += 1
+    return result
+
+
+ctypedef struct dense_job:
+    const double *packed
+    double *out
+    Py_ssize_t size, b
+    Py_ssize_t places[4][MAX_DENSE_SIDE]  # what an index adds to `position`, by its rank among the four
+
+
+cdef void fill_matrices(void *context, Py_ssize_t a, int thread) noexcept nogil:
+    """The matrices Q[a, b] and Q[b, a], for a ≤ b."""
+    cdef const dense_job *job = <dense_job *> context
+    cdef Py_ssize_t c, e, middle, n = job.size, b = job.b
+    cdef double *matrix = job.out + (b * n + a) * n * n
+    cdef const double *top
+    <void> thread
+    for e in range(n):
+        top, middle = job.packed + job.places[3][max(b, e)], min(b, e)
+        for c in range(e + 1):
+            matrix[e * n + c] = top[min(a, c) + job.places[1][min(max(a, c), middle)]
+                                    + job.places[2][max(a, c, middle)]]
+    for c in range(n):
+        for e in range(c + 1, n):
+            matrix[c * n + e] = matrix[e * n + c]
+    if a != b:
+        memcpy(job.out + (a * n + b) * n * n, matrix, n * n * sizeof(double))
+
+
+def dense(tensor, Py_ssize_t size, int n_threads):
+    """All size⁴ entries."""
+    cdef dense_job job
+    cdef Py_ssize_t i
+    if size > MAX_DENSE_SIDE:
+        raise ValueError("the tensor is too large to write out")
+    job.packed, job.size = entries(tensor, size), size
+    result = empty((size, size, size, size))
+    job.out = output(result, size * size * size * size)
+    for i in range(size):
+        job.places[1][i], job.places[2][i] = position(0, i, 0, 0), position(0, 0, i, 0)
+        job.places[3][i] = position(0, 0, 0, i)
+    with nogil:
+        for i in range(size):
+            if i >= LONG_SIDE:
+                answer_signals()
+            job.b = i
+            run_tasks(fill_matrices, &job, i + 1, n_threads if size >= THREADED_SIDE else 1)
     return result
 
 

@@ -13,7 +13,7 @@
 #else
 
 /* A vector of a held column. If `weighted`, its product with the factor, which is stored as well. */
-INLINE vec held_vector(int weighted, vec value, const double *factor, double *const *product, ptrdiff_t t)
+INLINE vec held_vector(int weighted, vec value, const real *factor, real *const *product, ptrdiff_t t)
 {
     if (weighted) {
         value *= vec_load(factor + t);
@@ -23,8 +23,8 @@ INLINE vec held_vector(int weighted, vec value, const double *factor, double *co
 }
 
 /* sums[PANEL_HELD * c + h] += <held[h], column c>. A triangle holds its own columns, and has c ≤ h. */
-INLINE void tile(int is_triangle, int height, int width, int weighted, const double *const *held,
-                 const double *factor, double *const *products, const double *columns, ptrdiff_t stride,
+INLINE void tile(int is_triangle, int height, int width, int weighted, const real *const *held,
+                 const real *factor, real *const *products, const real *columns, ptrdiff_t stride,
                  ptrdiff_t length, stretch fetch, double *sums)
 {
     const int copies = COPIES(is_triangle ? PAIRS(height) : height * width);
@@ -34,12 +34,12 @@ INLINE void tile(int is_triangle, int height, int width, int weighted, const dou
             UNROLL for (int h = 0; h < height; h++)
                 partial[copy][c][h] = vec_splat(0);
     for (ptrdiff_t t = 0; t < length;) {
-        if (t % PANEL_STEP == 0)
+        if (t % STEP_ROWS == 0)
             tick(&fetch);
-        UNROLL for (int copy = 0; copy < copies; copy++, t += LANES) {
+        UNROLL for (int copy = 0; copy < copies; copy++, t += VEC_ITEMS) {
             vec kept[PANEL_HELD];
             UNROLL for (int h = 0; h < height; h++) {
-                const double *column = is_triangle ? columns + h * stride : held[h];
+                const real *column = is_triangle ? columns + h * stride : held[h];
                 kept[h] = held_vector(weighted, vec_load(column + t), factor, products + h, t);
             }
             UNROLL for (int c = 0; c < width; c++) {
@@ -65,29 +65,29 @@ INLINE void tile(int is_triangle, int height, int width, int weighted, const dou
 #endif
 }
 
-INLINE void rectangle(int height, int width, int weighted, const double *const *held, const double *factor,
-                      double *const *products, const double *columns, ptrdiff_t stride, ptrdiff_t length,
+INLINE void rectangle(int height, int width, int weighted, const real *const *held, const real *factor,
+                      real *const *products, const real *columns, ptrdiff_t stride, ptrdiff_t length,
                       stretch fetch, double *sums)
 {
     tile(0, height, width, weighted, held, factor, products, columns, stride, length, fetch, sums);
 }
 
-INLINE void triangle(int height, int weighted, const double *factor, double *const *products,
-                     const double *columns, ptrdiff_t stride, ptrdiff_t length, stretch fetch, double *sums)
+INLINE void triangle(int height, int weighted, const real *factor, real *const *products,
+                     const real *columns, ptrdiff_t stride, ptrdiff_t length, stretch fetch, double *sums)
 {
     tile(1, height, height, weighted, NULL, factor, products, columns, stride, length, fetch, sums);
 }
 
 #endif
 
-INLINE void rectangles(int height, const double *const *held, const double *columns, ptrdiff_t count,
+INLINE void rectangles(int height, const real *const *held, const real *columns, ptrdiff_t count,
                        ptrdiff_t stride, ptrdiff_t length, double *sums, lookahead *ahead)
 {
-    double *const products[PANEL_HELD] = {NULL};
+    real *const products[PANEL_HELD] = {NULL};
 #define WHILE_ROOM_FOR(width)                                                                                \
     for (; count >= (width); count -= (width), columns += (width) * stride, sums += (width) * PANEL_HELD)    \
         rectangle(height, width, 0, held, NULL, products, columns, stride, length,                           \
-                  take_stretch(ahead, length / PANEL_STEP), sums)
+                  take_stretch(ahead, length / STEP_ROWS), sums)
     WHILE_ROOM_FOR(WIDEST(height));
     if (WIDEST(height) > 3)
         WHILE_ROOM_FOR(3);
@@ -96,38 +96,38 @@ INLINE void rectangles(int height, const double *const *held, const double *colu
 #undef WHILE_ROOM_FOR
 }
 
-static void dots(const double *const *held, const double *columns, ptrdiff_t count, ptrdiff_t stride,
+static void dots(const real *const *held, const real *columns, ptrdiff_t count, ptrdiff_t stride,
                  ptrdiff_t length, double *sums, lookahead *ahead)
 {
     rectangles(PANEL_HELD, held, columns, count, stride, length, sums, ahead);
 }
 
-static void multiply(const double *factor, const double *columns, ptrdiff_t count, double *out,
+static void multiply(const real *factor, const real *columns, ptrdiff_t count, real *out,
                      ptrdiff_t stride, ptrdiff_t length)
 {
     for (ptrdiff_t c = 0; c < count; c++, columns += stride, out += stride)
-        for (ptrdiff_t t = 0; t < length; t += PANEL_STEP)
-            UNROLL for (int v = 0; v < PANEL_STEP; v += LANES)
+        for (ptrdiff_t t = 0; t < length; t += STEP_ROWS)
+            UNROLL for (int v = 0; v < STEP_ROWS; v += VEC_ITEMS)
                 vec_store(out + t + v, vec_load(factor + t + v) * vec_load(columns + t + v));
 }
 
-static void square_less(double *column, double constant, ptrdiff_t length)
+static void square_less(real *column, double constant, ptrdiff_t length)
 {
     const vec less = vec_splat((real)constant);
-    for (ptrdiff_t t = 0; t < length; t += PANEL_STEP)
-        UNROLL for (int v = 0; v < PANEL_STEP; v += LANES) {
+    for (ptrdiff_t t = 0; t < length; t += STEP_ROWS)
+        UNROLL for (int v = 0; v < STEP_ROWS; v += VEC_ITEMS) {
             const vec value = vec_load(column + t + v);
             vec_store(column + t + v, value * value - less);
         }
 }
 
 /* The first tile forms the products where it can, since its FMAs hide their stores. */
-INLINE void run_dots(int height, const plan_step *step, double *panel, ptrdiff_t stride, ptrdiff_t length,
+INLINE void run_dots(int height, const plan_step *step, real *panel, ptrdiff_t stride, ptrdiff_t length,
                      double *sums, lookahead *ahead)
 {
-    const double *const factor = panel + step->factor * stride, *columns = panel + step->first * stride;
-    const double *held[PANEL_HELD];
-    double *products[PANEL_HELD];
+    const real *const factor = panel + step->factor * stride, *columns = panel + step->first * stride;
+    const real *held[PANEL_HELD];
+    real *products[PANEL_HELD];
     ptrdiff_t count = step->count;
 
     UNROLL for (int h = 0; h < height; h++) {
@@ -135,7 +135,7 @@ INLINE void run_dots(int height, const plan_step *step, double *panel, ptrdiff_t
         products[h] = panel + step->products[h] * stride;
     }
     if (step->kind == TRIANGLE) {
-        const stretch fetch = take_stretch(ahead, length / PANEL_STEP);
+        const stretch fetch = take_stretch(ahead, length / STEP_ROWS);
         count -= height;
         if (step->factor)
             triangle(height, 1, factor, products, held[0], stride, length, fetch, sums + PANEL_HELD * count);
@@ -143,7 +143,7 @@ INLINE void run_dots(int height, const plan_step *step, double *panel, ptrdiff_t
             triangle(height, 0, factor, products, held[0], stride, length, fetch, sums + PANEL_HELD * count);
     } else if (step->factor && count > WIDEST(height)) { /* the last column may be one of the products */
         rectangle(height, WIDEST(height), 1, held, factor, products, columns, stride, length,
-                  take_stretch(ahead, length / PANEL_STEP), sums);
+                  take_stretch(ahead, length / STEP_ROWS), sums);
         count -= WIDEST(height), columns += WIDEST(height) * stride, sums += WIDEST(height) * PANEL_HELD;
     } else if (step->factor) {
         for (int h = 0; h < height; h++)
@@ -157,7 +157,7 @@ INLINE void run_dots(int height, const plan_step *step, double *panel, ptrdiff_t
         rectangles(height, held, columns, count, stride, length, sums, ahead);
 }
 
-static void run(const plan_step *step, ptrdiff_t n_steps, double *panel, ptrdiff_t stride, ptrdiff_t length,
+static void run(const plan_step *step, ptrdiff_t n_steps, real *panel, ptrdiff_t stride, ptrdiff_t length,
                 double *sums, ptrdiff_t first_sum, lookahead *ahead)
 {
     for (; n_steps > 0; n_steps--, step++) {
@@ -173,18 +173,6 @@ static void run(const plan_step *step, ptrdiff_t n_steps, double *panel, ptrdiff
         else
             run_dots(4, step, panel, stride, length, sums + (step->target - first_sum), ahead);
     }
-}
-
-/* About as many as `run` uses. */
-static ptrdiff_t count_tiles(const plan_step *step, ptrdiff_t n_steps)
-{
-    ptrdiff_t n_tiles = 0;
-    for (; n_steps > 0; n_steps--, step++) {
-        const ptrdiff_t n_triangles = step->kind == TRIANGLE, width = WIDEST(step->height);
-        if (step->kind != MULTIPLY)
-            n_tiles += n_triangles + (step->count - n_triangles * step->height + width - 1) / width;
-    }
-    return n_tiles;
 }
 
 #endif

@@ -25,7 +25,7 @@ static inline int has_adjacent_columns(const rows_view *rows)
 
 static inline int narrow_rows(const rows_view *rows)
 {
-    return 1 <= rows->n_columns && rows->n_columns <= NARROW_COLUMNS &&
+    return rows->kind == FLOATS && 1 <= rows->n_columns && rows->n_columns <= NARROW_COLUMNS &&
            (has_adjacent_columns(rows) || rows->row_stride == rows->item_size);
 }
 

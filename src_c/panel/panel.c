@@ -79,13 +79,57 @@ INLINE void pack_items(const rows_view *rows, int item_size, ptrdiff_t first, pt
     }
 }
 
+static void pack_doubles(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
+                         double *panel, ptrdiff_t stride, lookahead *ahead)
+{
+    pack_items(rows, 8, first, count, shift, panel, stride, ahead);
+}
+
+enum { TILE_VALUES = 1024, TILE_COLUMNS = TILE_VALUES / PANEL_STEP };
+
+/* Converts along the rows, a tile at a time, and then transposes as for doubles. */
+static void pack_integer_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
+                              double *panel, ptrdiff_t stride, lookahead *ahead)
+{
+    double tile[TILE_VALUES];
+    const ptrdiff_t d = rows->n_columns, across = rows->column_stride;
+    const ptrdiff_t tile_rows = (d < TILE_COLUMNS ? TILE_COLUMNS / d : 1) * PANEL_STEP;
+    for (ptrdiff_t t = 0; t < count; t += tile_rows)
+        for (ptrdiff_t c = 0; c < d; c += TILE_COLUMNS) {
+            const ptrdiff_t height = count - t < tile_rows ? count - t : tile_rows;
+            const ptrdiff_t width = d - c < TILE_COLUMNS ? d - c : TILE_COLUMNS;
+            const ptrdiff_t run_rows = rows->row_stride == width * across ? height : 1;
+            for (ptrdiff_t i = 0; i < height; i += run_rows)
+                read_integers(rows, rows_address(rows, first + t + i, c), across, run_rows * width, tile + i * width);
+            const rows_view converted = {(const char *)tile, height, width, 8 * width, 8, 8, FLOATS};
+            pack_doubles(&converted, 0, height, shift + c, panel + c * stride + t, stride, ahead);
+        }
+}
+
+static void pack_integer_columns(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
+                                 double *panel, ptrdiff_t stride)
+{
+    for (ptrdiff_t c = 0; c < rows->n_columns; c++, panel += stride) {
+        const double origin = shift[c];
+        read_integers(rows, rows_address(rows, first, c), rows->row_stride, count, panel);
+        for (ptrdiff_t t = 0; t < count; t++)
+            panel[t] -= origin;
+        for (ptrdiff_t t = count; t % PANEL_STEP; t++)
+            panel[t] = 0;
+    }
+}
+
 static void pack_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
                        double *panel, ptrdiff_t stride, lookahead *ahead)
 {
-    if (rows->item_size == 4)
+    if (rows->kind != FLOATS && rows->n_columns > 1 && rows->column_stride == rows->item_size)
+        pack_integer_rows(rows, first, count, shift, panel, stride, ahead);
+    else if (rows->kind != FLOATS)
+        pack_integer_columns(rows, first, count, shift, panel, stride);
+    else if (rows->item_size == 4)
         pack_items(rows, 4, first, count, shift, panel, stride, ahead);
     else
-        pack_items(rows, 8, first, count, shift, panel, stride, ahead);
+        pack_doubles(rows, first, count, shift, panel, stride, ahead);
 }
 
 static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift, double *panel,
@@ -93,6 +137,18 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
 {
     lookahead nothing = look_ahead(rows, 0, 0, 0);
     pack_ahead(rows, first, count, shift, panel, stride, &nothing);
+}
+
+/* About as many as `run` uses. */
+static ptrdiff_t count_tiles(const plan_step *step, ptrdiff_t n_steps)
+{
+    ptrdiff_t n_tiles = 0;
+    for (; n_steps > 0; n_steps--, step++) {
+        const ptrdiff_t n_triangles = step->kind == TRIANGLE, width = WIDEST(step->height);
+        if (step->kind != MULTIPLY)
+            n_tiles += n_triangles + (step->count - n_triangles * step->height + width - 1) / width;
+    }
+    return n_tiles;
 }
 
 ISA_TABLE(panel_kernels) = {pack, pack_ahead, project, multiply, square_less, dots, run, count_tiles};

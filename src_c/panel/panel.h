@@ -53,7 +53,7 @@ static inline lookahead look_ahead(const rows_view *rows, ptrdiff_t first, ptrdi
 }
 
 typedef struct {
-    /* panel[c][t] = rows[first + t][c] - shift[c] for t < count */
+    /* panel[c][t] = rows[first + t][c] - shift[c] for t < count, from floats or integers */
     void (*pack)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift, double *panel,
                  ptrdiff_t stride);
 

@@ -10,7 +10,7 @@ ISA_TABLE(single_kernels) = {0};
 #include "simd/arch/transposes.h"
 
 INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, ptrdiff_t count, const float *shift,
-                        ptrdiff_t d, panel_float *restrict column)
+                        ptrdiff_t d, float *restrict column)
 {
     const float origin = shift[0], scale = shift[d], rest = shift[2 * d];
     for (ptrdiff_t t = 0; t < count; t++)
@@ -19,20 +19,20 @@ INLINE void pack_column(const char *restrict source, ptrdiff_t row_stride, ptrdi
 
 /* Transpose `count` rows of d ≥ 4 adjacent columns. Unless 4 divides d, some columns are packed twice. */
 INLINE void pack_rows(const char *source, ptrdiff_t row_stride, ptrdiff_t d, ptrdiff_t count,
-                      const float *restrict centring, double *restrict panel, ptrdiff_t stride, stretch *fetch)
+                      const float *restrict centring, float *restrict panel, ptrdiff_t stride, stretch *fetch)
 {
     for (ptrdiff_t next = 0; next < d; next += 4) {
         const ptrdiff_t c = next + 4 <= d ? next : d - 4;
         for (ptrdiff_t t = 0; t < count; t += SINGLE_STEP) {
             tick(fetch);
             pack_four_columns(source + t * row_stride + c * sizeof(float), row_stride, centring + c, d,
-                              panel + c * stride + t / 2, stride);
+                              panel + c * stride + t, stride);
         }
     }
 }
 
-static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const float *centring, double *panel,
-                 ptrdiff_t stride, lookahead *ahead)
+static void pack_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const float *centring,
+                       float *panel, ptrdiff_t stride, lookahead *ahead)
 {
     const ptrdiff_t d = rows->n_columns, row_stride = rows->row_stride, item_size = sizeof(float);
     ptrdiff_t done = 0;
@@ -44,14 +44,14 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
             pack_rows(rows_address(rows, first, 0), row_stride, d, done, centring, panel, stride, &fetch);
         else
             for (ptrdiff_t t = 0; t < done; t += SINGLE_STEP)
-                pack_rows(rows_address(rows, first + t, 0), row_stride, d, SINGLE_STEP, centring, panel + t / 2,
+                pack_rows(rows_address(rows, first + t, 0), row_stride, d, SINGLE_STEP, centring, panel + t,
                           stride, &fetch);
         if (done == count)
             return;
     }
     for (ptrdiff_t c = 0; c < d; c++) {
         const char *source = rows_address(rows, first + done, c);
-        panel_float *column = (panel_float *)(panel + c * stride);
+        float *column = panel + c * stride;
         if (row_stride == item_size) /* a constant stride lets the compiler vectorise */
             pack_column(source, item_size, count - done, centring + c, d, column + done);
         else
@@ -61,7 +61,6 @@ static void pack(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const 
     }
 }
 
-ISA_TABLE(single_kernels) = {
-    pack, project, {NULL, NULL, NULL, multiply, square_less, dots, run, count_tiles}};
+ISA_TABLE(single_kernels) = {pack_ahead, project, multiply, square_less, dots, run};
 
 #endif

@@ -1,29 +1,11 @@
-/* The panel micro-kernels in float32, with lane sums in float and running sums in double.
+/* The micro-kernels of panel.h on a panel of floats, with lane sums in float and running sums in double.
  *
- * A panel of floats has the bytes of a panel of doubles with half the rows. Pointers, strides and
- * lengths go on counting doubles, so tiles and drivers serve both. Only a `count` of rows is literal.
+ * A `length` is a row count rounded up to SINGLE_STEP.
  */
 #ifndef INSTFAST_PANEL_SINGLE_H
 #define INSTFAST_PANEL_SINGLE_H
 
-#include <string.h>
-
 #include "panel/panel.h"
-
-enum { SINGLE_STEP = 2 * PANEL_STEP };
-
-static inline ptrdiff_t single_length(ptrdiff_t count)
-{
-    return (count + SINGLE_STEP - 1) / SINGLE_STEP * PANEL_STEP;
-}
-
-static inline void fill_single_ones(double *column, ptrdiff_t count)
-{
-    for (ptrdiff_t t = 0; t < single_length(count); t++) {
-        const float pair[2] = {2 * t < count, 2 * t + 1 < count};
-        memcpy(column + t, pair, sizeof pair);
-    }
-}
 
 /* A tick covers twice the rows, so plan as if each two rows of floats were one of doubles. */
 static inline lookahead single_look_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count,
@@ -40,13 +22,17 @@ static inline lookahead single_look_ahead(const rows_view *rows, ptrdiff_t first
 typedef struct {
     /* panel[c][t] = (rows[first + t][c] − shift[c]) scale[c] − rest[c] for t < count, from rows of floats.
      * `centring` holds shift, scale and rest, one after another. */
-    void (*pack)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const float *centring, double *panel,
-                 ptrdiff_t stride, lookahead *ahead);
-
-    void (*project)(const float *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const double *panel, double *out,
+    void (*pack_ahead)(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const float *centring,
+                       float *panel, ptrdiff_t stride, lookahead *ahead);
+    void (*project)(const float *matrix, ptrdiff_t n_out, ptrdiff_t n_in, const float *panel, float *out,
                     ptrdiff_t stride, ptrdiff_t length, lookahead *ahead);
-
-    panel_kernels products; /* only those that neither pack nor project */
+    void (*multiply)(const float *factor, const float *columns, ptrdiff_t count, float *out, ptrdiff_t stride,
+                     ptrdiff_t length);
+    void (*square_less)(float *column, double constant, ptrdiff_t length);
+    void (*dots)(const float *const *held, const float *columns, ptrdiff_t count, ptrdiff_t stride,
+                 ptrdiff_t length, double *sums, lookahead *ahead);
+    void (*run)(const plan_step *steps, ptrdiff_t n_steps, float *panel, ptrdiff_t stride, ptrdiff_t length,
+                double *sums, ptrdiff_t first_sum, lookahead *ahead);
 } single_kernels;
 
 DECLARE_ISA_TABLES(single_kernels)

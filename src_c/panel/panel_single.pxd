@@ -1,20 +1,32 @@
 # The panel micro-kernels in float32; panel/panel_single.h describes them.
 
-from panel.panel cimport lookahead, panel_kernels
-from runtime.rows cimport rows_view
+from panel.panel cimport lookahead, plan_step
+from runtime.rows cimport FLOATS, rows_view
+
+# What a panel holds.
+ctypedef fused real:
+    float
+    double
 
 
 cdef extern from "panel/panel_single.h" nogil:
-    Py_ssize_t single_length(Py_ssize_t count)
-    void fill_single_ones(double *column, Py_ssize_t count)
+    enum:
+        SINGLE_STEP
+
     lookahead single_look_ahead(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_tiles)
 
     ctypedef struct single_kernels:
-        void (*pack)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const float *centring,
-                     double *panel, Py_ssize_t stride, lookahead *ahead) noexcept nogil
-        void (*project)(const float *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const double *panel,
-                        double *out, Py_ssize_t stride, Py_ssize_t length, lookahead *ahead) noexcept nogil
-        panel_kernels products
+        void (*pack_ahead)(const rows_view *rows, Py_ssize_t first, Py_ssize_t count, const float *centring,
+                           float *panel, Py_ssize_t stride, lookahead *ahead) noexcept nogil
+        void (*project)(const float *matrix, Py_ssize_t n_out, Py_ssize_t n_in, const float *panel,
+                        float *out, Py_ssize_t stride, Py_ssize_t length, lookahead *ahead) noexcept nogil
+        void (*multiply)(const float *factor, const float *columns, Py_ssize_t count, float *out,
+                         Py_ssize_t stride, Py_ssize_t length) noexcept nogil
+        void (*square_less)(float *column, double constant, Py_ssize_t length) noexcept nogil
+        void (*dots)(const float **held, const float *columns, Py_ssize_t count, Py_ssize_t stride,
+                     Py_ssize_t length, double *sums, lookahead *ahead) noexcept nogil
+        void (*run)(const plan_step *steps, Py_ssize_t n_steps, float *panel, Py_ssize_t stride,
+                    Py_ssize_t length, double *sums, Py_ssize_t first_sum, lookahead *ahead) noexcept nogil
 
     const single_kernels *single_kernels_for(int isa)
 
@@ -23,6 +35,10 @@ ctypedef struct single_job:
     const single_kernels *kernels
     float *centring
     float *matrix
+
+
+cdef inline Py_ssize_t single_length(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + SINGLE_STEP - 1) // SINGLE_STEP * SINGLE_STEP
 
 
 cdef inline object start_single_job(single_job *job, const rows_view *rows, const double *shift,
@@ -34,7 +50,7 @@ cdef inline object start_single_job(single_job *job, const rows_view *rows, cons
     import numpy as np
     cdef Py_ssize_t c, d = rows.n_columns
     job.kernels = single_kernels_for(isa)
-    if job.kernels.pack == NULL or rows.item_size != sizeof(float):
+    if job.kernels.pack_ahead == NULL or rows.kind != FLOATS or rows.item_size != sizeof(float):
         raise ValueError("float32 products need float32 rows, and an instruction set with vectors")
     memory = np.empty(3 * d + matrix_size, np.float32)
     cdef float[::1] floats = memory

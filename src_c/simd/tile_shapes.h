@@ -5,6 +5,8 @@
 #include "simd/tile_sizes.h"
 #include "simd/vec.h"
 
+enum { STEP_ROWS = PANEL_STEP * sizeof(double) / sizeof(real) };
+
 /* The sums of a full tile leave a quarter of the registers for operands. */
 enum { TILE_SUMS = REGISTERS * 3 / 4, MAX_WIDTH = 6 };
 #define WIDEST(height) (TILE_SUMS / (height) < MAX_WIDTH ? TILE_SUMS / (height) : MAX_WIDTH)

@@ -1,7 +1,7 @@
 /* `vec` is LANES doubles with the arithmetic operators of C. With one lane it is a plain double, so
  * the generic path needs no compiler extension.
  *
- * In a file that defines SINGLE, the same bytes are 2 × LANES floats (see panel/panel_single.h). */
+ * In a file that defines SINGLE, the same bytes are 2 × LANES floats. */
 #ifndef INSTFAST_TYPES_H
 #define INSTFAST_TYPES_H
 
@@ -31,6 +31,8 @@ typedef float real;
 typedef double real;
 #endif
 
+enum { VEC_ITEMS = 8 * LANES / sizeof(real) };
+
 #if LANES == 1
 typedef double vec;
 typedef int64_t mask; /* the result of comparing vecs: nonzero where true */
@@ -41,14 +43,14 @@ typedef __typeof__((vec){0} < (vec){0}) mask;
 #define LANE(v, i) (v)[i]
 #endif
 
-INLINE vec vec_load(const double *source)
+INLINE vec vec_load(const real *source)
 {
     vec v;
     memcpy(&v, source, sizeof v);
     return v;
 }
 
-INLINE void vec_store(double *target, vec v) { memcpy(target, &v, sizeof v); }
+INLINE void vec_store(real *target, vec v) { memcpy(target, &v, sizeof v); }
 
 /* x - 0 is x even for x = -0, so this compiles to a bare broadcast. */
 INLINE vec vec_splat(real x) { return x - (vec){0}; }

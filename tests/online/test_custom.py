@@ -19,8 +19,8 @@ def imitation(W, vectorized=True):
     return CustomSet(W.dim, W.argmax, vectorized=vectorized, **geometry)
 
 
-def statistics(learner):
-    return learner._state[1].statistics
+def tally(learner):
+    return learner._state[1].tally
 
 
 @pytest.mark.parametrize("kind", sets.KINDS)
@@ -32,7 +32,7 @@ def test_it_plays_as_the_compiled_set_does(rng, kind, scale):
     expected, result = native.run(F, record=PATHS), custom.run(F, record=PATHS)
     assert_array_equal(result.weights, expected.weights)
     assert_close(result.regret_path, expected.regret_path, 1e-11)
-    assert statistics(custom) == pytest.approx(statistics(native) | {"switches": 0}, rel=1e-10, abs=0)
+    assert tally(custom) == pytest.approx(tally(native) | {"switches": 0}, rel=1e-10, abs=0)
     assert result.regret == result.regret_path[-1]
 
 
@@ -48,7 +48,7 @@ def test_the_same_bits_however_the_rounds_are_split(rng, vectorized):
         pieces = pickle.loads(pickle.dumps(pieces))
         result = pieces.run(np.asfortranarray(F[start:stop]), record=PATHS)
         assert_array_equal(result.regret_path, expected.regret_path[start:stop])
-    assert statistics(pieces) == statistics(whole)
+    assert tally(pieces) == tally(whole)
 
 
 def test_the_ledger_reports_each_loss(rng):
@@ -135,4 +135,4 @@ def test_the_saved_set_and_learner_open(version):
     assert len({W, CustomSet(2, np.sign, diameter=3), CustomSet(2, np.sign), Ball(2)}) == 3
     assert CustomSet(2, np.sign, diameter=3) == W
     learner = pickle.loads((SAVED / f"ftl-customset-{version}.pickle").read_bytes()).update([-3, 1])
-    assert statistics(learner) == statistics(FTL(W).update([1, -2]).update([-3, 1]))
+    assert tally(learner) == tally(FTL(W).update([1, -2]).update([-3, 1]))

@@ -22,8 +22,8 @@ SETS = [partial(Ball, radius=1.5), Simplex]
 ON_EACH_SET = pytest.mark.parametrize("make_set", SETS, ids=["ball", "simplex"])
 
 
-def statistics(learner):
-    return learner._state[1].statistics
+def tally(learner):
+    return learner._state[1].tally
 
 
 def expected_run(W, F):
@@ -48,7 +48,7 @@ def check_against_reference(W, F, expected=None):
     unrecorded = FTL(W)  # may take a path that stores no sums
     unrecorded.run(F)
     assert fingerprint(unrecorded) == fingerprint(learner)
-    found = statistics(learner)
+    found = tally(learner)
     for name in ("max_norm", "min_mean", "bound"):
         assert_close(found[name], expected[name], 1e-10)
     if isinstance(W, Simplex):
@@ -56,7 +56,7 @@ def check_against_reference(W, F, expected=None):
 
 
 def fingerprint(learner):
-    return learner.n_rounds, learner.predict().tobytes(), learner.best_loss, statistics(learner)
+    return learner.n_rounds, learner.predict().tobytes(), learner.best_loss, tally(learner)
 
 
 @ON_EACH_SET
@@ -150,8 +150,8 @@ def test_overflow_on_the_way_is_refused(isa, W, F):
 def test_regret_is_within_the_bounds_that_the_statistics_give(seed, d, drift):
     F = np.random.default_rng(seed).normal(drift, size=(700, d))
     ball, simplex = FTL(Ball(d, radius=3)), FTL(Simplex(d))
-    assert ball.run(F).regret <= statistics(ball)["bound"]
-    regret, found = simplex.run(F).regret, statistics(simplex)
+    assert ball.run(F).regret <= tally(ball)["bound"]
+    regret, found = simplex.run(F).regret, tally(simplex)
     assert regret <= 2 * found["max_norm"] * Simplex(d).diameter * found["switches"] + 1e-10
 
 

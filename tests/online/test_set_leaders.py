@@ -18,8 +18,8 @@ ON_EACH_KIND = pytest.mark.parametrize("kind", sets.KINDS)
 PATHS = ("weights", "regret_path")
 
 
-def statistics(learner):
-    return learner._state[1].statistics
+def tally(learner):
+    return learner._state[1].tally
 
 
 def assert_follows_the_leader(W, F):
@@ -29,7 +29,7 @@ def assert_follows_the_leader(W, F):
     assert_close(result.weights, expected["weights"], 1e-9)
     size = np.abs(expected["weights"]).max() * np.abs(F).sum()
     assert np.abs(result.regret_path - expected["regret_path"]).max() <= 1e-12 * size
-    assert statistics(learner)["switches"] == (expected["switches"] if W._has_vertices else 0)
+    assert tally(learner)["switches"] == (expected["switches"] if W._has_vertices else 0)
     assert FTL(W).run(F).regret == result.regret
 
 
@@ -69,7 +69,7 @@ def test_the_same_bits_however_the_rounds_are_split(rng, kind, d):
         result = pieces.run(F[start:stop], record=PATHS)
         assert_array_equal(result.weights, expected.weights[start:stop])
         assert_array_equal(result.regret_path, expected.regret_path[start:stop])
-    assert statistics(whole) == statistics(threaded) == statistics(pieces)
+    assert tally(whole) == tally(threaded) == tally(pieces)
     with use_isa("generic"):
         assert_array_equal(FTL(W).run(F, record="weights").weights, expected.weights)
 
@@ -83,14 +83,14 @@ def test_a_polytope_pays_for_the_vertex_that_it_plays_in_near_ties(rng, d):
     F, learner = np.diff(sums, axis=0, prepend=0), FTL(W)
     played = np.vstack([learner.run(F, record="weights").weights, learner.predict()])
     assert learner.loss == pytest.approx((played[:-1] * F).sum(), rel=1e-11)
-    assert statistics(learner)["switches"] == (played[1:] != played[:-1]).any(axis=1).sum()
+    assert tally(learner)["switches"] == (played[1:] != played[:-1]).any(axis=1).sum()
 
 
 @pytest.mark.parametrize("W", [Box([1, 2], [1, 2]), Polytope([[0.1, 2]] * 3)], ids=repr)
 def test_a_single_point_never_switches(rng, W):
     learner = FTL(W)
     learner.run(rng.normal(size=(50, 2)))
-    assert statistics(learner)["switches"] == 0
+    assert tally(learner)["switches"] == 0
 
 
 @ON_EACH_KIND

@@ -22,7 +22,7 @@ class TestBall(StatefulSuite):
             "loss": state.loss,
             "best_loss": state.best_loss,
             "regret": state.regret,
-            **state._state[1].statistics,
+            **state._state[1].tally,
         }
 
     def saved_rows(self):

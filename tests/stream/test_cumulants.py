@@ -102,7 +102,7 @@ def test_projected_rows_give_the_tensor_of_the_projection(isa, rng):
     for d, k in [(1, 1), (5, 2), (9, 9), (40, 6)]:
         X, basis = skewed_rows(rng, 500, d), rng.normal(size=(k, d))
         moments = projected_tensor(next(iter(RowSource(X))), X[:50].mean(axis=0), basis, 2)
-        assert_close(moments.cumulants().dense(), reference.tensor(X @ basis.T))
+        assert_close(moments.cumulants().dense(2), reference.tensor(X @ basis.T))
 
 
 def test_kept_directions_answer_for_any_of_themselves(rng):

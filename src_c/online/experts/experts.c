@@ -1,5 +1,5 @@
 #include "online/experts/experts.h"
-#include "online/experts/weighing.h"
+#include "online/experts/rules.h"
 
 INLINE ptrdiff_t vecs_for(ptrdiff_t d) { return (d + LANES - 1) / LANES; }
 
@@ -21,57 +21,45 @@ INLINE void add_rows(const loss_rounds *rounds, double *total, ptrdiff_t n_vecs,
         store_part(total, rows.n_columns, v, sums[v]);
 }
 
-/* Weighs by the losses so far, and returns the least of their sums. */
-INLINE double weigh_hedge(pool *p)
-{
-    EACH(v, p) p->shares[v] = p->sums[v] + p->extra[v];
-    const vec least = least_of(p, p->shares);
-    p->total = weigh_exponentially(p, p->shares, least, p->prior, p->weights);
-    return LANE(least, 0);
-}
-
-INLINE void play_hedge(book_header *book, const loss_rounds rounds, ptrdiff_t n_vecs, vec *memory)
+INLINE void play_hedge(ledger_header *ledger, const loss_rounds rounds, ptrdiff_t n_vecs, vec *memory)
 {
     const rows_view rows = *rounds.rows;
-    pool p = open_pool(book, RULE_HEDGE, rows.n_columns, n_vecs, memory);
-    weigh_hedge(&p);
-    for (ptrdiff_t t = 0; t < rounds.count; t++) {
-        record_weights(&p, rounds.weights, t, p.weights, p.total);
-        EACH(v, &p) p.extra[v] += p.row[v] = load_row(&rows, rounds.first + t, v);
-        const vec lowest = least_of(&p, p.row), range = greatest_of(&p, p.row) - lowest;
-        const double loss = LANE(lowest, 0) + mean_above(&p, p.weights, p.total, p.row, lowest);
-        /* The mixability gap is at most the range, and by Hoeffding's lemma at most η range² / 8. */
-        const vec gap = vec_min(p.book.eta / 8 * range * range, range);
-        p.book.open_gap += LANE(gap, 0);
-        p.book.open_loss += loss;
-        const double best = weigh_hedge(&p);
-        if (rounds.losses)
-            rounds.losses[t] = loss;
-        if (rounds.paid)
-            rounds.paid[t] = p.book.open_loss, rounds.best[t] = best;
-    }
-    close_pool(&p, book);
-}
-
-INLINE void play_adaptively(book_header *book, const loss_rounds rounds, ptrdiff_t n_vecs, vec *memory)
-{
-    const rows_view rows = *rounds.rows;
-    pool p = open_pool(book, (int)book->rule, rows.n_columns, n_vecs, memory);
+    pool p = open_pool(ledger, RULE_hedge, rows.n_columns, n_vecs, memory);
+    reweigh_hedge(&p);
     for (ptrdiff_t t = 0; t < rounds.count; t++) {
         record_weights(&p, rounds.weights, t, p.weights, p.total);
         EACH(v, &p) p.row[v] = load_row(&rows, rounds.first + t, v);
         const vec lowest = least_of(&p, p.row);
         const double loss = LANE(lowest, 0) + mean_above(&p, p.weights, p.total, p.row, lowest);
-        learn_adaptively(&p, lowest);
-        p.book.loss += loss;
+        const double best = learn_hedge(&p, lowest);
+        p.ledger.state.hedge.open_loss += loss;
+        if (rounds.losses)
+            rounds.losses[t] = loss;
+        if (rounds.paid)
+            rounds.paid[t] = p.ledger.state.hedge.open_loss, rounds.best[t] = best;
+    }
+    close_pool(&p, ledger);
+}
+
+INLINE void play_adaptively(ledger_header *ledger, int rule, const loss_rounds rounds, ptrdiff_t n_vecs, vec *memory)
+{
+    const rows_view rows = *rounds.rows;
+    pool p = open_pool(ledger, rule, rows.n_columns, n_vecs, memory);
+    for (ptrdiff_t t = 0; t < rounds.count; t++) {
+        record_weights(&p, rounds.weights, t, p.weights, p.total);
+        EACH(v, &p) p.row[v] = load_row(&rows, rounds.first + t, v);
+        const vec lowest = least_of(&p, p.row);
+        const double loss = LANE(lowest, 0) + mean_above(&p, p.weights, p.total, p.row, lowest);
+        learn(&p, lowest);
+        p.ledger.loss += loss;
         if (rounds.losses)
             rounds.losses[t] = loss;
         if (rounds.paid) {
             const vec best = least_of(&p, p.sums);
-            rounds.paid[t] = p.book.loss, rounds.best[t] = LANE(best, 0);
+            rounds.paid[t] = p.ledger.loss, rounds.best[t] = LANE(best, 0);
         }
     }
-    close_pool(&p, book);
+    close_pool(&p, ledger);
 }
 
 /* The loss of forecasts that exceed the target y by `error`. */
@@ -99,7 +87,7 @@ INLINE vec combination(const pool *p, int any_absent, double *path, ptrdiff_t t)
     vec total = p->total, sum = ZERO, low = ZERO, high = ZERO;
     if (any_absent) {
         EACH(v, p) p->present[v] = vec_select(p->row[v] == p->row[v], p->prior[v], ZERO);
-        total = weigh_present(p);
+        total = weigh(p, p->present, p->shares);
     }
     EACH(v, p) {
         const vec x = p->row[v];
@@ -115,17 +103,17 @@ INLINE vec combination(const pool *p, int any_absent, double *path, ptrdiff_t t)
     low = min_across(low);
     if (!mask_any(high > low))
         return vec_select(low < INFINITY, low, vec_splat(NAN));
-    if (p->rule == RULE_FTL && !mask_any(total != 1)) /* a lone leader need not wait for the division */
+    if (p->rule == RULE_ftl && !mask_any(total != 1)) /* a lone leader need not wait for the division */
         return sum_across(sum);
     return sum_across(sum) / total;
 }
 
-INLINE int play_forecasts(book_header *book, int rule, forecast_rounds *place, ptrdiff_t n_vecs, vec *memory)
+INLINE int play_forecasts(ledger_header *ledger, int rule, forecast_rounds *place, ptrdiff_t n_vecs, vec *memory)
 {
     forecast_rounds rounds = *place;
     const rows_view rows = *rounds.rows;
-    const int cost = (int)book->cost, linearize = book->linearize != 0;
-    pool p = open_pool(book, rule, rows.n_columns, n_vecs, memory);
+    const int cost = (int)ledger->cost, linearize = ledger->linearize != 0;
+    pool p = open_pool(ledger, rule, rows.n_columns, n_vecs, memory);
     for (ptrdiff_t t = rounds.first; t < rounds.first + rounds.count; t++) {
         int any_absent = 0, any_present = 1;
         EACH(v, &p) {
@@ -152,14 +140,14 @@ INLINE int play_forecasts(book_header *book, int rule, forecast_rounds *place, p
         if (scored) {
             if (rounds.issued)
                 prediction = vec_splat(rows_value(rounds.issued, t, 0));
-            const vec paid = cost_of(cost, p.book.quantile, prediction - y, y);
-            const vec slope = slope_of(cost, p.book.quantile, prediction - y, y);
-            p.book.loss += LANE(paid, 0);
-            p.book.n_rounds += 1;
+            const vec paid = cost_of(cost, p.ledger.quantile, prediction - y, y);
+            const vec slope = slope_of(cost, p.ledger.quantile, prediction - y, y);
+            p.ledger.loss += LANE(paid, 0);
+            p.ledger.n_rounds += 1;
             EACH(v, &p) {
                 const vec x = p.row[v];
                 p.row[v] = linearize ? slope * (x - prediction)
-                                     : cost_of(cost, p.book.quantile, x - y, y) - paid;
+                                     : cost_of(cost, p.ledger.quantile, x - y, y) - paid;
                 if (any_absent)
                     p.row[v] = vec_select(x == x, p.row[v], ZERO);
             }
@@ -182,10 +170,10 @@ INLINE int play_forecasts(book_header *book, int rule, forecast_rounds *place, p
                     continue;
                 EACH(v, &p) p.row[v] = load_part(waiting, p.d, v);
             }
-            learn(&p);
+            learn(&p, ZERO);
         }
     }
-    close_pool(&p, book);
+    close_pool(&p, ledger);
     *place = rounds;
     return 1;
 }
@@ -201,49 +189,53 @@ static void total(const loss_rounds *rounds, double *sums, double *scratch)
         add_rows(rounds, sums, vecs_for(rounds->rows->n_columns), (vec *)scratch);
 }
 
-static void hedge(book_header *book, const loss_rounds *rounds, double *scratch)
+static void hedge(ledger_header *ledger, const loss_rounds *rounds, double *scratch)
 {
     vec registers[POOL_VECTORS];
     if (rounds->rows->n_columns <= LANES)
-        play_hedge(book, *rounds, 1, registers);
+        play_hedge(ledger, *rounds, 1, registers);
     else
-        play_hedge(book, *rounds, vecs_for(rounds->rows->n_columns), (vec *)scratch);
+        play_hedge(ledger, *rounds, vecs_for(rounds->rows->n_columns), (vec *)scratch);
 }
 
-static void adapt(book_header *book, const loss_rounds *rounds, double *scratch)
+static void adapt(ledger_header *ledger, const loss_rounds *rounds, double *scratch)
 {
     vec registers[POOL_VECTORS];
-    if (rounds->rows->n_columns <= LANES)
-        play_adaptively(book, *rounds, 1, registers);
+    const int rule = (int)ledger->rule;
+    if (LANES > 1 && rounds->rows->n_columns <= LANES)
+        play_adaptively(ledger, rule, *rounds, 1, registers);
     else
-        play_adaptively(book, *rounds, vecs_for(rounds->rows->n_columns), (vec *)scratch);
+        play_adaptively(ledger, rule, *rounds, vecs_for(rounds->rows->n_columns), (vec *)scratch);
 }
 
-static int combine(book_header *book, forecast_rounds *rounds, double *scratch)
+#define COMBINE(name, numbers, vector)                                                             \
+    static int combine_##name(ledger_header *ledger, forecast_rounds *rounds)                      \
+    {                                                                                              \
+        vec registers[POOL_VECTORS] = {0};                                                         \
+        return play_forecasts(ledger, RULE_##name, rounds, 1, registers);                          \
+    }
+EXPERT_RULES(COMBINE)
+
+static int combine(ledger_header *ledger, forecast_rounds *rounds, double *scratch)
 {
-    vec registers[POOL_VECTORS] = {0};
-    const int rule = (int)book->rule;
-    if (LANES == 1 || rounds->rows->n_columns > LANES)
-        return play_forecasts(book, rule, rounds, vecs_for(rounds->rows->n_columns), (vec *)scratch);
-    if (rule == RULE_MLPOLY)
-        return play_forecasts(book, RULE_MLPOLY, rounds, 1, registers);
-    if (rule == RULE_FTL)
-        return play_forecasts(book, RULE_FTL, rounds, 1, registers);
-    if (rule == RULE_BOA)
-        return play_forecasts(book, RULE_BOA, rounds, 1, registers);
-    return play_forecasts(book, rule == RULE_ADAHEDGE ? RULE_ADAHEDGE : RULE_FLIPFLOP, rounds, 1, registers);
+#define NAME(name, numbers, vector) combine_##name,
+    static int (*const in_registers[])(ledger_header *, forecast_rounds *) = {EXPERT_RULES(NAME)};
+    const int rule = (int)ledger->rule;
+    if (LANES > 1 && rounds->rows->n_columns <= LANES)
+        return in_registers[rule](ledger, rounds);
+    return play_forecasts(ledger, rule, rounds, vecs_for(rounds->rows->n_columns), (vec *)scratch);
 }
 
-static void drain(book_header *book, const rows_view *queue, double *scratch)
+static void drain(ledger_header *ledger, const rows_view *queue, double *scratch)
 {
-    pool p = open_pool(book, (int)book->rule, queue->n_columns, vecs_for(queue->n_columns), (vec *)scratch);
+    pool p = open_pool(ledger, (int)ledger->rule, queue->n_columns, vecs_for(queue->n_columns), (vec *)scratch);
     for (ptrdiff_t t = 0; t < queue->n_rows; t++) {
         if (isnan(rows_value(queue, t, 0)))
             continue;
         EACH(v, &p) p.row[v] = load_row(queue, t, v);
-        learn(&p);
+        learn(&p, ZERO);
     }
-    close_pool(&p, book);
+    close_pool(&p, ledger);
 }
 
 ISA_TABLE(expert_kernels) = {total, hedge, adapt, combine, drain};

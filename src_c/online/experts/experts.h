@@ -7,34 +7,77 @@
 #include "runtime/isa.h"
 #include "runtime/rows.h"
 
-enum { RULE_HEDGE, RULE_ADAHEDGE, RULE_FLIPFLOP, RULE_FTL, RULE_MLPOLY, RULE_BOA };
+/* The table of rules. Each row has a name, the names of the rule's numbers in `rule_state`, and the name of its
+ * own vector if it keeps one. A rule defines learn_NAME and weigh_NAME, in a file that rules.h includes. */
+#define EXPERT_RULES(RULE)                                                                         \
+    RULE(hedge, "eta gap open_loss open_gap", "open_sums")                                         \
+    RULE(adahedge, "eta gap", "")                                                                  \
+    RULE(flipflop, "eta hedge_gap leader_gap hedging returns", "")                                 \
+    RULE(ftl, "", "")                                                                              \
+    RULE(mlpoly, "largest", "squares")                                                             \
+    RULE(boa, "", "squares")
+
+/* The rate η is infinite while the leaders are followed. Gaps are summed mixability gaps. */
+typedef struct {
+    double eta, gap;            /* the gap sums bounds, over the finished blocks */
+    double open_loss, open_gap; /* of the block in play, as is the vector of summed losses */
+} hedge_state;
+
+typedef struct {
+    double eta, gap;
+} adahedge_state;
+
+typedef struct {
+    double eta, hedge_gap, leader_gap;
+    double hedging; /* the regime */
+    double returns; /* Σ hedge_gap over the moments at which it went back to the leader */
+} flipflop_state;
+
+typedef struct {
+    double largest; /* squared regret of one round; the vector sums each expert's */
+} mlpoly_state;
+
+enum { RULE_NUMBERS = 5 };
+
+/* Only the first number may be infinite. */
+typedef union {
+    double numbers[RULE_NUMBERS];
+    hedge_state hedge;
+    adahedge_state adahedge;
+    flipflop_state flipflop;
+    mlpoly_state mlpoly;
+} rule_state;
+
+_Static_assert(sizeof(rule_state) == RULE_NUMBERS * sizeof(double), "a rule has more than RULE_NUMBERS");
+
+#define RULE_CODE(name, numbers, vector) RULE_##name,
+enum { EXPERT_RULES(RULE_CODE) N_RULES };
+
+#define RULE_NAMES(name, numbers, vector) #name ":" numbers ":" vector "\n"
+#define RULE_TABLE EXPERT_RULES(RULE_NAMES) /* for Python, a line for each rule */
+
 enum { COST_SQUARED, COST_ABSOLUTE, COST_PERCENTAGE, COST_PINBALL };
 
-/* A book is an array of doubles: this header, then the vectors below, of one entry per expert each.
- * instfast/online/_book.py names the same fields in the same order. */
+/* A ledger is an array of doubles: this header, then the vectors below, of one entry per expert each.
+ * instfast/online/_expert_ledger.py names the same fields in the same order. */
 typedef struct {
     double rule, cost, quantile, linearize;
     double n_rounds, loss;
-    double eta;                   /* infinite while the leaders are followed */
-    double hedge_gap, leader_gap; /* summed mixability gaps of the two regimes; Hedge sums bounds on them */
-    double hedging;               /* FlipFlop's regime */
-    double returns;               /* Σ hedge_gap over the moments at which FlipFlop went back to the leader */
-    double open_loss, open_gap;   /* Hedge's, of the block in play */
-    double largest;               /* ML-Poly's largest squared regret of one round */
-    double total;                 /* of the weights */
-} book_header;
+    double total; /* of the weights */
+    rule_state state;
+} ledger_header;
 
 enum {
     SUMS,    /* summed losses; for Hedge, of the finished blocks; for forecasts, minus the regrets */
-    EXTRA,   /* Hedge: summed losses of the block in play; ML-Poly and BOA: summed squared regrets */
     WEIGHTS, /* of the next round, not normalised */
     PRIOR,   /* positive, at most one */
-    N_BOOK_VECTORS
+    OWN,     /* the rule's own, or zeros */
+    N_LEDGER_VECTORS
 };
 
-static inline double *book_vector(book_header *book, ptrdiff_t d, int which)
+static inline double *ledger_vector(ledger_header *ledger, ptrdiff_t d, int which)
 {
-    return (double *)(book + 1) + which * d;
+    return (double *)(ledger + 1) + which * d;
 }
 
 /* Doubles of aligned scratch memory that any kernel needs. */
@@ -46,14 +89,14 @@ typedef struct {
     ptrdiff_t first, count;
     double *weights;
     double *losses; /* <w_t, f_t> */
-    double *paid;   /* the book's loss after each round; for Hedge, its open_loss */
+    double *paid;   /* the ledger's loss after each round; for Hedge, its open_loss */
     double *best;   /* the least summed loss after each round; given whenever `paid` is */
 } loss_rounds;
 
 typedef struct {
     const rows_view *rows;
     const rows_view *targets; /* NULL: only predict */
-    const rows_view *issued;  /* NULL, or the predictions to score in place of the book's own */
+    const rows_view *issued;  /* NULL, or the predictions to score in place of the ledger's own */
     ptrdiff_t first, count;
     double *weights, *predictions; /* NULL, or one entry per row of `rows` */
     /* Outcomes that are known late wait in rows head .. tail of `queue`, as minus the regrets, or as NaN
@@ -67,13 +110,13 @@ typedef struct {
     /* total = the sum of the rows, added in the order in which `hedge` adds them. */
     void (*total)(const loss_rounds *rounds, double *total, double *scratch);
     /* Rounds that lie within one block. */
-    void (*hedge)(book_header *book, const loss_rounds *rounds, double *scratch);
-    /* AdaHedge and FlipFlop. */
-    void (*adapt)(book_header *book, const loss_rounds *rounds, double *scratch);
+    void (*hedge)(ledger_header *ledger, const loss_rounds *rounds, double *scratch);
+    /* Rules whose every round needs the one before. */
+    void (*adapt)(ledger_header *ledger, const loss_rounds *rounds, double *scratch);
     /* Returns 0 if a value is infinite or overflows. */
-    int (*combine)(book_header *book, forecast_rounds *rounds, double *scratch);
+    int (*combine)(ledger_header *ledger, forecast_rounds *rounds, double *scratch);
     /* Learn from rows that waited in a queue. */
-    void (*drain)(book_header *book, const rows_view *queue, double *scratch);
+    void (*drain)(ledger_header *ledger, const rows_view *queue, double *scratch);
 } expert_kernels;
 
 DECLARE_ISA_TABLES(expert_kernels)

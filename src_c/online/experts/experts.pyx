@@ -1,4 +1,4 @@
-"""Drivers of the rules that weigh experts. Each changes a book in place; experts.h lays it out.
+"""Drivers of the rules that weigh experts. Each changes a ledger in place; experts.h lays it out.
 
 Hedge's rounds are cut into blocks at fixed round numbers, and its summed loss is that of the finished
 blocks plus that of the block in play. So whole blocks can be played at once, with the bits of any order.
@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 from runtime.memory cimport allocate, release, whole_lines
 from runtime.outputs cimport output
 from runtime.pacing cimport pause
-from runtime.rows cimport rows_view, view_rows
+from runtime.rows cimport FLOATS, rows_view, view_rows
 from runtime.tasks cimport find_team, run_tasks
 
 from numpy import empty
@@ -21,15 +21,27 @@ find_team()
 
 
 cdef extern from "online/experts/experts.h" nogil:
-    enum:
-        RULE_HEDGE
-        SUMS
-        EXTRA
-        WEIGHTS
-        N_BOOK_VECTORS
+    const char *RULE_TABLE
 
-    ctypedef struct book_header:
-        double rule, n_rounds, loss, hedge_gap, leader_gap, open_loss, open_gap, total
+    enum:
+        RULE_hedge
+        N_RULES
+        RULE_NUMBERS
+        SUMS
+        WEIGHTS
+        OWN
+        N_LEDGER_VECTORS
+
+    ctypedef struct hedge_state:
+        double gap, open_loss, open_gap
+
+    ctypedef union rule_state:
+        double numbers[RULE_NUMBERS]
+        hedge_state hedge
+
+    ctypedef struct ledger_header:
+        double rule, n_rounds, loss, total
+        rule_state state
 
     ctypedef struct loss_rounds:
         const rows_view *rows
@@ -52,15 +64,18 @@ cdef extern from "online/experts/experts.h" nogil:
 
     ctypedef struct expert_kernels:
         void (*total)(const loss_rounds *rounds, double *total, double *scratch) noexcept nogil
-        void (*hedge)(book_header *book, const loss_rounds *rounds, double *scratch) noexcept nogil
-        void (*adapt)(book_header *book, const loss_rounds *rounds, double *scratch) noexcept nogil
-        int (*combine)(book_header *book, forecast_rounds *rounds, double *scratch) noexcept nogil
-        void (*drain)(book_header *book, const rows_view *queue, double *scratch) noexcept nogil
+        void (*hedge)(ledger_header *ledger, const loss_rounds *rounds, double *scratch) noexcept nogil
+        void (*adapt)(ledger_header *ledger, const loss_rounds *rounds, double *scratch) noexcept nogil
+        int (*combine)(ledger_header *ledger, forecast_rounds *rounds, double *scratch) noexcept nogil
+        void (*drain)(ledger_header *ledger, const rows_view *queue, double *scratch) noexcept nogil
 
-    double *book_vector(book_header *book, Py_ssize_t d, int which)
+    double *ledger_vector(ledger_header *ledger, Py_ssize_t d, int which)
     Py_ssize_t expert_scratch(Py_ssize_t d)
     const expert_kernels *kernels_for_experts(int isa, Py_ssize_t d)
 
+
+RULE_NAMES = RULE_TABLE.decode()
+N_RULE_NUMBERS = RULE_NUMBERS
 
 cdef enum:
     BLOCK = 512  # rounds; saved states depend on it
@@ -68,14 +83,17 @@ cdef enum:
     THREAD_VALUES = 1 << 14  # the least that is worth a thread
 
 
-cdef inline Py_ssize_t book_size(Py_ssize_t d) noexcept nogil:
-    return <Py_ssize_t> (sizeof(book_header) // sizeof(double)) + N_BOOK_VECTORS * d
+cdef inline Py_ssize_t ledger_size(Py_ssize_t d) noexcept nogil:
+    return <Py_ssize_t> (sizeof(ledger_header) // sizeof(double)) + N_LEDGER_VECTORS * d
 
 
-cdef book_header *open_book(object book, Py_ssize_t d) except NULL:
-    if book is None or d < 1:
-        raise ValueError("the book does not fit the rows")
-    return <book_header *> output(book, book_size(d))
+cdef ledger_header *open_ledger(object ledger, Py_ssize_t d) except NULL:
+    if ledger is None or d < 1:
+        raise ValueError("the ledger does not fit the rows")
+    cdef ledger_header *header = <ledger_header *> output(ledger, ledger_size(d))
+    if not 0 <= header.rule < <int> N_RULES:
+        raise ValueError("the ledger has an unknown rule")
+    return header
 
 
 cdef rows_view view_rounds(object array) except *:
@@ -87,31 +105,34 @@ cdef rows_view view_rounds(object array) except *:
     return rows
 
 
-cdef bint is_finite(book_header *book, Py_ssize_t d) noexcept nogil:
+cdef bint is_finite(ledger_header *ledger, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t k
-    cdef double loss = book.loss + book.open_loss
+    cdef double loss = ledger.loss + (ledger.state.hedge.open_loss if ledger.rule == <int> RULE_hedge else 0)
+    cdef double numbers = ledger.total
+    for k in range(1, RULE_NUMBERS):
+        numbers += ledger.state.numbers[k]
     for k in range(d):
-        if not isfinite(loss - (book_vector(book, d, SUMS)[k] + book_vector(book, d, EXTRA)[k])):
+        if not isfinite(loss - (ledger_vector(ledger, d, SUMS)[k] + ledger_vector(ledger, d, OWN)[k])):
             return False
-    return isfinite(book.hedge_gap + book.open_gap + book.leader_gap + book.total)
+    return isfinite(numbers)
 
 
-def next_weights(book):
+def next_weights(ledger):
     """The normalised weights of the next round."""
-    cdef Py_ssize_t k, d = (len(book) - book_size(0)) // <Py_ssize_t> N_BOOK_VECTORS
-    cdef book_header *header = open_book(book, d)
+    cdef Py_ssize_t k, d = (len(ledger) - ledger_size(0)) // <Py_ssize_t> N_LEDGER_VECTORS
+    cdef ledger_header *header = open_ledger(ledger, d)
     weights = empty(d)
     cdef double *shares = output(weights, d)
     for k in range(d):
-        shares[k] = book_vector(header, d, WEIGHTS)[k] / header.total
+        shares[k] = ledger_vector(header, d, WEIGHTS)[k] / header.total
     return weights
 
 
 ctypedef struct wave:
     const expert_kernels *kernels
     loss_rounds whole  # its `best` starts at row `first`, and its other outputs at row 0
-    Py_ssize_t first, n_blocks, span_blocks, book_stride
-    double *books  # one for each block
+    Py_ssize_t first, n_blocks, span_blocks, ledger_stride
+    double *ledgers  # one for each block
     double *scratch
 
 
@@ -128,18 +149,18 @@ cdef loss_rounds part_of(const wave *job, Py_ssize_t first, Py_ssize_t count) no
     return part
 
 
-cdef void finish_regrets(book_header *book, loss_rounds part, double earlier) noexcept nogil:
+cdef void finish_regrets(ledger_header *ledger, loss_rounds part, double earlier) noexcept nogil:
     """Turn the losses paid into regrets."""
     cdef Py_ssize_t t
     if part.paid:
         for t in range(part.count):
             part.paid[t] = (earlier + part.paid[t]) - part.best[t]
             if not isfinite(part.paid[t]):
-                book.loss = NAN
+                ledger.loss = NAN
 
 
-cdef inline book_header *block_book(const wave *job, Py_ssize_t block) noexcept nogil:
-    return <book_header *> (job.books + block * job.book_stride)
+cdef inline ledger_header *block_ledger(const wave *job, Py_ssize_t block) noexcept nogil:
+    return <ledger_header *> (job.ledgers + block * job.ledger_stride)
 
 
 cdef void total_span(void *work, Py_ssize_t span, int thread) noexcept nogil:
@@ -148,7 +169,7 @@ cdef void total_span(void *work, Py_ssize_t span, int thread) noexcept nogil:
     cdef loss_rounds part
     for b in range(span * job.span_blocks, min((span + 1) * job.span_blocks, job.n_blocks)):
         part = part_of(job, job.first + b * BLOCK, BLOCK)
-        job.kernels.total(&part, book_vector(block_book(job, b), d, EXTRA),
+        job.kernels.total(&part, ledger_vector(block_ledger(job, b), d, OWN),
                           job.scratch + thread * expert_scratch(d))
 
 
@@ -158,79 +179,80 @@ cdef void hedge_span(void *work, Py_ssize_t span, int thread) noexcept nogil:
     cdef loss_rounds part
     for b in range(span * job.span_blocks, min((span + 1) * job.span_blocks, job.n_blocks)):
         part = part_of(job, job.first + b * BLOCK, BLOCK)
-        job.kernels.hedge(block_book(job, b), &part, job.scratch + thread * expert_scratch(d))
+        job.kernels.hedge(block_ledger(job, b), &part, job.scratch + thread * expert_scratch(d))
 
 
-cdef void hedge_blocks(wave *job, book_header *book, int n_threads) noexcept nogil:
-    """Play job.n_blocks whole blocks, each in a book of its own."""
+cdef void hedge_blocks(wave *job, ledger_header *ledger, int n_threads) noexcept nogil:
+    """Play job.n_blocks whole blocks, each in a ledger of its own."""
     cdef Py_ssize_t b, k, d = job.whole.rows.n_columns
     cdef Py_ssize_t n_spans = (job.n_blocks + job.span_blocks - 1) // job.span_blocks
-    cdef double *sums = book_vector(book, d, SUMS)
-    cdef book_header *own
+    cdef double *sums = ledger_vector(ledger, d, SUMS)
+    cdef ledger_header *own
     cdef loss_rounds no_rounds = part_of(job, job.first, 0)
     run_tasks(total_span, job, n_spans, n_threads)
     for b in range(job.n_blocks):
-        own = block_book(job, b)
-        memcpy(job.scratch, book_vector(own, d, EXTRA), d * sizeof(double))
-        memcpy(own, book, book_size(d) * sizeof(double))
+        own = block_ledger(job, b)
+        memcpy(job.scratch, ledger_vector(own, d, OWN), d * sizeof(double))
+        memcpy(own, ledger, ledger_size(d) * sizeof(double))
         for k in range(d):
             sums[k] += job.scratch[k]
     run_tasks(hedge_span, job, n_spans, n_threads)
     for b in range(job.n_blocks):
-        finish_regrets(book, part_of(job, job.first + b * BLOCK, BLOCK), book.loss)
-        book.loss += block_book(job, b).open_loss
-        book.hedge_gap += block_book(job, b).open_gap
-    job.kernels.hedge(book, &no_rounds, job.scratch)  # sets the next weights
+        finish_regrets(ledger, part_of(job, job.first + b * BLOCK, BLOCK), ledger.loss)
+        ledger.loss += block_ledger(job, b).state.hedge.open_loss
+        ledger.state.hedge.gap += block_ledger(job, b).state.hedge.open_gap
+    job.kernels.hedge(ledger, &no_rounds, job.scratch)  # sets the next weights
 
 
-cdef void close_block(book_header *book, Py_ssize_t d) noexcept nogil:
+cdef void close_block(ledger_header *ledger, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t k
-    book.loss += book.open_loss
-    book.hedge_gap += book.open_gap
-    book.open_loss = book.open_gap = 0
+    cdef hedge_state *state = &ledger.state.hedge
+    ledger.loss += state.open_loss
+    state.gap += state.open_gap
+    state.open_loss = state.open_gap = 0
     for k in range(d):
-        book_vector(book, d, SUMS)[k] += book_vector(book, d, EXTRA)[k]
-        book_vector(book, d, EXTRA)[k] = 0
+        ledger_vector(ledger, d, SUMS)[k] += ledger_vector(ledger, d, OWN)[k]
+        ledger_vector(ledger, d, OWN)[k] = 0
 
 
-cdef void play_wave(wave *job, book_header *book, Py_ssize_t limit, int n_threads) noexcept nogil:
+cdef void play_wave(wave *job, ledger_header *ledger, Py_ssize_t limit, int n_threads) noexcept nogil:
     """Play up to `limit` rows from job.first on."""
-    cdef Py_ssize_t into_block = <int64_t> book.n_rounds % BLOCK
+    cdef Py_ssize_t into_block = <int64_t> ledger.n_rounds % BLOCK
     cdef loss_rounds part = part_of(job, job.first, limit)
-    if book.rule != RULE_HEDGE:
-        job.kernels.adapt(book, &part, job.scratch)
-        finish_regrets(book, part, 0)
+    if ledger.rule != <int> RULE_hedge:
+        job.kernels.adapt(ledger, &part, job.scratch)
+        finish_regrets(ledger, part, 0)
     elif into_block == 0 and limit >= BLOCK and n_threads > 1:
         job.n_blocks = limit // BLOCK
         part.count = job.n_blocks * BLOCK
-        hedge_blocks(job, book, n_threads)
+        hedge_blocks(job, ledger, n_threads)
     else:
         part.count = min(limit, BLOCK - into_block)
-        job.kernels.hedge(book, &part, job.scratch)
-        finish_regrets(book, part, book.loss)
+        job.kernels.hedge(ledger, &part, job.scratch)
+        finish_regrets(ledger, part, ledger.loss)
         if into_block + part.count == BLOCK:
-            close_block(book, part.rows.n_columns)
-    book.n_rounds += part.count
+            close_block(ledger, part.rows.n_columns)
+    ledger.n_rounds += part.count
     job.first += part.count
 
 
-def play(book, losses_of_experts, int isa, int n_threads, weights=None, regrets=None, losses=None):
+def play(ledger, losses_of_experts, int isa, int n_threads, weights=None, regrets=None, losses=None):
     """Play rows of losses, or one vector, and fill the paths that are given. False if a sum is not finite."""
     cdef rows_view rows = view_rounds(losses_of_experts)
-    cdef Py_ssize_t n = rows.n_rows, d = rows.n_columns, wave_rows, books_size, stop
-    cdef book_header *header = open_book(book, d)
+    cdef Py_ssize_t n = rows.n_rows, d = rows.n_columns, wave_rows, ledgers_size, stop
+    cdef ledger_header *header = open_ledger(ledger, d)
     cdef wave job
     job.kernels, job.whole.rows, job.first = kernels_for_experts(isa, d), &rows, 0
     job.whole.weights, job.whole.paid = output(weights, n * d), output(regrets, n)
     job.whole.losses = output(losses, n)
     n_threads = <int> max(min(n_threads, n * d // THREAD_VALUES, n // BLOCK), 1)
     job.span_blocks = max(min(SPAN_VALUES // (BLOCK * d), n // (BLOCK * n_threads)), 1)
-    job.book_stride = whole_lines(book_size(d))
+    job.ledger_stride = whole_lines(ledger_size(d))
     wave_rows = min(n_threads * job.span_blocks * BLOCK, n)
-    books_size = n_threads * job.span_blocks * job.book_stride if n_threads > 1 else 0
-    job.scratch = allocate(1, n_threads * expert_scratch(d) + books_size + wave_rows)
-    job.books = job.scratch + n_threads * expert_scratch(d)
-    job.whole.best = job.books + books_size
+    ledgers_size = n_threads * job.span_blocks * job.ledger_stride if n_threads > 1 else 0
+    job.scratch = allocate(1, n_threads * expert_scratch(d) + ledgers_size + wave_rows)
+    job.ledgers = job.scratch + n_threads * expert_scratch(d)
+    job.whole.best = job.ledgers + ledgers_size
     try:
         if n == 1:  # too short to be worth giving up the GIL
             play_wave(&job, header, 1, 1)
@@ -245,7 +267,7 @@ def play(book, losses_of_experts, int isa, int n_threads, weights=None, regrets=
     return is_finite(header, d)
 
 
-cdef bint run_forecasts(book_header *book, forecast_rounds *rounds, int isa) except -1:
+cdef bint run_forecasts(ledger_header *ledger, forecast_rounds *rounds, int isa) except -1:
     cdef Py_ssize_t n = rounds.rows.n_rows, d = rounds.rows.n_columns
     cdef const expert_kernels *kernels = kernels_for_experts(isa, d)
     cdef double *scratch = allocate(1, expert_scratch(d))
@@ -253,16 +275,16 @@ cdef bint run_forecasts(book_header *book, forecast_rounds *rounds, int isa) exc
     try:
         if n == 1:
             rounds.count = 1
-            return kernels.combine(book, rounds, scratch) and is_finite(book, d)
+            return kernels.combine(ledger, rounds, scratch) and is_finite(ledger, d)
         while finite and rounds.first < n:
             rounds.count = min(SPAN_VALUES // d + 1, n - rounds.first)
             with nogil:
-                finite = kernels.combine(book, rounds, scratch)
+                finite = kernels.combine(ledger, rounds, scratch)
             rounds.first += rounds.count
             pause(rounds.first, n)
     finally:
         release(scratch)
-    return finite and is_finite(book, d)
+    return finite and is_finite(ledger, d)
 
 
 cdef const rows_view *view_column(object values, Py_ssize_t n, rows_view *view, double *number) except? NULL:
@@ -271,7 +293,7 @@ cdef const rows_view *view_column(object values, Py_ssize_t n, rows_view *view, 
         return NULL
     if isinstance(values, float):
         number[0] = values
-        view[0] = rows_view(<const char *> number, n, 1, 0, 8, 8)
+        view[0] = rows_view(<const char *> number, n, 1, 0, 8, 8, FLOATS)
     else:
         view[0] = view_rows(values)
     if view.n_rows != n or view.n_columns != 1:
@@ -279,7 +301,7 @@ cdef const rows_view *view_column(object values, Py_ssize_t n, rows_view *view, 
     return view
 
 
-def combine(book, forecasts, targets, issued, int isa, predictions=None, weights=None, queue=None,
+def combine(ledger, forecasts, targets, issued, int isa, predictions=None, weights=None, queue=None,
             Py_ssize_t n_waiting=0, int64_t delay=0, int64_t block_size=1, int64_t n_issued=0):
     """Combine rows of forecasts, or one vector, and learn from `targets` unless that is None.
 
@@ -299,13 +321,13 @@ def combine(book, forecasts, targets, issued, int isa, predictions=None, weights
     rounds.predictions, rounds.weights = output(predictions, n), output(weights, n * d)
     rounds.queue, rounds.tail = output(queue, (n_waiting + n) * d), n_waiting
     rounds.delay, rounds.block_size, rounds.n_issued = delay, block_size, n_issued
-    return rounds.head if run_forecasts(open_book(book, d), &rounds, isa) else -1
+    return rounds.head if run_forecasts(open_ledger(ledger, d), &rounds, isa) else -1
 
 
-def drain(book, queue, int isa):
+def drain(ledger, queue, int isa):
     """Learn from the outcomes that wait in `queue`. False if a sum is not finite."""
     cdef rows_view rows = view_rows(queue)
-    cdef book_header *header = open_book(book, rows.n_columns)
+    cdef ledger_header *header = open_ledger(ledger, rows.n_columns)
     cdef double *scratch = allocate(1, expert_scratch(rows.n_columns))
     cdef Py_ssize_t n_left = rows.n_rows
     try:

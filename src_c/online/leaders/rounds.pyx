@@ -105,7 +105,7 @@ cdef class Ledger:
         return self.ledger.closed.loss + self.ledger.current.loss
 
     @property
-    def statistics(self):
+    def tally(self):
         """The tally of all rounds, as a dict."""
         cdef tally total = self.ledger.closed
         add_tally(&total, &self.ledger.current)

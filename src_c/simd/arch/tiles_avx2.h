@@ -133,16 +133,16 @@
 #define DOTS_OUTPUTS [at] "+&r"(at), [next] "+&r"(fetch.next)
 #define DOTS_INPUTS                                                                                          \
     [second] "r"(fetch.second), [step] "m"(step), [end] "m"(end), [sums] "m"(sums),                          \
-    [stride] "r"(stride * sizeof(double)), [factor] OFFSET(weighted, factor),                                \
+    [stride] "r"(stride * sizeof(real)), [factor] OFFSET(weighted, factor),                                \
     [product0] OFFSET(weighted, products[0]), [product1] OFFSET(weighted && height > 1, products[1]),        \
     [product2] OFFSET(weighted && height > 2, products[2]),                                                  \
     [product3] OFFSET(weighted && height > 3, products[3]), [height] "i"(height), [weighted] "i"(weighted)
 
-INLINE void rectangle(int height, int width, int weighted, const double *const *held, const double *factor,
-                      double *const *products, const double *columns, ptrdiff_t stride, ptrdiff_t length,
+INLINE void rectangle(int height, int width, int weighted, const real *const *held, const real *factor,
+                      real *const *products, const real *columns, ptrdiff_t stride, ptrdiff_t length,
                       stretch fetch, double *sums)
 {
-    const double *at = columns, *const end = columns + length;
+    const real *at = columns, *const end = columns + length;
     const ptrdiff_t step = fetch.step;
     __asm__ volatile(DOTS_LOOP(RECTANGLE(LOAD_HELD, LOAD_COLUMN)) FLUSH_RECTANGLE
                      : DOTS_OUTPUTS
@@ -162,11 +162,11 @@ INLINE void rectangle(int height, int width, int weighted, const double *const *
        IF("%c[weighted]", WEIGH(h, KEPT_##h, PASSING) ".else\n" LOAD(KEPT_##h, PASSING))                     \
        ADD_PAIR(h, 0) ADD_PAIR(h, 1) ADD_PAIR(h, 2) ADD_PAIR(h, 3))
 
-INLINE void triangle(int height, int weighted, const double *factor, double *const *products,
-                     const double *columns, ptrdiff_t stride, ptrdiff_t length, stretch fetch,
+INLINE void triangle(int height, int weighted, const real *factor, real *const *products,
+                     const real *columns, ptrdiff_t stride, ptrdiff_t length, stretch fetch,
                      double *sums)
 {
-    const double *at = columns, *const end = columns + length;
+    const real *at = columns, *const end = columns + length;
     const ptrdiff_t step = fetch.step;
     __asm__ volatile(DOTS_LOOP(TRIANGLE_ROW(0) TRIANGLE_ROW(1) TRIANGLE_ROW(2) TRIANGLE_ROW(3)) FLUSH_TRIANGLE
                      : DOTS_OUTPUTS
@@ -189,8 +189,8 @@ INLINE void triangle(int height, int weighted, const double *factor, double *con
                     STORE("%%ymm\\sum", "32 * (\\sum / %c[height])(%[out])")))                               \
     IF(#h " + 1 < %c[height]", "add %[stride], %[out]\n")
 
-INLINE void project_tile(int height, int width, const real *matrix, ptrdiff_t n_in, const double *panel,
-                         double *out, ptrdiff_t stride, stretch fetch)
+INLINE void project_tile(int height, int width, const real *matrix, ptrdiff_t n_in, const real *panel,
+                         real *out, ptrdiff_t stride, stretch fetch)
 {
     ptrdiff_t left = n_in;
     __asm__ volatile(CLEAR_SUMS "sub $2, %[left]\n"
@@ -208,7 +208,7 @@ INLINE void project_tile(int height, int width, const real *matrix, ptrdiff_t n_
                      : [matrix] "+&r"(matrix), [panel] "+&r"(panel), [out] "+&r"(out), [left] "+&r"(left),
                        [next] "+&r"(fetch.next)
                      : [second] "r"(fetch.second), [step] "r"(fetch.step),
-                       [stride] "r"(stride * sizeof(double)), [row] "r"(n_in * sizeof(real)),
+                       [stride] "r"(stride * sizeof(real)), [row] "r"(n_in * sizeof(real)),
                        [row3] "r"(3 * n_in * sizeof(real)),
                        [size] "i"(sizeof(real)), [height] "i"(height), [width] "i"(width), [copy] "i"(0)
                      : EVERY_REGISTER);

@@ -6,17 +6,14 @@
 
 #ifdef SINGLE
 
-/* Floats that live in a panel, whose other users take it for doubles. */
-typedef float __attribute__((may_alias)) panel_float;
-
 /* Transpose 16 rows of four adjacent columns. `shift` points into a centring of d columns. */
 INLINE void pack_four_columns(const char *source, ptrdiff_t row_stride, const float *shift, ptrdiff_t d,
-                              double *target, ptrdiff_t stride)
+                              float *target, ptrdiff_t stride)
 {
 #ifdef HAS_QUADS
     const __m256 shifts = _mm256_loadu2_m128(shift, shift), scales = _mm256_loadu2_m128(shift + d, shift + d);
     const __m256 rests = _mm256_loadu2_m128(shift + 2 * d, shift + 2 * d);
-    UNROLL for (int half = 0; half < 2; half++, source += 4 * row_stride, target += 4) {
+    UNROLL for (int half = 0; half < 2; half++, source += 4 * row_stride, target += 8) {
         __m256 rows[4]; /* rows[t] holds rows t and t + 4 */
         UNROLL for (int t = 0; t < 4; t++, source += row_stride) {
             const __m256 raw = _mm256_loadu2_m128((const float *)(source + 4 * row_stride), (const float *)source);
@@ -24,15 +21,15 @@ INLINE void pack_four_columns(const char *source, ptrdiff_t row_stride, const fl
         }
         const __m256 left_top = _mm256_unpacklo_ps(rows[0], rows[1]), left_low = _mm256_unpacklo_ps(rows[2], rows[3]);
         const __m256 right_top = _mm256_unpackhi_ps(rows[0], rows[1]), right_low = _mm256_unpackhi_ps(rows[2], rows[3]);
-        _mm256_storeu_ps((float *)target, _mm256_shuffle_ps(left_top, left_low, 0x44));
-        _mm256_storeu_ps((float *)(target + stride), _mm256_shuffle_ps(left_top, left_low, 0xee));
-        _mm256_storeu_ps((float *)(target + 2 * stride), _mm256_shuffle_ps(right_top, right_low, 0x44));
-        _mm256_storeu_ps((float *)(target + 3 * stride), _mm256_shuffle_ps(right_top, right_low, 0xee));
+        _mm256_storeu_ps(target, _mm256_shuffle_ps(left_top, left_low, 0x44));
+        _mm256_storeu_ps(target + stride, _mm256_shuffle_ps(left_top, left_low, 0xee));
+        _mm256_storeu_ps(target + 2 * stride, _mm256_shuffle_ps(right_top, right_low, 0x44));
+        _mm256_storeu_ps(target + 3 * stride, _mm256_shuffle_ps(right_top, right_low, 0xee));
     }
 #else
     for (int c = 0; c < 4; c++) {
         const float origin = shift[c], scale = shift[d + c], rest = shift[2 * d + c];
-        panel_float *column = (panel_float *)(target + c * stride);
+        float *column = target + c * stride;
         for (int t = 0; t < 16; t++)
             column[t] = (((const float *)(source + t * row_stride))[c] - origin) * scale - rest;
     }
