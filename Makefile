@@ -9,7 +9,8 @@ export INSTFAST_EMULATE_AVX512 = 1
 # Between them they run every driver, and every micro-kernel on every instruction set.
 KERNEL_TESTS = $(addprefix tests/, \
 	stream/test_gramian.py stream/test_cumulants.py stream/test_monitor.py gplm/test_design.py \
-	ica/test_likelihood_pass.py ica/test_jade.py ica/test_affine.py lasso/test_lasso.py online/test_ftl.py online/test_sets.py \
+	ica/test_likelihood_pass.py ica/test_jade.py ica/test_affine.py lasso/test_lasso.py \
+	stream/test_integers.py stream/test_ranges.py online/test_ftl.py online/test_sets.py \
 	online/test_set_leaders.py online/test_regularised.py online/test_experts.py online/test_combiner.py \
 	online/test_prod.py stream/test_float32.py ica/test_float32.py stream/test_plans.py \
 	gplm/test_losses.py test_instruction_sets.py)
@@ -25,7 +26,7 @@ KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted
 	or ((every_width_and_layout or decisions_and_regrets) and (-4- or -5-) and not polytope) \
 	or (test_ftl and every_width and (-8- or -33- or -64-)) or (many_waves and ball) or (gaps_priors and -9-) \
 	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) \
-	or dense_formulas or huber_solves or test_affine
+	or dense_formulas or huber_solves or test_affine or test_ranges or (every_type and (int16 or uint64))
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
 NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py ica/test_likelihood_pass.py \
 	ica/test_float32.py gplm/test_losses.py)

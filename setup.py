@@ -29,6 +29,7 @@ DRIVERS = {
     "moments/centring.pyx": [],
     "moments/comoments.pyx": [],
     "moments/products.pyx": [*PANEL, "panel/narrow.c"],
+    "moments/ranges.pyx": [],
     "moments/symmetric.pyx": [],
     "monitor/monitor.pyx": ["monitor/monitor.c", "panel/panel.c", "panel/narrow.c"],
     "ica/affine.pyx": ["panel/panel.c"],

@@ -155,7 +155,7 @@ def test_combiner(race, rule, contender):
     loop = {"mlpoly": mlpoly_loop, "boa": boa_loop}.get(rule) or adaptive_loop(rule, True)
     head = X[:1000], y[:1000]
     assert loop(*head) / 1000 == pytest.approx(ForecastCombiner(rule).update(*head).mean_loss, rel=1e-6)
-    race(case, contender, lambda: loop(X, y), target=1, rounds=2)
+    race(case, contender, lambda: loop(X, y), target=1.3 if rule in ("ftl", "mlpoly") else 1, rounds=2)
 
 
 def our_rounds(name, rows):

@@ -58,6 +58,17 @@ def test_whole_tensor(race, d, contender):
         race(case, "blocked P @ P.T", lambda: pair_moments(X), target=10)
 
 
+@pytest.mark.parametrize("contender", ["instfast", "the pass"])
+@pytest.mark.parametrize("d", [50, 100])
+def test_reading_the_tensor(race, d, contender):
+    """Ten years of daily returns."""
+    X, case = np.random.default_rng(0).normal(size=(2520, d)), f"Cumulants.tensor(), d = {d}, T = 2520"
+    if contender == "instfast":
+        race(case, contender, Cumulants().update(X).tensor)
+    else:
+        race(case, contender, lambda: Cumulants().update(X), target=2)
+
+
 @CONTENDERS
 @pytest.mark.parametrize(("d", "target"), [(6, 15), (16, 12), (64, 5)])
 def test_contract(race, d, target, contender):

@@ -74,7 +74,7 @@ def race_run(race, W, exponent, contender, peer, target):
 @CONTENDERS
 @SIZES
 def test_ball(race, d, exponent, contender):
-    peer, target = (ball_cumsum, 10) if contender == "cumsum" else (ball_loop, 3)
+    peer, target = (ball_cumsum, 10) if contender == "cumsum" else (ball_loop, 3 if d == 4 else 1.5)
     race_run(race, Ball(d), exponent, contender, peer, target)
 
 

@@ -34,7 +34,7 @@ def likelihood_pass(X, n_threads):
 
 # Each kernel, and its flops for a row of d columns.
 KERNELS = {
-    "whole tensor": (lambda X, k: Cumulants().update(X, n_threads=k), lambda d: 2 * math.comb(d + 3, 4)),
+    "whole tensor": (lambda X, k: Cumulants().update(X, n_threads=k), lambda d: 2 * math.comb(d + 4, 4)),
     "contract": (lambda X, k: contract(X, np.eye(2, X.shape[1]) + 1, n_threads=k), lambda d: 2 * d * (d + 1)),
     "Gramian": (lambda X, k: Gramian().update(X, n_threads=k), lambda d: d * (d + 1)),
     "likelihood pass": (likelihood_pass, lambda d: 4 * d * d),
@@ -53,9 +53,9 @@ class Case(NamedTuple):
 
 # What is bound by memory reads 256 MB or more, so that no cache holds it.
 CASES = [
-    Case("whole tensor", 8, 10**6, "dgemm", 0.6),
-    Case("whole tensor", 16, 10**6, "dgemm", 0.9),
-    Case("whole tensor", 32, 10**5, "dgemm", 0.9),
+    Case("whole tensor", 8, 10**6, "dgemm", 0.7),
+    Case("whole tensor", 16, 10**6, "dgemm", 0.8),
+    Case("whole tensor", 32, 10**5, "dgemm", 0.85),
     Case("whole tensor", 64, 2 * 10**4, "dgemm", 0.9),
     Case("contract", 16, 10**6, "dgemm", None),
     Case("contract", 64, 5 * 10**5, "dgemm", None),

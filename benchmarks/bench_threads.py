@@ -1,6 +1,7 @@
-"""Every kernel and estimator on the default threads against one thread, with a busy process on each core."""
+"""Every kernel and estimator beside a busy process on each core, and an estimate of it on many cores."""
 
 import functools
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import time
 import numpy as np
 import pytest
 
+from benchmarks.many_cores import JOBS
 from benchmarks.timing import verdict
 from instfast import ICA, GPLMClassifier, GPLMRegressor
 from instfast.lasso import LassoCV
@@ -68,5 +70,19 @@ def test_busy_cores(report, name):
             CASES[name](*rows(), n_threads)
             count += 1
         seconds[n_threads].append((time.perf_counter() - start) / count)
-    ratio = np.median(seconds[None]) / np.median(seconds[1])
+    ratio = float(np.median(seconds[None]) / np.median(seconds[1]))
     report(f"busy cores, {name:<24} {ratio:5.2f}× the time of one thread  {verdict(ratio, None, 1.5)}")
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_many_cores(report, name):
+    command = [sys.executable, "-m", "benchmarks.many_cores", name]
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    few, many = found["16"], found["64"]
+    gains = [run["total"] / run["seconds"] for run in (few, many)]
+    report(
+        f"estimate, {name:<24}{few['total']:6.2f} s, {few['serial']:6.3f} s serial, "
+        f"{few['regions']:5} regions of {few['tasks']:4.0f} tasks: "
+        f"{gains[0]:4.1f}× on 16 cores, {gains[1]:4.1f}× on 64  "
+        + (verdict(gains[0], 10) if JOBS[name][2] else "bound by memory")
+    )

@@ -105,7 +105,9 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
         raise ValueError(f'partial_fit cannot continue a fit with the "{before.settings.loss}" loss')
     given = rows.formula if before is None else before.given
     _require_one_pass(given)
-    formula, earlier = (survey(given, rows), None) if before is None else (before.formula, before.moments)
+    formula, earlier = (
+        (survey(given, rows, n_threads), None) if before is None else (before.formula, before.moments)
+    )
     with single_threaded_blas():
         moments = add_rows(
             earlier, rows, formula, n_threads, binned=earlier is None or earlier.bins is not None
@@ -131,7 +133,7 @@ def new_fit(rows: ModelRows, groups: Any, settings: Settings, n_threads: int) ->
         _require_one_pass(rows.formula)
     codes = None if groups is None else encode_groups(groups)
     with single_threaded_blas():
-        formula = survey(rows.formula, rows)
+        formula = survey(rows.formula, rows, n_threads)
         moments = add_rows(None, rows, formula, n_threads, binned=not rows.source.rereadable)
     if moments is None:
         raise no_rows()

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import Batch, FloatArray, joined
 
 _SAMPLE_ROWS = 4096
-_STRETCH = 1 << 17  # rows that are drawn from at a time
+_STRETCH = 1 << 17  # weighted rows that are drawn from at a time
 
 
 class Sample(NamedTuple):
@@ -22,9 +22,11 @@ class Sample(NamedTuple):
         X = batch.X[rows]
         # Blocks of unknown lengths all start at row 0, so their values must tell them apart.
         rng = np.random.default_rng([batch.first_row + rows.start, zlib.crc32(X[0, columns].tobytes())])
-        kept = np.arange(len(X)) if batch.weight is None else np.flatnonzero(batch.weight[rows])
-        share = min(_SAMPLE_ROWS / max(len(kept), 1), 1)
-        kept = kept if share == 1 else kept[rng.integers(len(kept), size=_SAMPLE_ROWS)]
+        weighty = None if batch.weight is None else np.flatnonzero(batch.weight[rows])
+        count = len(X if weighty is None else weighty)
+        share = min(_SAMPLE_ROWS / max(count, 1), 1)
+        kept = np.arange(count) if share == 1 else rng.integers(count, size=_SAMPLE_ROWS)
+        kept = kept if weighty is None else weighty[kept]
         return cls(share * rng.random(len(kept)), X[kept[:, None], columns].astype(np.float64))
 
     def merged(self, later: "Sample") -> "Sample":
@@ -64,6 +66,7 @@ class Noted(NamedTuple):
         return self.merged(Noted(events=total, n_with_events=int(np.count_nonzero(events))))
 
     def with_sample(self, batch: Batch, columns: list[int]) -> "Noted":
-        for first in range(0, len(batch.X), _STRETCH) if columns else ():
-            self = self.merged(Noted(sample=Sample.of(batch, slice(first, first + _STRETCH), columns)))
+        step = len(batch.X) if batch.weight is None else _STRETCH
+        for first in range(0, len(batch.X), step) if columns else ():
+            self = self.merged(Noted(sample=Sample.of(batch, slice(first, first + step), columns)))
         return self

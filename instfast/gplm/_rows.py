@@ -201,7 +201,9 @@ class ModelRows:
                     with np.errstate(all="ignore"):
                         total += float(batch.y.sum(dtype=np.float64))
                         magnitude += len(batch.y) * float(max(batch.y.max(), -batch.y.min()))
-                yield batch if self.labels is None else batch._replace(y=self.sign * (2 * batch.y - 1))
+                if self.labels is not None:  # the codes are the reader's own array
+                    np.subtract(np.multiply(batch.y, 2 * self.sign, out=batch.y), self.sign, out=batch.y)
+                yield batch
         if self._first_pass is None:
             self._first_pass = (self.count_levels(), total) if self.has_chunks else None
         elif abs(total - self._first_pass[1]) > 1e-12 * magnitude:  # more than another order would explain

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Batch, FloatArray, joined
+from .._native.ranges import column_ranges
 from ._centres import choose_centres
 from ._design import require_finite
 from ._formula import Formula, KernelTerm, SplineTerm
@@ -77,18 +78,30 @@ def _look(
     return total
 
 
+def _ranges(formula: Formula, columns: list[int], batches: Iterable[Batch], n_threads: int) -> _Extent | None:
+    """The same without kernels, where a native pass finds all that is needed."""
+    total = None
+    for batch in batches:
+        n_rows, low, high = column_ranges(batch.X, np.array(columns, dtype=np.intp), batch.weight, n_threads)
+        if n_rows:
+            if not np.isfinite([low, high]).all():
+                require_finite(batch, formula)
+            total = joined(_Extent.merged, total, _Extent(n_rows, low, high, low[:0], low[:0], np.empty(0)))
+    return total
+
+
 def _with_length_scale(term: KernelTerm, deviation: FloatArray) -> KernelTerm:
     default = np.where(deviation > 0, deviation, 1) * np.sqrt(len(deviation) / 2)
     return term._replace(length_scale=default) if term.length_scale is None else term
 
 
-def survey(formula: Formula, rows: ModelRows) -> Formula:
+def survey(formula: Formula, rows: ModelRows, n_threads: int) -> Formula:
     """The formula with every term complete. The rows are read only if some term needs them."""
     spread = [column for term in formula.kernels if not _has_centres(term) for column in term.columns]
     ranged = [term.columns[0] for term in formula.splines if term.bounds is None or _at_quantiles(term)]
     if columns := spread + ranged:
-        look, merge = partial(_look, formula, columns, len(spread)), partial(joined, _Extent.merged)
-        extent = rows.fold(look, merge, 1)
+        look = partial(_look, formula, columns, len(spread)) if spread else partial(_ranges, formula, columns)
+        extent = rows.fold(look, partial(joined, _Extent.merged), n_threads)
         if extent is None:
             raise no_rows()
 

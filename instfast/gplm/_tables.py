@@ -30,7 +30,9 @@ class ReaderTable(Table):
         self._readers = readers
 
     def read(self, first: int, stop: int) -> NDArray[Any]:
-        block = np.zeros((stop - first, self.shape[1] if len(self.shape) > 1 else 1), order="F")
+        if len(self.shape) == 1:
+            return self._readers[0](first, stop)
+        block = np.zeros((stop - first, self.shape[1]), order="F")
         for index, reader in self._readers.items():
             block[:, index] = reader(first, stop).reshape(-1)
         return block

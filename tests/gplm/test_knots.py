@@ -29,7 +29,7 @@ def data(rng):
 @pytest.mark.parametrize("penalty", [0.01, 30])
 def test_the_fit_minimises_the_documented_penalty(engine, data, penalty):
     X, y = data
-    spacing = np.array([0.1, 0.1, 0.35, 0.35, 1, 1, 1])  # the intervals are mirrored at the ends
+    spacing = np.array([0.35, 0.35, 0.35, 0.35, 1, 1, 1])  # the second longest of the four nearest intervals
     rows = np.sqrt(penalty) * spacing[:, None] ** 2 * uneven_basis(KNOTS)(KNOTS, nu=2)
     design = np.column_stack([uneven_spline_rows(X[:, 0], KNOTS), X[:, 1]])
     beta = np.linalg.lstsq(

@@ -2,6 +2,7 @@ import collections
 import copy
 import operator
 import os
+import warnings
 
 import cloudpickle
 import dask
@@ -120,7 +121,8 @@ def test_a_fit_is_the_local_one_with_one_small_reduction_a_pass(name, received, 
     # and the bins of a model's basis check, whose size is fixed.
     fixed = max(received) if name.startswith("gplm") and "hinge" not in name else 0
     if fixed:
-        call(blocked, 2 * n_rows)
+        with warnings.catch_warnings(action="ignore"):  # only the sizes count
+            call(blocked, 2 * n_rows)
     assert 0 < max(received) < fixed + n_rows * (20 if "hinge" in name else 0.5)
 
     reduce = DaskBlocks.reduce

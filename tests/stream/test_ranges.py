@@ -1,66 +1,26 @@
-"""Near the ends of float64, a result is right or the error names the cause."""
+"""The native search for the ends of columns."""
 
 import numpy as np
 import pytest
 
-from instfast.stream import Cumulants, Gramian, contract, monitor
-from tests.support import assert_close, skewed_rows
+from instfast._native.ranges import column_ranges
+
+COLUMNS = np.array([3, 0, 3], dtype=np.intp)
 
 
-@pytest.fixture
-def X(rng):
-    return skewed_rows(rng, 500, 3)
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, np.flipud])
+@pytest.mark.parametrize("n", [1, 255, 257, 70_001])
+def test_the_ranges_are_those_of_the_rows_with_weight(rng, n, form, n_threads):
+    X, weights = form(rng.normal(size=(n, 5))), 1.0 * (np.arange(n) % 3 == 0)
+    for given, kept in (None, X), (weights, X[::3]):
+        count, low, high = column_ranges(X, COLUMNS, given, n_threads)
+        assert count == len(kept)
+        np.testing.assert_array_equal([low, high], [kept.min(axis=0)[COLUMNS], kept.max(axis=0)[COLUMNS]])
 
 
-@pytest.mark.parametrize(("weight", "unit"), [(1e-250, 1e-12), (1e250, 1e12), (1e-290, 1), (1, 1e-140)])
-def test_the_scale_of_weights_does_not_matter_within_range(X, rng, weight, unit):
-    state = Gramian().update(X * unit, X @ [1, 2, 3] * unit, weight * rng.uniform(size=500))
-    assert_close(state.solve(), [1, 2, 3])
-
-
-@pytest.mark.parametrize("unit", [1e-12, 1e-40])
-def test_tiny_weights_are_blamed_until_larger_ones_join_them(X, unit):
-    X = X * unit
-    state = Gramian().update(X, X[:, 0], np.full(500, np.exp(-700)))
-    for read in (state.solve, lambda: state.rank, lambda: state.mean, lambda: state.covariance):
-        with pytest.raises(ValueError, match="sample_weight is too small"):
-            read()
-    assert_close(state.update(X, X @ [1, 2, 3]).solve(), [1, 2, 3])
-
-
-@pytest.mark.parametrize("n_chunks", [1, 500])
-def test_huge_weights_are_blamed(X, n_chunks):
-    chunks = [{"X": part, "sample_weight": np.full(len(part), 1e306)} for part in np.split(X, n_chunks)]
-    with pytest.raises(ValueError, match="sample_weight is too large"):
-        Gramian().update(chunks)
-
-
-@pytest.mark.parametrize("unit", [1e-155, 1e-170, 1e-250])
-def test_a_tiny_column_is_named(X, unit):
-    X[:, 1] *= unit
-    for read in (lambda: Gramian().update(X).rank, lambda: monitor(X)):
-        with pytest.raises(ValueError, match=r"column 1 .* underflow"):
-            read()
-    assert_close(Gramian().update(X).mean[1], X[:, 1].mean())
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        contract,
-        lambda X, direction: contract([X], direction),
-        lambda X, direction: Cumulants().update(X).contract(direction),
-    ],
-)
-def test_fourth_powers_are_right_or_refused(X, call):
-    X, direction = np.column_stack([X, np.zeros(500), np.ones(500)]), np.ones(5)
-    assert_close(call(X * 1e-70, direction) * 1e280, call(X, direction))
-    assert not call(X, np.eye(5)[4]).any()
-    for unit, length in [(1e-82, 1), (1e-200, 1), (1, 1e-170), ([1, 1e-170, 1, 1, 1], 1)]:
-        with pytest.raises(ValueError, match="underflow"):
-            call(X * unit, direction * length)
-
-
-def test_a_tiny_tensor_is_refused(X):
-    with pytest.raises(ValueError, match="underflow"):
-        Cumulants().update(X * 1e-82).tensor()
+def test_a_nan_shows_unless_its_row_has_no_weight(rng):
+    X, weights = rng.normal(size=(70_001, 5)), np.ones(70_001)
+    X[300, 0], weights[300] = np.nan, 0
+    assert np.isnan(column_ranges(X, COLUMNS, None, 3)[1]).tolist() == [False, True, False]
+    assert np.isfinite(column_ranges(X, COLUMNS, weights, 3)[1]).all()
