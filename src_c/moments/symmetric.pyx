@@ -54,18 +54,29 @@ def judge(moments, Py_ssize_t d):
     return offset, too_far
 
 
+cdef inline Py_ssize_t triple(Py_ssize_t i, Py_ssize_t j, Py_ssize_t k) noexcept nogil:
+    return pair(i, j) + k * (k + 1) * (k + 2) // 6
+
+
 def translate(moments, offset):
     """The moments of z + offset from those of z, by expanding the product of four binomials."""
     cdef grid offsets = view(offset, 1, -1)
-    cdef Py_ssize_t i, j, k, m, entry = 0, size = offsets.n_columns + 1
-    cdef Py_ssize_t jkm, km, jm, jk, at_m, at_k, at_j
+    cdef Py_ssize_t i, j, k, m, size = offsets.n_columns + 1
     cdef double b, c, e, without_i
     cdef const double *z = entries(moments, size)
-    result, steps = empty(position(0, 0, 0, size)), empty(size)
+    result, work = empty(position(0, 0, 0, size)), empty(2 * size + pair(0, size) + triple(0, 0, size))
     cdef double *out = output(result, position(0, 0, 0, size))
-    cdef double *step = output(steps, size)
-    for i in range(size):
-        step[i] = entry_of(offsets, i - 1) if i else 0
+    cdef double *step = output(work, len(work))
+    # Copies of the lower orders, in which the first index runs through adjacent entries.
+    cdef double *one = step + size
+    cdef double *two = one + size
+    cdef double *three = two + pair(0, size)
+    for k in range(size):
+        step[k], one[k] = entry_of(offsets, k - 1) if k else 0, z[position(0, 0, 0, k)]
+        for j in range(k + 1):
+            two[pair(j, k)] = z[position(0, 0, j, k)]
+            for i in range(j + 1):
+                three[triple(i, j, k)] = z[position(0, i, j, k)]
     with nogil:
         for m in range(size):
             if m >= LONG_SIDE:
@@ -73,24 +84,15 @@ def translate(moments, offset):
             for k in range(m + 1):
                 for j in range(k + 1):
                     b, c, e = step[j], step[k], step[m]
-                    # Dropping an index moves those below it up one place. These are the positions of
-                    # the entries with i = 0; i then adds its term for the place where it ends up.
-                    jkm, km, jm, jk = position(0, j, k, m), position(0, 0, k, m), position(0, 0, j, m), \
-                        position(0, 0, j, k)
-                    at_m, at_k, at_j = position(0, 0, 0, m), position(0, 0, 0, k), position(0, 0, 0, j)
-                    without_i = (z[jkm] + b * z[km] + c * z[jm] + e * z[jk]
-                                 + b * c * z[at_m] + b * e * z[at_k] + c * e * z[at_j] + b * c * e * z[0])
-                    for i in range(j + 1):
-                        out[entry] = z[jkm + i] + step[i] * without_i + (
-                            b * z[km + position(0, i, 0, 0)]
-                            + c * z[jm + position(0, i, 0, 0)]
-                            + e * z[jk + position(0, i, 0, 0)]
-                            + b * c * z[at_m + position(0, 0, i, 0)]
-                            + b * e * z[at_k + position(0, 0, i, 0)]
-                            + c * e * z[at_j + position(0, 0, i, 0)]
-                            + b * c * e * z[position(0, 0, 0, i)]
-                        ) if i else without_i
-                        entry += 1
+                    without_i = (z[0] + b * two[pair(k, m)] + c * two[pair(j, m)] + e * two[pair(j, k)]
+                                 + b * c * one[m] + b * e * one[k] + c * e * one[j] + b * c * e * one[0])
+                    out[0] = without_i
+                    for i in range(1, j + 1):
+                        out[i] = z[i] + step[i] * without_i + (
+                            b * three[triple(i, k, m)] + c * three[triple(i, j, m)]
+                            + e * three[triple(i, j, k)] + b * c * two[pair(i, m)] + b * e * two[pair(i, k)]
+                            + c * e * two[pair(i, j)] + b * c * e * one[i])
+                    z, out = z + j + 1, out + j + 1
     return result
 
 

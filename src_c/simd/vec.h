@@ -23,13 +23,15 @@ INLINE vec vec_abs(vec v)
 #endif
 }
 
-/* a b, rounded before anything is added to it. */
-INLINE vec rounded_product(vec a, double b)
+/* The value, rounded before anything is added to it. */
+INLINE vec pinned(vec value)
 {
-    PINNED vec product = a * b;
-    PIN(product);
-    return product;
+    PINNED vec kept = value;
+    PIN(kept);
+    return kept;
 }
+
+INLINE vec rounded_product(vec a, double b) { return pinned(a * b); }
 
 #endif
 

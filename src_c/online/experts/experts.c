@@ -95,6 +95,7 @@ INLINE vec combination(const pool *p, int any_absent, double *path, ptrdiff_t t)
         low = vec_min(x, v ? low : ENDLESS);
         high = vec_max(x, v ? high : -ENDLESS);
     }
+    sum = pinned(sum); /* so that every copy of this function rounds alike */
     if (any_absent)
         record_weights(p, path, t, p->shares, total);
     else
@@ -108,13 +109,47 @@ INLINE vec combination(const pool *p, int any_absent, double *path, ptrdiff_t t)
     return sum_across(sum) / total;
 }
 
+/* The default loss on rows from t on whose outcomes are known at once, for as long as nothing in them is missing
+ * or overflows. Returns the first row that is left. With so few cases, the state stays in registers. */
+INLINE ptrdiff_t play_complete_rows(pool *p, const forecast_rounds *rounds, ptrdiff_t t)
+{
+    const rows_view rows = *rounds->rows, targets = *rounds->targets;
+    const ptrdiff_t first = t, stop = rounds->first + rounds->count;
+    double loss = p->ledger.loss;
+    for (; t < stop; t++) {
+        const vec y = vec_splat(rows_value(&targets, t, 0));
+        vec spoilt = y - y;
+        EACH(v, p) {
+            p->row[v] = load_row(&rows, t, v);
+            spoilt += p->row[v] - p->row[v];
+        }
+        if (mask_any(spoilt != 0))
+            break;
+        const vec prediction = combination(p, 0, rounds->weights, t), error = prediction - y;
+        if (!(fabs(LANE(prediction, 0)) < INFINITY))
+            break;
+        if (rounds->predictions)
+            rounds->predictions[t] = LANE(prediction, 0);
+        const vec paid = pinned(error * error);
+        loss += LANE(paid, 0);
+        EACH(v, p) p->row[v] = pinned((error + error) * (p->row[v] - prediction));
+        learn(p, ZERO);
+    }
+    p->ledger.loss = loss;
+    p->ledger.n_rounds += (double)(t - first);
+    return t;
+}
+
 INLINE int play_forecasts(ledger_header *ledger, int rule, forecast_rounds *place, ptrdiff_t n_vecs, vec *memory)
 {
     forecast_rounds rounds = *place;
     const rows_view rows = *rounds.rows;
     const int cost = (int)ledger->cost, linearize = ledger->linearize != 0;
     pool p = open_pool(ledger, rule, rows.n_columns, n_vecs, memory);
+    const int is_default = cost == COST_SQUARED && linearize && rounds.targets && !rounds.issued && !rounds.queue;
     for (ptrdiff_t t = rounds.first; t < rounds.first + rounds.count; t++) {
+        if (is_default && (t = play_complete_rows(&p, &rounds, t)) == rounds.first + rounds.count)
+            break;
         int any_absent = 0, any_present = 1;
         EACH(v, &p) {
             p.row[v] = load_row(&rows, t, v);

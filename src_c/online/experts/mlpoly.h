@@ -9,7 +9,7 @@ INLINE vec weigh_mlpoly(const pool *p, const vec *prior, vec *weights)
 {
     vec total = ZERO;
     EACH(v, p) {
-        weights[v] = prior[v] * vec_max(0 - p->sums[v], ZERO) / (p->own[v] + (1e-300 + p->ledger.state.mlpoly.largest));
+        weights[v] = vec_max(p->sums[v] * -prior[v], ZERO) / (p->own[v] + (1e-300 + p->ledger.state.mlpoly.largest));
         FOLD(vec_add, total, v, weights[v]);
     }
     if (!mask_any(total > 0))
