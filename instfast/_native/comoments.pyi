@@ -1,9 +1,7 @@
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-
-from .products import Plan
 
 _Array: TypeAlias = NDArray[np.float64]
 _CoMoments: TypeAlias = tuple[int, float, _Array, _Array, _Array]
@@ -13,6 +11,3 @@ def is_finite(state: _CoMoments) -> bool: ...
 def far_from_underflow(state: _CoMoments) -> bool: ...
 def second_moments(state: _CoMoments, centred: bool) -> _Array: ...
 def merge(earlier: _CoMoments, later: _CoMoments) -> tuple[_Array, _Array, _Array]: ...
-def extend(
-    state: _CoMoments | None, inputs: tuple[NDArray[Any], ...], d: int, plan: Plan, isa: int
-) -> _CoMoments | None: ...

@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import (
-    Batch,
     Columns,
     FloatArray,
     RowSource,
     Stateful,
     check_count,
-    is_plain,
     isa_code,
     resolve_threads,
     warn,
@@ -56,7 +54,6 @@ class Ledger(Protocol):
 
 
 _State = tuple[Columns, Ledger]
-_NO_PATHS = ()
 
 
 def _as_one_row(f: Any, dim: int) -> Any:
@@ -99,7 +96,7 @@ class Learner(Stateful[_State]):
         self,
         F: Any,
         *,
-        record: str | Iterable[str] = _NO_PATHS,
+        record: str | Iterable[str] = (),
         n_threads: int | None = None,
         progress: bool = False,
     ) -> RunResult:
@@ -119,28 +116,7 @@ class Learner(Stateful[_State]):
         -------
         RunResult
         """
-        if record is _NO_PATHS and progress is False and is_plain(F) and F.ndim == 2 and F.size:
-            return self._run_plain(F, n_threads)
-        return self._run(F, "F", () if record is _NO_PATHS else recorded_names(record), n_threads, progress)
-
-    def _run_plain(self, F: NDArray[Any], n_threads: int | None) -> RunResult:
-        """`_run` without a row source, which would cost more than a hundred rounds."""
-        if F.shape[1] != self._state[0].size:
-            return self._run(F, "F", (), n_threads, False)
-        threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
-        result: RunResult
-
-        def step(state: _State) -> _State:
-            nonlocal result
-            columns, before = state
-            after = before.played(F, isa_code(), threads)
-            if after is None:
-                Batch(F, None, None, 0, columns, "F").explain_nonfinite_sums("sums")
-            result = self._result(before, after, None, None)
-            return columns, after
-
-        self._advance(step)
-        return result
+        return self._run(F, "F", recorded_names(record), n_threads, progress)
 
     def _run(
         self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None, progress: bool

@@ -1,22 +1,16 @@
 """The streaming Gramian."""
 
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from .._core import Columns, FloatArray, RowSource, is_plain, isa_code, public
+from .._core import FloatArray, RowSource, public
 from .._native import comoments
 from ._accumulator import Accumulator, Seen
 from ._comoments import CoMoments, batch_comoments
 from ._factor import Factored, batch_factor
-from ._plans import gram_plan
 from ._spectrum import Equilibrated, equilibrate, equilibrate_factor, positive_eigenvalues
 from ._underflow import require_comoments_in_range
-
-# So few that no second thread would start, and that another caller hardly waits for the lock.
-_MAX_SHORT_VALUES, _MAX_SHORT_COLUMNS = 1 << 14, 128
-_unnamed_columns = cache(Columns)
 
 
 @public("instfast.stream")
@@ -61,29 +55,8 @@ class Gramian(Accumulator[Any]):
         progress : bool
             Show a progress bar.
         """
-        if sample_weight is None and n_threads is None and progress is False and self._add_short(X, y):
-            return self
         source = RowSource(X, y, sample_weight, columns=self._columns, supervised=True, integers=True)
         return self._read(source, batch_factor if self._precise else batch_comoments, n_threads, progress)
-
-    def _add_short(self, X: Any, y: Any) -> bool:
-        """Add a small plain array in one native call, unless anything about it needs the general route."""
-        if self._precise or not is_plain(X) or X.ndim != 2 or not 0 < X.size <= _MAX_SHORT_VALUES:
-            return False
-        n_rows, size = X.shape
-        if size > _MAX_SHORT_COLUMNS or not (y is None or (is_plain(y) and y.shape == (n_rows,))):
-            return False
-        inputs, d = ((X,), size) if y is None else ((X, y), size + 1)
-        with self._lock:
-            state = self._state
-            columns, sums = state or (_unnamed_columns(size), None)
-            if columns.size != size:
-                return False
-            fields = comoments.extend(sums, inputs, d, gram_plan(d, False), isa_code())
-            if fields is None or self._state is not state:  # a signal handler may have added rows
-                return False
-            self._state = tuple.__new__(Seen, (columns, tuple.__new__(CoMoments, fields)))
-        return True
 
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, Gramian):

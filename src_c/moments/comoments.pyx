@@ -7,11 +7,10 @@ instfast/stream/_comoments.py.
 
 from libc.math cimport fabs, isfinite
 
-from moments.shifts cimport cancels, guess_into
+from moments.shifts cimport cancels
 from runtime.grids cimport at, entry, grid, view
 from runtime.outputs cimport output
 from runtime.pacing cimport answer_signals
-from runtime.rows cimport rows_view, view_rows
 
 import numpy as np
 
@@ -89,7 +88,7 @@ def is_finite(state):
 
 cdef int merge_into(const comoments *first, const comoments *second, double *gap, double *origin,
                     double *offset, double *out) except -1 nogil:
-    """Step from the mean of the heavier. The results may overwrite a state, and `offset` may be `gap`."""
+    """Step from the mean of the heavier. `offset` may be `gap`."""
     cdef const comoments *heavy = first if first.weight >= second.weight else second
     cdef const comoments *light = second if heavy == first else first
     cdef Py_ssize_t i, j, d = heavy.d
@@ -123,44 +122,6 @@ def merge(earlier, later):
     with nogil:
         merge_into(&first, &second, offset, origin, offset, out)
     return origins, offsets, centred
-
-
-cdef inline grid grid_of(const double *values, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept:
-    return grid(<const char *> values, n_rows, n_columns, 8 * n_columns, 8)
-
-
-def extend(state, tuple inputs, Py_ssize_t d, plan, int isa):
-    """The fields of `state`, which may be None, after a few more unweighted rows: guess, sum, centre, merge.
-
-    `plan` sums the Gramian of the d columns of `inputs`. None if the guess was poor or a sum is not finite.
-    """
-    cdef rows_view rows
-    cdef comoments old, new
-    cdef Py_ssize_t n_guessed = 0, n_rows = len(inputs[0])
-    origins, offsets, centred = empty(d), empty(d), empty((d, d))
-    cdef double *origin = output(origins, d)
-    cdef double *offset = output(offsets, d)
-    cdef double *out = output(centred, d * d)
-    for array in inputs:
-        rows = view_rows(array)
-        if n_guessed + rows.n_columns > d:
-            raise ValueError("the inputs have too many columns")
-        guess_into(&rows, origin + n_guessed)
-        n_guessed += rows.n_columns
-    triangle = plan.run(inputs, origins, None, isa, 1)
-    cdef double *sums = output(triangle, (d + 1) * (d + 2) // 2)
-    new.d, new.n_samples, new.weight = d, n_rows, sums[0]
-    new.origin, new.offset, new.centred = grid_of(origin, 1, d), grid_of(offset, 1, d), grid_of(out, d, d)
-    if centre_into(grid_of(sums, 1, (d + 1) * (d + 2) // 2), d, offset, out) != SOUND or not bounded(&new):
-        return None
-    if state is None:
-        return n_rows, new.weight, origins, offsets, centred
-    old = view_comoments(state)
-    if old.d != d:
-        return None
-    merge_into(&old, &new, sums, origin, offset, out)
-    new.weight += old.weight
-    return (state[0] + n_rows, new.weight, origins, offsets, centred) if bounded(&new) else None
 
 
 def far_from_underflow(state):

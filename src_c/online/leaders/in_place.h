@@ -8,101 +8,6 @@
 
 #include "online/leaders/running.h"
 
-/* ---- four columns, whose sums stay in registers ---- */
-
-enum { LAG = 4 }; /* roots are taken this many rounds behind, so that they do not hold up the sums */
-
-/* `add_loss` for column c, on a tile that need not be cleared first. */
-INLINE void add_narrow_loss(tile *found, int i, int c, vec loss, vec base, vec *partial, vec *sum)
-{
-    found->dot[i] = multiply_add(loss, *sum, c ? found->dot[i] : vec_splat(0));
-    *partial += loss;
-    *sum = base + *partial;
-    found->square[i] = c ? multiply_add(*sum, *sum, found->square[i]) : *sum * *sum;
-    found->loss_square[i] = c ? multiply_add(loss, loss, found->loss_square[i]) : loss * loss;
-}
-
-INLINE void add_narrow_row(scan *s, const char *const *blocks, ptrdiff_t t, int item_size, const vec *base,
-                           vec *partial, vec *sums)
-{
-    tile found = {0};
-    UNROLL for (int c = 0; c < 4; c += 2) {
-        vec losses[2];
-        load_pair(blocks, (4 * t + c) * item_size, item_size, losses, losses + 1);
-        UNROLL for (int j = 0; j < 2; j++)
-            add_narrow_loss(&found, 0, c + j, losses[j], base[c + j], partial + c + j, sums + c + j);
-    }
-    store_tile(1, s, t, &found);
-}
-
-/* Rounds t and t + 1. */
-INLINE void add_narrow_columns(scan *s, const char *const *blocks, ptrdiff_t t, int item_size,
-                               ptrdiff_t column_stride, const vec *base, vec *partial)
-{
-    tile found = {0};
-    UNROLL for (int c = 0; c < 4; c++) {
-        vec losses[2], sum = base[c] + partial[c];
-        load_pair(blocks, t * item_size + c * column_stride, item_size, losses, losses + 1);
-        UNROLL for (int i = 0; i < 2; i++)
-            add_narrow_loss(&found, i, c, losses[i], base[c], partial + c, &sum);
-    }
-    store_tile(2, s, t, &found);
-}
-
-/* The next bytes of the group ahead, of which `fetched` are done. Columns take turns, a cache line each. */
-INLINE void prefetch_narrow(uintptr_t ahead, ptrdiff_t fetched, int count, ptrdiff_t column_stride, int by_column)
-{
-    UNROLL for (int i = 0; i < count; i += 64) {
-        const size_t at = (size_t)(fetched + i);
-        PREFETCH((const char *)(ahead + (by_column ? at / 256 * 64 + at / 64 % 4 * column_stride : at)));
-    }
-}
-
-/* The sums and the tally have a loop each, since together they would not fit the registers. */
-INLINE int scan_narrow(scan *s, const char *const *blocks, int item_size, ptrdiff_t column_stride, int by_column,
-                       int pays)
-{
-    const int quarter = 2 * LANES * item_size; /* of the bytes of two rounds */
-    const uintptr_t ahead = s->ahead;
-    const vec *base = s->base;
-    vec partial[4], sums[4];
-    UNROLL for (int c = 0; c < 4; c++)
-        sums[c] = base[c] + (partial[c] = s->partial[c]);
-    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
-        prefetch_narrow(ahead, t * quarter, 2 * quarter, column_stride, by_column);
-        if (by_column)
-            add_narrow_columns(s, blocks, t, item_size, column_stride, base, partial);
-        else
-            UNROLL for (int i = 0; i < 2; i++)
-                add_narrow_row(s, blocks, t + i, item_size, base, partial, sums);
-        if (t >= LAG)
-            UNROLL for (int i = 0; i < 2; i++)
-                take_root(&s->rounds, t + i - LAG);
-    }
-    for (ptrdiff_t t = SCAN_MAX_STEP - LAG; t < SCAN_MAX_STEP; t++)
-        take_root(&s->rounds, t);
-
-    vec least = s->rounds.square[0];
-    running so_far = resume_tally(s);
-    for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2) {
-        prefetch_narrow(ahead, (SCAN_MAX_STEP + t / 2) * quarter, quarter, column_stride, by_column);
-        UNROLL for (int i = 0; i < 2; i++) {
-            least = vec_min(vec_min(s->rounds.square[t + i + 1], s->loss_square[t + i]), least);
-            measure_round(s, t + i, s->rounds.norm[t + i + 1], &so_far, 0, pays);
-        }
-    }
-    /* One step cannot take a norm to 2¹⁰ times the largest of its first sum and its losses. */
-    if (any_unsafe(least, 0x1p20 * vec_max(s->rounds.square[0], so_far.max_square)))
-        return 0;
-    keep_tally(s, &so_far);
-    UNROLL for (int c = 0; c < 4; c++)
-        s->partial[c] = partial[c];
-    s->ahead += SCAN_MAX_STEP * s->ahead_down;
-    return 1;
-}
-
-/* ---- any other number of columns ---- */
-
 INLINE void add_two_losses(tile *found, vec first, vec second, vec base, vec *partial)
 {
     vec part = *partial;
@@ -249,16 +154,10 @@ INLINE int scan_down(scan *s, const block_group *group, const char *const *block
 
 INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, int item_size)
 {
-    const ptrdiff_t d = s->rounds.d, stride = group->rows->column_stride;
+    const ptrdiff_t d = s->rounds.d;
     const int by_column = group->rows->row_stride == item_size;
     const char *blocks[LANES];
     find_blocks(group->rows, group->first + done, group->block, group->n_blocks, blocks);
-    if (d == 4 && s->pays)
-        return by_column ? scan_narrow(s, blocks, item_size, stride, 1, 1)
-                         : scan_narrow(s, blocks, item_size, item_size, 0, 1);
-    if (d == 4)
-        return by_column ? scan_narrow(s, blocks, item_size, stride, 1, 0)
-                         : scan_narrow(s, blocks, item_size, item_size, 0, 0);
     vec *saved = s->rounds.sums;
     for (ptrdiff_t c = 0; c < d; c++)
         saved[c] = s->partial[c];

@@ -26,13 +26,6 @@ static vec ball_leaders(const convex_set *set, const step *rounds, vec *paid)
     return vec_splat(0);
 }
 
-/* A constant width unrolls the loops over columns. */
-#define LEADER_KERNEL(name, body)                                                                  \
-    static vec name(const convex_set *set, const step *rounds, vec *paid)                          \
-    {                                                                                              \
-        return set->dim == 4 ? body(set, rounds, paid, 4) : body(set, rounds, paid, set->dim);     \
-    }
-
 /* ---- curved sets ---- */
 
 /* ‖R x‖² and <R f, R x> for the triangular factor R, where x is F, or F / norm if `normalise`. */
@@ -67,8 +60,9 @@ static void ellipsoid_rescue(const convex_set *set, const step *rounds, ptrdiff_
     paid[t] = vec_select(unsafe, price, paid[t]);
 }
 
-INLINE vec ellipsoid_rounds(const convex_set *set, const step *rounds, vec *restrict paid, ptrdiff_t d)
+static vec ellipsoid_leaders(const convex_set *set, const step *rounds, vec *restrict paid)
 {
+    const ptrdiff_t d = set->dim;
     const ellipsoid shape = ellipsoid_of(set);
     const ptrdiff_t count = rounds->count;
     vec squares[SCAN_MAX_STEP], least = vec_splat(1), most = least, total = least;
@@ -86,8 +80,6 @@ INLINE vec ellipsoid_rounds(const convex_set *set, const step *rounds, vec *rest
             ellipsoid_rescue(set, rounds, t, squares[t], paid);
     return vec_splat(0);
 }
-
-LEADER_KERNEL(ellipsoid_leaders, ellipsoid_rounds)
 
 /* lp_ball.h has the formula. Each stage runs over all rounds, so that their long chains overlap. */
 static vec lp_ball_leaders(const convex_set *set, const step *rounds, vec *paid)
@@ -167,8 +159,9 @@ INLINE vec simplex_leader(const vec *sum, const vec *loss, ptrdiff_t d, vec *pai
     return leader;
 }
 
-INLINE vec simplex_rounds(const convex_set *set, const step *rounds, vec *restrict paid, ptrdiff_t d)
+static vec simplex_leaders(const convex_set *set, const step *rounds, vec *restrict paid)
 {
+    const ptrdiff_t d = set->dim;
     const ptrdiff_t count = rounds->count;
     const vec *sums = rounds->sums, *losses = rounds->losses;
     vec leaders[SCAN_MAX_STEP + 1], unused;
@@ -187,8 +180,6 @@ INLINE vec simplex_rounds(const convex_set *set, const step *rounds, vec *restri
     return count_switches(rounds, leaders);
 }
 
-LEADER_KERNEL(simplex_leaders, simplex_rounds)
-
 /* The first column c of largest |F|, labelled ±(c + 1) by the sign of −F, and its loss with that sign.
  * The centre is labelled 0 and costs nothing. */
 INLINE vec l1_ball_leader(const vec *sum, const vec *loss, ptrdiff_t d, vec *paid)
@@ -206,8 +197,9 @@ INLINE vec l1_ball_leader(const vec *sum, const vec *loss, ptrdiff_t d, vec *pai
     return sign * leader;
 }
 
-INLINE vec l1_ball_rounds(const convex_set *set, const step *rounds, vec *restrict paid, ptrdiff_t d)
+static vec l1_ball_leaders(const convex_set *set, const step *rounds, vec *restrict paid)
 {
+    const ptrdiff_t d = set->dim;
     const ptrdiff_t count = rounds->count;
     const double radius = set->parameters[0];
     const vec *sums = rounds->sums, *losses = rounds->losses;
@@ -219,8 +211,6 @@ INLINE vec l1_ball_rounds(const convex_set *set, const step *rounds, vec *restri
     leaders[count] = l1_ball_leader(sums + count * d, sums, d, &unit_price);
     return count_switches(rounds, leaders);
 }
-
-LEADER_KERNEL(l1_ball_leaders, l1_ball_rounds)
 
 INLINE vec box_entry(const convex_set *set, const step *rounds, ptrdiff_t t, ptrdiff_t c, ptrdiff_t d, int centred)
 {
@@ -247,12 +237,11 @@ INLINE vec box_corners(const convex_set *set, const step *rounds, vec *restrict 
     return switches;
 }
 
-INLINE vec box_rounds(const convex_set *set, const step *rounds, vec *restrict paid, ptrdiff_t d)
+static vec box_leaders(const convex_set *set, const step *rounds, vec *restrict paid)
 {
+    const ptrdiff_t d = set->dim;
     return visits_centre(rounds) ? box_corners(set, rounds, paid, d, 1) : box_corners(set, rounds, paid, d, 0);
 }
-
-LEADER_KERNEL(box_leaders, box_rounds)
 
 /* The first vertex of least <v, F>, in `height` rounds side by side. Each product is rounded, so that near
  * ties fall as they do in polytope.h. */
@@ -280,8 +269,9 @@ INLINE void polytope_tile(int height, const polytope *shape, const vec *sums, pt
         leaders[i] = leader[i];
 }
 
-INLINE vec polytope_rounds(const convex_set *set, const step *rounds, vec *restrict paid, ptrdiff_t d)
+static vec polytope_leaders(const convex_set *set, const step *rounds, vec *restrict paid)
 {
+    const ptrdiff_t d = set->dim;
     const polytope shape = polytope_of(set);
     vec leaders[SCAN_MAX_STEP + 1];
     ptrdiff_t t = 0;
@@ -304,8 +294,6 @@ INLINE vec polytope_rounds(const convex_set *set, const step *rounds, vec *restr
     }
     return count_switches(rounds, leaders);
 }
-
-LEADER_KERNEL(polytope_leaders, polytope_rounds)
 
 static const struct {
     leader_kernel *leaders;

@@ -80,15 +80,9 @@ static void regularised_on_any_set(const pricing *job, vec *paid)
     }
 }
 
-/* A constant width unrolls the loops over columns. */
-#define RULE_KERNEL(name, body)                                                                    \
-    static void name(const pricing *job, vec *paid)                                                \
-    {                                                                                              \
-        job->set->dim == 4 ? body(job, paid, 4) : body(job, paid, job->set->dim);                  \
-    }
-
-INLINE void price_clipped(const pricing *job, vec *restrict paid, ptrdiff_t d)
+static void regularised_on_box(const pricing *job, vec *restrict paid)
 {
+    const ptrdiff_t d = job->set->dim;
     const step *rounds = job->rounds;
     const double *lower = job->set->parameters, *upper = lower + d;
     for (ptrdiff_t t = 0; t < rounds->count; t++) {
@@ -102,11 +96,10 @@ INLINE void price_clipped(const pricing *job, vec *restrict paid, ptrdiff_t d)
     }
 }
 
-RULE_KERNEL(regularised_on_box, price_clipped)
-
 /* `simplex_project` in every lane. A lane's level stays as it is once it drops no more entries. */
-INLINE void price_levelled(const pricing *job, vec *restrict paid, ptrdiff_t d)
+static void regularised_on_simplex(const pricing *job, vec *restrict paid)
 {
+    const ptrdiff_t d = job->set->dim;
     const step *rounds = job->rounds;
     const vec zero = vec_splat(0), one = vec_splat(1);
     vec *restrict heights = job->room;
@@ -136,8 +129,6 @@ INLINE void price_levelled(const pricing *job, vec *restrict paid, ptrdiff_t d)
         paid[t] = unless_overflow(price, rounds->norm[t], pace);
     }
 }
-
-RULE_KERNEL(regularised_on_simplex, price_levelled)
 
 /* `ellipsoid_nearest` for one round in every lane. */
 typedef struct {
@@ -196,8 +187,9 @@ INLINE void newton_step(const double *a, ptrdiff_t d, newton *search, vec *paid)
 }
 
 /* Several rounds take their steps in turn, so that their divisions overlap. */
-INLINE void price_nearest(const pricing *job, vec *restrict paid, ptrdiff_t d)
+static void regularised_on_ellipsoid(const pricing *job, vec *restrict paid)
 {
+    const ptrdiff_t d = job->set->dim;
     const double *radii = ellipsoid_of(job->set).radii;
     for (ptrdiff_t t = 0, count = job->rounds->count; t < count; t += NEWTON_TILE) {
         const ptrdiff_t height = count - t < NEWTON_TILE ? count - t : NEWTON_TILE;
@@ -217,8 +209,6 @@ INLINE void price_nearest(const pricing *job, vec *restrict paid, ptrdiff_t d)
         }
     }
 }
-
-RULE_KERNEL(regularised_on_ellipsoid, price_nearest)
 
 static rule_kernel *rule_kernel_for(const decision_rule *rule, const convex_set *set)
 {

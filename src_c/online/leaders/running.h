@@ -13,10 +13,8 @@ typedef struct {
     vec *base, *partial;
     ptrdiff_t length;                   /* of a full step */
     int totals_ahead;                   /* whether steps in place also total the group ahead */
-    int pays;                           /* whether steps in place add up the leader's loss on the ball */
     int in_place;                       /* whether steps may skip packing */
     double diameter, bend;              /* W and 2 / λ */
-    double radius;                      /* if it pays */
     uintptr_t ahead;                    /* the next address to prefetch */
     ptrdiff_t ahead_across, ahead_down; /* its bytes per column and per round */
 } scan;
@@ -87,14 +85,11 @@ INLINE void keep_tally(scan *s, const running *so_far)
 }
 
 /* From a round's squares and norm to its part in the tally. The division does not wait for the root. */
-INLINE void measure_round(scan *s, ptrdiff_t t, vec norm, running *so_far, int some_unsafe, int pays)
+INLINE void measure_round(scan *s, ptrdiff_t t, vec norm, running *so_far, int some_unsafe)
 {
     step *rounds = &s->rounds;
     const vec inverse = norm * (1 / rounds->square[t + 1]);
-    if (pays) /* as `ball_leaders` and `play` would */
-        so_far->loss -= rounded_product(s->dot[t] * so_far->inverse, s->radius);
-    else
-        rounds->along[t] = s->dot[t] * so_far->inverse;
+    rounds->along[t] = s->dot[t] * so_far->inverse;
     so_far->inverse = inverse;
     so_far->round += 1;
     terms found = {vec_min(s->loss_square[t] * inverse * s->bend, s->diameter * norm), s->loss_square[t],
@@ -112,7 +107,7 @@ INLINE void measure(scan *s, int some_unsafe)
 {
     running so_far = resume_tally(s);
     for (ptrdiff_t t = 0, count = s->rounds.count; t < count; t++)
-        measure_round(s, t, take_root(&s->rounds, t), &so_far, some_unsafe, 0);
+        measure_round(s, t, take_root(&s->rounds, t), &so_far, some_unsafe);
     keep_tally(s, &so_far);
 }
 

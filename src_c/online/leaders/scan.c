@@ -1,25 +1,23 @@
 /* Playing a group of blocks, step by step. */
 #include "online/leaders/in_place.h"
 
-/* Fill s->rounds with the rounds from `done` on, as many as one step takes. Returns whether their loss
- * is paid already. */
-static int next_step(scan *s, const block_group *group, ptrdiff_t done)
+/* Fill s->rounds with the rounds from `done` on, as many as one step takes. */
+static void next_step(scan *s, const block_group *group, ptrdiff_t done)
 {
     step *rounds = &s->rounds;
     const ptrdiff_t d = rounds->d, left = group->count - done;
     rounds->square[0] = rounds->square[rounds->count];
     rounds->norm[0] = rounds->norm[rounds->count];
     if (s->in_place && left >= SCAN_MAX_STEP && step_in_place(s, group, done))
-        return s->pays;
+        return;
     for (ptrdiff_t c = 0; c < d; c++)
         rounds->sums[c] = s->base[c] + s->partial[c];
     rounds->count = left < s->length ? left : s->length;
     pack(group->rows, group->first + done, group->block, group->n_blocks, rounds->count, rounds->losses);
-    if (d == 4 ? scan_packed(s, 4) : scan_packed(s, d))
+    if (scan_packed(s, d))
         measure(s, 1);
     else
         measure(s, 0);
-    return 0;
 }
 
 static void start_scan(scan *s, const convex_set *set, const block_group *group, int reads_columns, double *scratch)
@@ -125,12 +123,9 @@ static int play(const convex_set *set, const decision_rule *rule, const block_gr
     pricing job = {.set = set, .rule = rule, .rounds = &s.rounds, .n_lanes = group->n_blocks, .room = (vec *)scratch};
     start_scan(&s, set, group, leads ? set_kernels[set->kind].reads_columns : set->kind != SET_BALL,
                scratch + LANES * pricing_room(set->dim));
-    s.pays = leads && set->kind == SET_BALL && set->dim == 4 && !group->losses;
-    s.radius = s.pays ? set->parameters[0] : 0;
     for (ptrdiff_t done = 0; done < group->count; done += s.rounds.count) {
         job.before = s.round;
-        if (next_step(&s, group, done))
-            continue;
+        next_step(&s, group, done);
         if (leads)
             switches += set_kernels[set->kind].leaders(set, &s.rounds, paid);
         else

@@ -47,7 +47,7 @@ static inline const double *polytope_leader(const convex_set *set, const double 
     const ptrdiff_t d = set->dim;
     if (is_origin(theta, d))
         return shape.points + shape.centre * d;
-    return shape.points + d * (d == 4 ? first_best_vertex(&shape, theta, 4) : first_best_vertex(&shape, theta, d));
+    return shape.points + d * first_best_vertex(&shape, theta, d);
 }
 
 static inline double polytope_support(const convex_set *set, const double *theta)
@@ -199,9 +199,7 @@ SPECIALISED void polytope_nearest(const convex_set *set, const double *point, do
 OWN_FRAME void polytope_project(const convex_set *set, const double *point, double *w)
 {
     corral face;
-    if (set->dim == 4)
-        polytope_nearest(set, point, w, 4, &face);
-    else if (set->dim > 0) /* always, but it tells the compiler that the vectors get filled */
+    if (set->dim > 0) /* always, but it tells the compiler that the vectors get filled */
         polytope_nearest(set, point, w, set->dim, &face);
 }
 
