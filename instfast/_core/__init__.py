@@ -7,7 +7,7 @@ from ._machine import build_info, isa_code, resolve_threads, use_isa
 from ._sources import Chunks, RowSource
 from ._state import Stateful, Versioned, public
 from ._summaries import joined
-from ._tables import Columns, has_labels, is_plain, matched_by_name
+from ._tables import Columns, has_labels, matched_by_name
 from ._warnings import warn
 
 __all__ = [
@@ -23,7 +23,6 @@ __all__ = [
     "check_number",
     "finite_array",
     "has_labels",
-    "is_plain",
     "isa_code",
     "joined",
     "matched_by_name",
