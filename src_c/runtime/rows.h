@@ -6,13 +6,13 @@
 #include <stdint.h>
 
 /* Integers reach only the kernels that say so. */
-enum item_kind { FLOATS, SIGNED_INTEGERS, UNSIGNED_INTEGERS };
+enum item_kind { FLOATS, SIGNED_INTEGERS, UNSIGNED_INTEGERS, BOOLEANS };
 
 typedef struct {
     const char *data;
     ptrdiff_t n_rows, n_columns;
     ptrdiff_t row_stride, column_stride; /* in bytes; may be zero or negative */
-    ptrdiff_t item_size;                 /* 4 for float, 8 for double */
+    ptrdiff_t item_size;                 /* in bytes */
     int kind;
 } rows_view;
 
@@ -39,6 +39,11 @@ static inline void read_integers(const rows_view *rows, const char *restrict sou
         for (ptrdiff_t i = 0; i < count; i++)                                                      \
             out[i] = (double)*(const type *)(source + i * stride);                                 \
     return
+    if (rows->kind == BOOLEANS) { /* any byte but zero is true: Pillow's images hold 255 */
+        for (ptrdiff_t i = 0; i < count; i++)
+            out[i] = source[i * stride] != 0;
+        return;
+    }
     switch (rows->kind == SIGNED_INTEGERS ? -rows->item_size : rows->item_size) {
     case -1: READ(int8_t);
     case -2: READ(int16_t);

@@ -9,6 +9,7 @@ cdef extern from "runtime/rows.h" nogil:
         FLOATS
         SIGNED_INTEGERS
         UNSIGNED_INTEGERS
+        BOOLEANS
 
     ctypedef struct rows_view:
         const char *data
@@ -37,6 +38,8 @@ cdef inline int kind_of_items(const Py_buffer *buffer) noexcept:
         return -1
     if strchr(b"df", code[0]):
         return FLOATS
+    if code[0] == c'?':
+        return BOOLEANS
     return SIGNED_INTEGERS if strchr(b"bhilq", code[0]) else UNSIGNED_INTEGERS
 
 

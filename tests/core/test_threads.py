@@ -44,6 +44,9 @@ def eventually(condition):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts Linux's threads")
 @pytest.mark.skipif(not instfast.build_info()["openmp"], reason="needs threads")
 def test_helpers_start_for_a_call_and_end_when_idle():
+    if any(pool["prefix"] in ("libomp", "libiomp") for pool in threadpool_info()):
+        pytest.skip("this OpenMP keeps its threads asleep for the next team")
+
     def threads():
         return set(os.listdir("/proc/self/task"))
 

@@ -141,6 +141,12 @@ def test_certificates_are_as_small_as_the_worst_case_theory():
     assert FlipFlop(2).run(F).certificate.bound <= 5.64 * (adahedge / 2 + 1)
 
 
+def test_hedge_takes_a_loss_near_the_largest_float():
+    F = np.zeros((5, 3))
+    F[0, 1] = 1.7e308
+    assert Hedge(3, 0.1).run(F).regret == pytest.approx(1.7e308 / 3)
+
+
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="n_experts"):
         AdaHedge(0)

@@ -419,7 +419,7 @@ def failures_until_it_fits(state, call, step):
 
 @every_suite
 def test_a_failed_allocation_loses_no_state(suite):
-    rows = np.round(16 * suite.rows(140_000)).astype(np.int16)  # to be converted, in blocks of megabytes
+    rows = np.round(16 * suite.rows(140_000)).astype(">f8")  # to be converted, in blocks of megabytes
 
     def starve():
         state = suite.fed(rows)

@@ -53,6 +53,17 @@ def test_long_recordings_give_the_results_of_their_floats_on_any_threads(rng, dt
         np.testing.assert_array_equal(found, call(X, 5))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_byte_but_zero_is_true(isa, rng, layout):
+    """Pillow's one-bit images hold 255."""
+    X = LAYOUTS[layout](rng.choice(np.array([0, 0, 1, 2, 255], np.uint8), (500, 9))).view(bool)
+    floats = X.astype(float)
+    assert_close(Gramian().update(X).matrix, floats.T @ floats / len(X), 1e-13)
+    assert_close(Cumulants().update(X).tensor(), Cumulants().update(floats).tensor(), 1e-12)
+    ica = ICA().fit(rng.laplace(size=(5000, 9)))
+    assert_close(ica.transform(X), ica.transform(floats), 1e-12)
+
+
 def test_a_converted_response_does_not_cut_the_rows_into_short_batches():
     X, y = np.zeros((300_000, 32), np.int16), np.zeros(300_000, np.int8)
     (batch,) = RowSource(X, y, integers=True)

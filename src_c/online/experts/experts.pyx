@@ -108,13 +108,13 @@ cdef rows_view view_rounds(object array) except *:
 cdef bint is_finite(ledger_header *ledger, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t k
     cdef double loss = ledger.loss + (ledger.state.hedge.open_loss if ledger.rule == <int> RULE_hedge else 0)
-    cdef double numbers = ledger.total
     for k in range(1, RULE_NUMBERS):
-        numbers += ledger.state.numbers[k]
+        if not isfinite(ledger.state.numbers[k]):
+            return False
     for k in range(d):
         if not isfinite(loss - (ledger_vector(ledger, d, SUMS)[k] + ledger_vector(ledger, d, OWN)[k])):
             return False
-    return isfinite(numbers)
+    return isfinite(ledger.total)
 
 
 def next_weights(ledger):
