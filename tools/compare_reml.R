@@ -8,7 +8,9 @@ for (i in seq_len(nrow(jobs))) {
   model <- gam(as.formula(jobs$formula[i]), families[[jobs$loss[i]]], data, weights = weight, fit = FALSE)
   scaling <- sapply(model$smooth, function(smooth) smooth$S.scale)
   penalties <- as.numeric(strsplit(jobs$penalties[i], " ")[[1]])
-  theirs <- gam(G = model, method = "REML")
+  # Both are scored by a fresh fit. Where a level has no events, the score falls without end as its
+  # coefficient diverges, and the search drives that further than one fit does.
+  theirs <- gam(G = model, method = "REML", sp = gam(G = model, method = "REML")$sp)
   ours <- gam(G = model, method = "REML", sp = penalties * scaling)
   cat(sprintf("%.6f", c(theirs$gcv.ubre, ours$gcv.ubre, sum(ours$edf))), "\n")
 }
