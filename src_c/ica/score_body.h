@@ -43,6 +43,8 @@ INLINE void score_column(const double *coefficients, const real *y, ptrdiff_t co
     vec odd = root;
 
     reciprocal_roots(y, length, scores);
+    for (ptrdiff_t t = count; t < length; t++)
+        scores[t] = 0; /* so the rows that fill the last vector add nothing */
     for (ptrdiff_t t = 0; t < length; t += VEC_ITEMS) {
         const vec value = vec_load(y + t), square = value * value, r = vec_load(scores + t);
         const vec r_squared = r * r, r_cubed = r * r_squared;
@@ -62,11 +64,10 @@ INLINE void score_column(const double *coefficients, const real *y, ptrdiff_t co
             vec_store(slopes + t, r_cubed * (a + 2 * b - bend * r_squared) + 3 * c * square);
         }
     }
-    const double n_zeros = (double)(length - count);
-    sums[SCORE_ROOT] += vec_sum(root + reciprocal) - n_zeros; /* 1 / r = y² r + r */
-    sums[SCORE_RECIPROCAL] += vec_sum(reciprocal) - n_zeros;
-    sums[SCORE_CUBE] += vec_sum(cube) - n_zeros;
-    sums[SCORE_FIFTH] += vec_sum(fifth) - n_zeros;
+    sums[SCORE_ROOT] += vec_sum(root + reciprocal); /* 1 / r = y² r + r */
+    sums[SCORE_RECIPROCAL] += vec_sum(reciprocal);
+    sums[SCORE_CUBE] += vec_sum(cube);
+    sums[SCORE_FIFTH] += vec_sum(fifth);
     sums[SCORE_SECOND] += vec_sum(second);
     sums[SCORE_FOURTH] += vec_sum(fourth);
     sums[SCORE_ODD] += vec_sum(odd);

@@ -27,8 +27,7 @@ def test_every_width_and_the_edges_of_blocks(rng, vectors, order):
             marginals, matrices = reference.score_sums(X, *arguments)
             for curvature in (False, True):
                 actual = score_sums(X, *arguments, curvature, isa_code(), 2, units)
-                # The rows of zeros that fill a vector add 1 each, which is taken off again.
-                np.testing.assert_allclose(actual[0], marginals, rtol=3e-6, atol=3e-7 * (n + 16))
+                np.testing.assert_allclose(actual[0], marginals, rtol=3e-6, atol=3e-7 * n)
                 for matrix, expected in zip(actual[1], matrices[: 1 + curvature], strict=True):
                     assert_close(matrix, expected, 3e-6)
 
