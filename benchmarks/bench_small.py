@@ -110,10 +110,10 @@ CASES = {
 def test_a_call_on_100_rows(race, name, d, contender):
     ours, formula = CASES[name](np.random.default_rng(0).normal(loc=0.5, size=(N_ROWS, d)))
     np.testing.assert_allclose(ours(), formula(), rtol=1e-10, atol=1e-12)
-    function, target = (ours, None) if contender == "instfast" else (formula, 1)
+    function = ours if contender == "instfast" else formula
 
     def calls():
         for _ in range(N_CALLS):
             function()
 
-    race(f"{N_CALLS} × {name}, d = {d}, T = {N_ROWS}", contender, calls, target=target)
+    race(f"{N_CALLS} × {name}, d = {d}, T = {N_ROWS}", contender, calls)
