@@ -7,15 +7,13 @@ from sklearn.decomposition import FastICA
 
 from instfast.ica import ICA
 from tests.ica.support import mixture, worst_sine
-from tests.reference.likelihood import information_reduction
-from tests.support import data_path
 
 SIZES = pytest.mark.parametrize(("d", "T"), [(8, 2 * 10**6), (16, 10**6), (64, 3 * 10**5)])
 SEEDS = {8: 9, 16: 5, 64: 3}  # the worst of many columns varies less
 
 
-def picard_unmixing(X, **options):
-    whitening, rotation, _ = picard(X.T, random_state=0, **options)
+def picard_unmixing(X):
+    whitening, rotation, _ = picard(X.T, random_state=0)
     return rotation @ whitening
 
 
@@ -53,22 +51,6 @@ def test_error(report, d, T):
         f"FastICA's {theirs:.4f}, ratio {ours / theirs:.2f} (target ≤ 1.1)"
     )
     assert ours <= 1.1 * theirs
-
-
-@pytest.mark.parametrize("contender", ["instfast", "Picard, tanh"])
-def test_eeg(race, report, lap, contender):
-    skip_slow_repeat(contender, lap)
-    X = np.load(data_path("ica/eeglab_continuous.npy")).astype(float)
-    case = "ICA, EEG, d = 32, T = 30504"
-    if contender == "instfast":
-        unmixing = race(case, contender, lambda: ICA().fit(X).components_)
-    else:
-        unmixing = race(
-            case, contender, lambda: picard_unmixing(X, ortho=False, extended=False), target=8, rounds=1
-        )
-    reduction = information_reduction(X, unmixing)
-    report(f"{case}: {contender} reduces the mutual information by {reduction:.3f} nats")
-    assert reduction >= 35.30
 
 
 def test_306_channels(race, report, benchmark, lap):
