@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Callable
 
 os.environ["OMP_NUM_THREADS"] = "2"
@@ -14,10 +15,12 @@ X = np.random.default_rng(0).normal(size=(200_000, 3))
 
 
 def started_threads(n_threads: int | None) -> int:
+    """A call does not wait for its helpers to start, so this keeps calling for a second."""
     import instfast
 
-    before = set(os.listdir("/proc/self/task"))
-    assert instfast.Gramian(n_threads=n_threads).update(X).n_samples == len(X)
+    before, end = set(os.listdir("/proc/self/task")), time.monotonic() + 1
+    while time.monotonic() < end:
+        assert instfast.Gramian(n_threads=n_threads).update(X).n_samples == len(X)
     return len(set(os.listdir("/proc/self/task")) - before)
 
 
@@ -39,7 +42,7 @@ def main() -> None:
     with threadpool_limits(1, user_api="openmp"):
         assert instfast.build_info()["n_threads"] == 1
         assert started_threads(None) == 0
-    assert started_threads(2) == 1
+    assert started_threads(2) == 2, "expected one helper, and the thread that hosts its region"
     assert holds_in_a_fork(lambda: started_threads(2) == 0), "a child of a threaded parent used threads"
     print("thread limits and fork work with", *map(os.path.basename, runtimes))
 
