@@ -12,15 +12,15 @@ SIZES = pytest.mark.parametrize(("d", "T"), [(8, 2 * 10**6), (16, 10**6), (64, 3
 SEEDS = {8: 9, 16: 5, 64: 3}  # the worst of many columns varies less
 
 
-def picard_unmixing(X):
+def picard_mixing(X):
     whitening, rotation, _ = picard(X.T, random_state=0)
-    return rotation @ whitening
+    return np.linalg.inv(rotation @ whitening)
 
 
 MIXING = {
     "instfast": lambda X: ICA().fit(X).mixing_,
     "FastICA": lambda X: FastICA(random_state=0).fit(X).mixing_,
-    "Picard": lambda X: np.linalg.inv(picard_unmixing(X)),
+    "Picard": picard_mixing,
 }
 
 
