@@ -33,7 +33,7 @@ NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py i
 NEON_CASES = neon and (plain_c or every_shape or strided_and_wide or (test_float32 and every_width) or dense_formulas)
 
 # A little of each family, for the wheel. `make check-wheel WHEEL_TESTS=tests` runs the whole suite.
-WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core \
+WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core tests/data/test_sources.py \
 	"tests/stateful/test_guest.py::test_a_failed_allocation_loses_no_state[gramian-precise]"
 
 # With two workers, an idle thread of BLAS would take the other's core.

@@ -25,6 +25,7 @@ SOURCES = Path("src_c")
 # Each extension's driver, and the micro-kernels that it calls.
 PANEL = ["panel/panel.c", "panel/panel_single.c"]
 DRIVERS = {
+    "runtime/columns.pyx": [],
     "runtime/machine.pyx": [],
     "moments/centring.pyx": [],
     "moments/comoments.pyx": [],

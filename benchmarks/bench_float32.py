@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from instfast._core import RowSource, resolve_threads
+from instfast._core import resolve_threads
+from instfast._data import RowSource
+from instfast._moments._comoments import source_comoments
 from instfast.ica._likelihood_densities import COEFFICIENTS, PEAKED
 from instfast.ica._likelihood_pass import average
 from instfast.ica._white_data import WhiteRows
 from instfast.ica._whitening import whiten
 from instfast.stream import Cumulants, contract
-from instfast.stream._comoments import source_comoments
 
 PRECISIONS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 

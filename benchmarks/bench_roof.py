@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import instfast
-from instfast._core import RowSource
+from instfast._data import RowSource
 from instfast.ica._likelihood_densities import COEFFICIENTS, PEAKED
 from instfast.ica._likelihood_pass import average
 from instfast.ica._white_data import WhiteRows

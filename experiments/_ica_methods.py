@@ -9,7 +9,8 @@ from scipy.stats import ortho_group
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
-from instfast._core import FloatArray, RowSource
+from instfast._core import FloatArray
+from instfast._data import RowSource
 from instfast.ica import ICA, IdentifiabilityWarning
 from instfast.ica._moments import add_rows
 from instfast.ica._settings import SPECTRAL, check_settings

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 from instfast import ICA, Cumulants, GPLMClassifier, GPLMRegressor, Gramian, Lasso, bounds, online
-from instfast._core._sources import _holds_chunks
+from instfast._data._source import holds_chunks
 from instfast.gplm import Kernel, Spline
 from instfast.ica import niceness
 from instfast.lasso import ConstrainedLasso, LassoCV, lasso_path
@@ -79,7 +79,7 @@ def score(fit, target=lambda X, y: (X, y), **traits):
 
 def each_chunk(function, X):
     """`function` of each chunk, as a source that can be read as often as X can."""
-    if not _holds_chunks(X):
+    if not holds_chunks(X):
         return function(X)
     return map(function, X) if isinstance(X, Iterator) else Chunks(lambda: map(function, X))
 

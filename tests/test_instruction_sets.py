@@ -6,8 +6,8 @@ import pytest
 import instfast
 from instfast import online, stream
 from instfast._core import isa_code, use_isa
+from instfast._moments._plans import weighted_plan
 from instfast._native.products import has_single_kernels
-from instfast.stream._plans import weighted_plan
 from tests.support import LAYOUTS, assert_close, skewed_rows
 
 

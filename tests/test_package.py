@@ -17,8 +17,15 @@ PACKAGES = sorted(path.parent.name for path in (ROOT / "instfast").glob("[a-z]*/
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # What each part may import, beside itself. A family not listed here may import FOUNDATIONS.
-FOUNDATIONS = {"_version", "_native", "_core", "stream", "bounds"}
-LAYERS = {"_native": set(), "_core": {"_version", "_native"}, "stream": {"_native", "_core"}}
+FOUNDATIONS = {"_version", "_native", "_core", "_data", "_moments", "_estimators", "stream", "bounds"}
+LAYERS = {
+    "_native": set(),
+    "_core": {"_version", "_native"},
+    "_data": {"_native", "_core"},
+    "_moments": {"_native", "_core", "_data"},
+    "_estimators": {"_core", "_data"},
+    "stream": {"_native", "_core", "_data", "_moments"},
+}
 
 
 def signature(function):
@@ -71,6 +78,7 @@ def test_imports_point_one_way():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level == 2:
                 assert node.module.split(".")[0] in LAYERS.get(part, FOUNDATIONS), path
+                assert node.module.startswith("_native") or "._" not in node.module, path
 
 
 def test_every_public_class_with_state_joins_the_shared_suite():

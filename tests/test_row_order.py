@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from instfast import ICA
+from instfast._moments._shift import spread_rows
 from instfast.bounds import hoeffding_interval
 from instfast.ica import amari_index
 from instfast.lasso import Lasso, LassoCV
 from instfast.plot._decimation import outline
 from instfast.stream import Cumulants, Gramian, contract, monitor
-from instfast.stream._shift import spread_rows
 from tests.reference import cumulants as reference
 from tests.support import assert_close, skewed_rows
 

@@ -86,6 +86,22 @@ class Stateful(Versioned, Generic[State]):
             self._state = after
 
 
+class Counting(Stateful[State]):
+    """Also counts the incomplete rows that were left out, even before any row has made a state."""
+
+    _n_dropped = 0
+
+    def _advance_counting(self, step: Callable[[State], tuple[State, int]], *, anew: bool = False) -> None:
+        """As `_advance`, for a step that also says how many rows it dropped."""
+        with self._lock:
+            before = self._state
+            after, n_dropped = step(before)
+            if self._state is not before:
+                raise RuntimeError(f"this {type(self).__name__} was changed by the source it was reading")
+            # One call, which no signal can split.
+            vars(self).update(_state=after, _n_dropped=n_dropped + (0 if anew else self._n_dropped))
+
+
 _instances: set[weakref.ref[Stateful[Any]]] = set()  # a WeakSet would cost several times as much
 
 

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import FloatArray, RowSource
+from .._core import FloatArray
+from .._data import require_rereadable
 from ._domain import Result, broadcast, finite, nonnegative, open_unit, positive, probability, require, result
 from ._rows import Sample
 
@@ -78,7 +79,7 @@ def orlicz_norm(X: Any, *, p: float = 2, psi: Psi = "exponential", progress: boo
     if _exponent(p, "p").ndim:
         raise ValueError(f"p must be one number, got shape {np.shape(p)}")
     if not _is_power(psi):
-        RowSource.require_rereadable(X)
+        require_rereadable(X)
     sample, p = Sample(X, "X"), float(p)
     with sample.showing(progress):
         largest, mean = _mean_power(sample, p)

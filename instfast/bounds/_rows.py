@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .._core import Batch, Columns, FloatArray, RowSource, has_labels, matched_by_name
-from .._core._tables import Table, open_table
+from .._core import FloatArray
+from .._data import Batch, Columns, RowSource, has_labels, matched_by_name
 from ._domain import real
 
 _BLOCK_VALUES = 1 << 16
@@ -16,34 +16,15 @@ _BLOCK_VALUES = 1 << 16
 Range = tuple[ArrayLike, ArrayLike]
 
 
-class _OneColumn(Table):
-    """A vector, read as a table of one column."""
-
-    def __init__(self, vector: Table) -> None:
-        super().__init__(vector, vector.name)
-        self.shape, self.in_place = (vector.shape[0], 1), vector.in_place
-
-    def read(self, first: int, stop: int) -> NDArray[Any]:
-        rows: NDArray[Any] = self.values.read(first, stop)
-        return rows.reshape(-1, 1)
-
-
 class Sample:
     """Rows of one or more variables. With `vectors`, a one-dimensional array or chunk is one variable."""
 
     def __init__(self, X: Any, name: str, *, vectors: bool = True) -> None:
-        self.name, self.is_vector = name, False
-        self._source = RowSource(X, name=name, open_rows=self._open if vectors else open_table)
+        self._source = RowSource(X, name=name, vectors=vectors)
+        self.name, self.is_vector = name, self._source.saw_vector
         if self._source.columns is None:
             raise ValueError(f"{name} has no rows")
         self.columns: Columns = self._source.columns
-
-    def _open(self, values: Any, name: str) -> Table:
-        table = open_table(values, name)
-        if len(table.shape) != 1:
-            return table
-        self.is_vector = True
-        return _OneColumn(table)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -95,7 +76,7 @@ class Sample:
 
     def _per_variable(self, end: Any) -> FloatArray:
         values = real(end, "bounds")
-        if values.ndim == 1 and has_labels(end, "bounds"):
+        if values.ndim == 1 and has_labels(end):
             values = matched_by_name(end, "bounds", self.columns)
         if values.shape not in ((), (self.columns.size,)):
             raise ValueError(

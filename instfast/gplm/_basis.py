@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import FloatArray
-from ..stream._factor import triangular
-from ..stream._spectrum import VALUE_NOISE, rank_threshold
+from .._data import Levels
+from .._moments import VALUE_NOISE, rank_threshold, triangular
 from ._design import Design, kernel_matrix
 from ._formula import Formula, KernelTerm
 from ._knots import spline_columns
-from ._levels import Levels
 from ._moments import Moments
 from ._settings import Settings
 
@@ -93,9 +92,9 @@ def _parametric_columns(
             continue
         order = levels[column].ordered(list(present[column]))
         baseline = order[0] if formula.baselines[column] is None else formula.baselines[column]
-        if baseline not in order:
+        if (baseline := levels[column].find(given := baseline)) not in order:
             raise ValueError(
-                f"the baseline {baseline!r} is not among the levels of {levels[column].label}: {order}"
+                f"the baseline {given!r} is not among the levels of {levels[column].label}: {order}"
             )
         if fit_intercept or column != next(iter(spans)):
             order.remove(baseline)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpstrf
 
-from .._core import Batch, FloatArray
+from .._core import FloatArray
+from .._data import Batch
 from ._design import kernel_matrix, require_design_fits
 from ._formula import KernelTerm
 from ._rows import ModelRows, kept_blocks
@@ -72,7 +73,7 @@ def choose_centres(term: KernelTerm, rows: ModelRows, low: FloatArray, few: Floa
         term.centres or (EXACT_ROWS if few is not None and len(few) <= EXACT_ROWS else DEFAULT_CENTRES)
     )
     if few is None:
-        samples = rows.fold(partial(_samples, term, max(_CANDIDATES, 2 * count), low), _merged, 1)
+        samples = rows.reduce(partial(_samples, term, max(_CANDIDATES, 2 * count), low), _merged, 1)
         few = np.concatenate([sample.rows for sample in samples])
     candidates: FloatArray = np.unique(few, axis=0)
     require_design_fits(1 + min(count, len(candidates)))

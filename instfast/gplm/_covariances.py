@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
 from .._core import FloatArray
-from ..stream._factor import triangular
+from .._moments import triangular
 from ._basis import INTERCEPT, Basis
 from ._newton import Estimate, effective_freedom
 from ._residuals import SMALL_VARIANCE, Residuals, Spread

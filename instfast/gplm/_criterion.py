@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dtpqrt, dtrtri
 from scipy.optimize import minimize
 
 from .._core import FloatArray
-from ..stream._factor import triangular
+from .._moments import triangular
 
 _GRID_POINTS = 91
 _GAIN = 1e-5  # the least fall of the criterion that is worth a new search

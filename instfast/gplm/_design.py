@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Batch, Columns, FloatArray, isa_code, require_size
+from .._core import FloatArray, isa_code, require_size
+from .._data import Batch, Columns
 from .._native import design as native
 from ._formula import Formula, KernelTerm, SplineTerm
 from ._knots import bernstein_table, knot_grid
@@ -76,7 +77,7 @@ def require_finite(batch: Batch, formula: Formula) -> None:
     """Name the first bad value among the columns that the model uses."""
     labels = tuple(formula.columns.names or range(formula.columns.size))
     columns = Columns(len(formula.used), tuple(labels[column] for column in formula.used))
-    for block in batch.blocks():
+    for block in batch.parts():
         block._replace(
             X=block.X[:, formula.used], columns=columns if formula.used else block.columns
         ).require_finite()

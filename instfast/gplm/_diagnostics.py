@@ -8,8 +8,7 @@ from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core import FloatArray, public
-from ..stream._factor import triangular
-from ..stream._spectrum import equilibrate_factor, positive_eigenvalues
+from .._moments import equilibrate_factor, positive_eigenvalues, triangular
 from ._adequacy import Shortfall
 from ._basis import INTERCEPT, Basis, resolution
 from ._covariances import listed

@@ -40,7 +40,7 @@ def overdispersion(
     if not max(estimate.pearson, n * pooled) > _TOLERATED * dof:
         return None
     basis = passes.basis
-    sums = passes.rows.fold(
+    sums = passes.rows.reduce(
         partial(_sums, basis.design, basis.to_raw @ estimate.beta), operator.add, passes.n_threads
     )
     total, information = sums[sums[:, 2] == 0, :2].T

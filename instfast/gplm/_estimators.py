@@ -1,6 +1,7 @@
 """The regressor and the classifier."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,27 +9,37 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._core import FloatArray, public, resolve_threads
-from .._core._conditional import offered_unless
-from .._core._estimator import map_blocks
-from .._core._scores import accuracy, r_squared
+from .._core import FloatArray, offered_unless, public, resolve_threads
+from .._data import CACHE_SIZE, SUPERVISED
+from .._estimators import accuracy, r_squared
 from ._fitting import Fit, continue_fit
-from ._levels import ScoredLabels
+from ._labels import ScoredLabels
+from ._merging import merged_fits, require_same_terms
 from ._model import PartiallyLinearModel
-from ._rows import ModelRows
-from ._settings import LOSSES, check_settings
+from ._rows import ModelRows, require_response, rows_like_fitted
+from ._settings import LOSSES, Settings, check_settings
 
 
-def _clipped(values: FloatArray, fit: Fit) -> FloatArray:
-    limits = fit.settings.prediction_range
+def _clipped(settings: Settings, values: FloatArray) -> FloatArray:
+    limits = settings.prediction_range
     return values if limits is None else np.clip(values, *limits, out=values)
 
 
-def _expected_response(values: FloatArray, fit: Fit) -> FloatArray:
-    if LOSSES[fit.settings.loss].link == "log":
+def _expected_response(settings: Settings, values: FloatArray) -> FloatArray:
+    if LOSSES[settings.loss].link == "log":
         with np.errstate(over="ignore"):
             np.exp(values, out=values)
-    return _clipped(values, fit)
+    return _clipped(settings, values)
+
+
+def _likelier_class(settings: Settings, classes: NDArray[Any], values: FloatArray) -> NDArray[Any]:
+    return classes.take((_clipped(settings, values) > 0).view(np.uint8))
+
+
+def _probabilities(settings: Settings, values: FloatArray) -> FloatArray:
+    multiple = 2 if settings.loss == "exponential" else 1  # it estimates half the log-odds
+    result: FloatArray = expit(np.outer(_clipped(settings, values), [-multiple, multiple]))
+    return result
 
 
 def _takes_several_passes(model: "GPLMRegressor") -> str | None:
@@ -68,6 +79,14 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     epsilon : float
         Where Huber's loss turns linear, in units of a robust scale that is estimated with the fit.
     max_iter : int
+    missing : {"raise", "drop"}
+        Whether a row with a missing value is an error, or is left out. A fit counts such rows in
+        `n_dropped_`, and their predictions are NaN.
+    unseen : {"raise", "nan"}
+        Whether a level that the fit did not see is an error, or is predicted as NaN and left out of `score`.
+    cache_size : float
+        The megabytes in which a fit of several passes may keep rows that it had to decode or convert.
+        Beyond that it reads them again for each pass.
     n_threads : int, optional
         None takes OpenMP's limit. The result does not depend on it.
     progress : bool
@@ -103,6 +122,9 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         fit_intercept: bool = True,
         epsilon: float = 1.345,
         max_iter: int = 100,
+        missing: str = "raise",
+        unseen: str = "raise",
+        cache_size: float = CACHE_SIZE,
         n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -116,6 +138,9 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         self.fit_intercept = fit_intercept
         self.epsilon = epsilon
         self.max_iter = max_iter
+        self.missing = missing
+        self.unseen = unseen
+        self.cache_size = cache_size
         self.n_threads = n_threads
         self.progress = progress
 
@@ -133,33 +158,59 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         """
         settings, n_threads = check_settings(self.__dict__, classifies=False), resolve_threads(self.n_threads)
 
-        def add(fit: Fit | None) -> Fit | None:
+        def add(fit: Fit | None) -> tuple[Fit | None, int]:
             if fit is None:
-                rows = self._new_rows(X, y, sample_weight)
+                source, formula = self._new_rows(SUPERVISED, X, y, sample_weight)
             else:
-                levels, name = (
-                    {column: known.copy() for column, known in fit.levels.items()},
-                    type(self).__name__,
+                formula, levels = fit.formula, {column: known.copy() for column, known in fit.levels.items()}
+                source = rows_like_fitted(
+                    formula, levels, X, y, sample_weight, roles=SUPERVISED, **self._reading()
                 )
-                rows = ModelRows(
-                    X, y, sample_weight, fit.formula, estimator=name, loss=self.loss, levels=levels
-                )
-            with rows.source.showing(self.progress):
-                return continue_fit(fit, rows, settings, n_threads)
+                require_response(source, y, type(self).__name__)
+            if formula is None:
+                return None, 0
+            with source.showing(self.progress):
+                after = continue_fit(fit, ModelRows(source, formula, self.loss), settings, n_threads)
+            self._review_levels(source, fit.levels if fit else {})
+            return after, source.n_dropped
 
-        self._advance(add)
+        self._advance_counting(add)
         return self
 
-    def predict(self, X: Any) -> FloatArray:
+    @offered_unless(_takes_several_passes)
+    def merge(self, other: "GPLMRegressor") -> Self:
+        """Add the rows that another model has seen, as `partial_fit` would, and return self.
+
+        Parameters
+        ----------
+        other : GPLMRegressor
+            With the same columns and terms, which must suit `partial_fit`. It does not change, and may have
+            seen other levels.
+        """
+        settings = check_settings(self.__dict__, classifies=False)
+
+        def merged(fit: Fit | None, later: Fit) -> Fit:
+            if fit is None:
+                is_factor = later.formula.baselines.__contains__
+                require_same_terms(
+                    self._terms.resolve(later.columns, is_factor, lambda _: "levels."), later.given
+                )
+            return merged_fits(fit, later, settings)
+
+        return self._merge(other, merged)
+
+    def predict(self, X: Any, *, lazy: bool = False) -> Any:
         """The expected response of each row.
 
         Parameters
         ----------
-        X : array, data frame or Dask array of shape (n, d), or chunks
+        X : array, data frame, file or query of shape (n, d), or chunks
             It needs the columns that the model uses.
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
         fit = self._fitted()
-        return _expected_response(self._linear_predictor(fit, X), fit)
+        return self._map(fit, X, partial(_expected_response, fit.settings), "prediction", lazy)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictions, as scikit-learn defines it.
@@ -171,7 +222,8 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         """
         fit = self._fitted()
         source, predict = self._predictor(fit, X, y, sample_weight)
-        return r_squared(source, lambda block: _expected_response(predict(block), fit))
+        n_threads = resolve_threads(self.n_threads)
+        return r_squared(source, lambda block: _expected_response(fit.settings, predict(block, n_threads)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -191,7 +243,9 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         "exponential" has the sandwich and clustered covariances only.
     prediction_range : (low, high), optional
         Clip the decision function to it.
-    smooth, linear, offset, criterion, safeguard, fit_intercept, max_iter, n_threads, progress
+    smooth, linear, offset, criterion, safeguard, fit_intercept, max_iter, missing, unseen, cache_size
+        As for `GPLMRegressor`.
+    n_threads, progress
         As for `GPLMRegressor`.
 
     Attributes
@@ -215,6 +269,9 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         prediction_range: tuple[float, float] | None = None,
         fit_intercept: bool = True,
         max_iter: int = 100,
+        missing: str = "raise",
+        unseen: str = "raise",
+        cache_size: float = CACHE_SIZE,
         n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -227,6 +284,9 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         self.prediction_range = prediction_range
         self.fit_intercept = fit_intercept
         self.max_iter = max_iter
+        self.missing = missing
+        self.unseen = unseen
+        self.cache_size = cache_size
         self.n_threads = n_threads
         self.progress = progress
 
@@ -235,29 +295,32 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         """The two classes, in sort order."""
         return np.array(self._fitted().classes)
 
-    def decision_function(self, X: Any) -> FloatArray:
+    def decision_function(self, X: Any, *, lazy: bool = False) -> Any:
         """The linear predictor of each row: for the logistic loss, the log-odds of the second class.
 
         Parameters
         ----------
-        X : array, data frame or Dask array of shape (n, d), or chunks
+        X : array, data frame, file or query of shape (n, d), or chunks
             It needs the columns that the model uses.
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
         fit = self._fitted()
-        return _clipped(self._linear_predictor(fit, X), fit)
+        return self._map(fit, X, partial(_clipped, fit.settings), "decision", lazy)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The likelier class of each row.
+    def predict(self, X: Any, *, lazy: bool = False) -> Any:
+        """The likelier class of each row. If a row is left out, the array's type widens to hold NaN.
 
         Parameters
         ----------
-        X : array, data frame or Dask array of shape (n, d), or chunks
+        X : array, data frame, file or query of shape (n, d), or chunks
             It needs the columns that the model uses.
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
         fit, classes = self._fitted(), self.classes_
-        source, predict = self._predictor(fit, X)
-        return map_blocks(
-            source, lambda block: classes[(_clipped(predict(block), fit) > 0).view(np.uint8)], classes.dtype
+        return self._map(
+            fit, X, partial(_likelier_class, fit.settings, classes), "prediction", lazy, classes.dtype
         )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -270,26 +333,23 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         """
         fit = self._fitted()
         labels = ScoredLabels("y", {level: code for code, level in enumerate(fit.classes or ())})
-        source, predict = self._predictor(fit, X, y, sample_weight, labels)
-        return accuracy(source, lambda block: _clipped(predict(block), fit) > 0)
+        source, predict = self._predictor(fit, X, y, sample_weight, labels=labels)
+        n_threads = resolve_threads(self.n_threads)
+        return accuracy(source, lambda block: _clipped(fit.settings, predict(block, n_threads)) > 0)
 
     @offered_unless(_has_no_probabilities)
-    def predict_proba(self, X: Any) -> FloatArray:
+    def predict_proba(self, X: Any, *, lazy: bool = False) -> Any:
         """The probability of each class, shape (n, 2).
 
         Parameters
         ----------
-        X : array, data frame or Dask array of shape (n, d), or chunks
+        X : array, data frame, file or query of shape (n, d), or chunks
             It needs the columns that the model uses.
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
-        multiple = 2 if self._fitted().settings.loss == "exponential" else 1  # it estimates half the log-odds
         fit = self._fitted()
-        source, predict = self._predictor(fit, X)
-        return map_blocks(
-            source,
-            lambda block: expit(np.outer(_clipped(predict(block), fit), [-multiple, multiple])),
-            (np.float64, (2,)),
-        )
+        return self._map(fit, X, partial(_probabilities, fit.settings), tuple(fit.classes or ()), lazy)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,13 +1,12 @@
 """The passes of a fit, and the state that it leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core import Columns, single_threaded_blas
+from .._core import single_threaded_blas
+from .._data import Columns, Levels, RowSource
 from ._formula import Formula
-from ._levels import Levels
 from ._moments import Moments, add_rows
-from ._residuals import encode_groups
 from ._rows import ModelRows, no_rows
 from ._settings import Settings
 from ._solution import Solution
@@ -75,7 +74,7 @@ class Fit:
         )
 
 
-def _require_one_pass(formula: Formula) -> None:
+def require_one_pass(formula: Formula) -> None:
     if needed := unknown_in_advance(formula):
         raise ValueError(
             f"a one-pass stream cannot look ahead, so it needs {' and '.join(needed)}. Give them in "
@@ -85,26 +84,24 @@ def _require_one_pass(formula: Formula) -> None:
 
 def _orient_classes(rows: ModelRows) -> list[Any]:
     """The classes in sort order; the second is the positive one."""
-    assert rows.labels is not None
-    seen = list(rows.labels.codes)
+    assert rows.source.labels is not None
+    seen = list(rows.source.labels.codes)
     if len(seen) < 2:
         raise ValueError(f"y has only one class, {seen[0]!r}; a classifier needs two")
     if len(rows.noted.classes) < 2:
         only = seen[1.0 in rows.noted.classes]
         raise ValueError(f"y has only one class of positive weight, {only!r}; a classifier needs two")
     classes = Levels("y").ordered(seen)
-    rows.sign = 1.0 if classes == seen else -1.0
+    rows.sign = 1 if classes == seen else -1
     return classes
 
 
 def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_threads: int) -> Fit | None:
     """Add rows to the moments, and leave the solution for later."""
-    if not rows.has_chunks:
-        return before
     if before is not None and before.settings.loss != "squared":
         raise ValueError(f'partial_fit cannot continue a fit with the "{before.settings.loss}" loss')
     given = rows.formula if before is None else before.given
-    _require_one_pass(given)
+    require_one_pass(given)
     formula, earlier = (
         (survey(given, rows, n_threads), None) if before is None else (before.formula, before.moments)
     )
@@ -116,9 +113,9 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
         before
         if moments is None or moments is earlier
         else Fit(
-            formula,
+            formula._replace(columns=rows.source.columns or formula.columns),
             settings,
-            rows.levels,
+            rows.source.levels,
             moments,
             given=given,
             standing=before.lasting_warnings() if before else (),
@@ -126,30 +123,30 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
     )
 
 
-def new_fit(rows: ModelRows, groups: Any, settings: Settings, n_threads: int) -> Fit:
-    if not rows.source.rereadable:
-        if settings.loss != "squared" or groups is not None:
-            rows.source.require_another_pass()
-        _require_one_pass(rows.formula)
-    codes = None if groups is None else encode_groups(groups)
+def new_fit(
+    source: RowSource,
+    given: Formula,
+    settings: Settings,
+    n_threads: int,
+    cache_bytes: float,
+    review: Callable[[], None],
+) -> Fit:
+    """`review` is called once the levels are known, before the time goes into solving."""
+    if source.rereadable:
+        source.keep(cache_bytes, n_threads)
+    else:
+        if settings.loss != "squared" or source.clusters is not None:
+            source.require_another_pass()
+        require_one_pass(given)
+    rows = ModelRows(source, given, settings.loss)
     with single_threaded_blas():
-        formula = survey(rows.formula, rows, n_threads)
-        moments = add_rows(None, rows, formula, n_threads, binned=not rows.source.rereadable)
+        formula = survey(given, rows, n_threads)
+        moments = add_rows(None, rows, formula, n_threads, binned=not source.rereadable)
     if moments is None:
-        raise no_rows()
-    if codes is not None and len(codes) != rows.source.n_rows:
-        raise ValueError(
-            f"groups must have one label per row: got {len(codes)} for {rows.source.n_rows} rows"
-        )
-    classes = None if rows.labels is None else _orient_classes(rows)
+        raise no_rows(source)
+    review()
+    classes = None if source.labels is None else _orient_classes(rows)
     solution = solve(
-        formula,
-        moments,
-        rows.levels,
-        settings,
-        (),
-        rows if rows.source.rereadable else None,
-        codes,
-        n_threads,
+        formula, moments, source.levels, settings, (), rows if source.rereadable else None, n_threads
     )
-    return Fit(formula, settings, rows.levels, moments, solution, classes, rows.formula)
+    return Fit(formula, settings, source.levels, moments, solution, classes, given)

@@ -1,13 +1,13 @@
 """A model's terms, resolved against the columns of its data."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Columns, FloatArray
-from ._tables import Schema
+from .._core import FloatArray, times_in_days
+from .._data import Columns
 from ._terms import Factor, Kernel, Spline, as_list, check_interval, given_knots
 
 
@@ -109,8 +109,16 @@ def _kernel_term(term: Kernel, label: str, columns: tuple[int, ...]) -> KernelTe
     centres = term.centers
     if centres is not None:
         is_count = isinstance(centres, Integral)
-        centres = int(centres) if is_count else np.array(centres, dtype=np.float64).reshape(-1, len(columns))
-    scale = None if term.length_scale is None else np.ones(len(columns)) * term.length_scale
+        centres = (
+            int(centres)
+            if is_count
+            else np.array(times_in_days(centres), dtype=np.float64).reshape(-1, len(columns))
+        )
+    scale = (
+        None
+        if term.length_scale is None
+        else np.ones(len(columns)) * np.asarray(times_in_days(term.length_scale), float)
+    )
     kind = 0 if term.kernel == "rbf" else int(term.nu + 0.5)
     return KernelTerm(label, columns, term.penalty, term.radius, kind, scale, centres)
 
@@ -121,12 +129,47 @@ def _spline_term(term: Spline, label: str, column: int) -> SplineTerm:
     return result if (knots := given_knots(term)) is None else result.with_knots(knots)
 
 
-def resolve(schema: Schema, smooth: Any, linear: Any, offset: Hashable | None) -> Formula:
-    columns = schema.columns
+class Terms(NamedTuple):
+    """An estimator's parameters of these names."""
 
+    smooth: Any
+    linear: Any
+    offset: Hashable | None
+
+    def keys(self) -> list[Any]:
+        """The names and places of the columns that the terms mention."""
+        keys = [self.offset]
+        for term in (
+            term for terms in (self.smooth, self.linear) if terms is not None for term in as_list(terms)
+        ):
+            keys += as_list(term.columns) if isinstance(term, Kernel) else [getattr(term, "column", term)]
+        return keys
+
+    def factors(self, columns: Columns) -> set[int]:
+        """The columns that are named in a Factor."""
+        chosen = (term.column for term in as_list(self.linear) if isinstance(term, Factor))
+        return {find_column(columns, key) for key in chosen}
+
+    def resolve(
+        self, columns: Columns, is_categorical: Callable[[int], bool], describe: Callable[[int], str]
+    ) -> Formula:
+        return _resolve(columns, is_categorical, describe, *self)
+
+
+def _resolve(
+    columns: Columns,
+    is_categorical: Callable[[int], bool],
+    describe: Callable[[int], str],
+    smooth: Any,
+    linear: Any,
+    offset: Hashable | None,
+) -> Formula:
     def numeric(key: Hashable, role: str) -> int:
-        if (column := find_column(columns, key)) in schema.categorical:
-            raise ValueError(f"column {columns.label(column)} is categorical, so it cannot be {role}")
+        if is_categorical(column := find_column(columns, key)):
+            raise ValueError(
+                f"column {columns.label(column)} is categorical, so it cannot be {role}: it holds "
+                f"{describe(column)}"
+            )
         return column
 
     kernels, splines, labels = [], [], set()
@@ -164,8 +207,6 @@ def resolve(schema: Schema, smooth: Any, linear: Any, offset: Hashable | None) -
         if both := set(chosen) & set(formula.used):
             raise ValueError(f"column {columns.label(min(both))} cannot be both a Factor and a number")
     baselines = {
-        column: chosen.get(column)
-        for column in parametric
-        if column in chosen or column in schema.categorical
+        column: chosen.get(column) for column in parametric if column in chosen or is_categorical(column)
     }
     return formula._replace(parametric=tuple(parametric), baselines=baselines)

@@ -12,7 +12,7 @@ from ._rows import ModelRows
 
 def _bin_weights(rows: ModelRows, _: int) -> FloatArray:
     sums, counts = histogram = np.zeros((2, 150_000))
-    for block in (block for batch in rows for block in batch.blocks()):
+    for block in (block for batch in rows for block in batch.parts()):
         weights = np.ones(len(block.X)) if block.weight is None else block.weight[block.weight > 0]
         bins = (100 * np.log(weights, dtype=np.float64) + 75_000).astype(int)
         sums += np.bincount(bins, weights, len(sums))
@@ -28,7 +28,7 @@ class GammaScale:
     """A row's shape is w/φ. One pass puts the positive weights in bins 1% wide."""
 
     def __init__(self, rows: ModelRows, n_unpenalised: int) -> None:
-        sums, self.counts = rows.fold(_bin_weights, operator.add, 1, finish=_occupied_bins)
+        sums, self.counts = rows.reduce(_bin_weights, operator.add, 1, finish=_occupied_bins)
         self.weights, self.n_unpenalised = sums / self.counts, n_unpenalised
 
     def cost(self, scale: float) -> float:

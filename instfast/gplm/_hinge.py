@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from .._core import FloatArray
-from ..stream._factor import triangular
+from .._moments import triangular
 from ._newton import Estimate
 from ._passes import GramianPasses
 from ._rows import ModelRows
@@ -26,7 +26,7 @@ def _longest_step(values: FloatArray, changes: FloatArray) -> float:
 def _signs_and_weights(rows: ModelRows, _: int) -> list[tuple[FloatArray, FloatArray]]:
     return [
         (
-            np.array(batch.y),
+            np.array(batch.y, dtype=np.float64),
             np.ones(len(batch.X)) if batch.weight is None else batch.weight.astype(np.float64),
         )
         for batch in rows
@@ -36,7 +36,7 @@ def _signs_and_weights(rows: ModelRows, _: int) -> list[tuple[FloatArray, FloatA
 class HingeSolver:
     def __init__(self, passes: GramianPasses, max_iter: int) -> None:
         self.passes, self.max_iter = passes, max_iter
-        parts = passes.rows.fold(_signs_and_weights, operator.add, 1)
+        parts = passes.rows.reduce(_signs_and_weights, operator.add, 1)
         y, weight = map(np.concatenate, zip(*parts, strict=True))
         self.kept = weight > 0
         self.y, self.weight = y[self.kept], weight[self.kept]

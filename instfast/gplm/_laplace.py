@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
 from .._core import FloatArray
-from ..stream._factor import triangular
+from .._moments import triangular
 from ._criterion import Criterion, Landscape, Point, moved
 from ._design import kernel_matrix
 from ._formula import KernelTerm

@@ -1,91 +1,136 @@
 """What the regressor and the classifier share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from .._core import Batch, FloatArray, RowSource, resolve_threads
-from .._core._estimator import Estimator
+from .._core import FloatArray, resolve_threads, warn
+from .._data import ROLES, SUPERVISED, Batch, DataWarning, Levels, RowSource, check_cache_size, map_rows
+from .._estimators import Estimator
 from . import _reporting
 from ._design import Design
 from ._fitting import Fit, new_fit
-from ._formula import resolve
-from ._levels import Labels, Levels
+from ._formula import Formula, Terms
+from ._labels import Labels
 from ._reporting import Effect
-from ._rows import ModelRows
-from ._settings import check_settings
+from ._rows import doubts_about_factors, new_rows, no_rows, require_response, rows_like_fitted
+from ._settings import check_choice, check_settings
 from ._solution import Solution
+
+_UNSEEN = ("raise", "nan")
+_STEP = 1 << 17
+
+Finish = Callable[[FloatArray], NDArray[Any]]  # it may change its argument
+
+
+def _linear_predictor(
+    design: Design, raw: FloatArray, batch: Batch, n_threads: int, out: FloatArray | None = None
+) -> FloatArray:
+    return design.multiply(batch, raw, n_threads, out=out)[:, 0]
+
+
+def _fill(
+    predict: Callable[..., FloatArray], finish: Finish, batch: Batch, out: NDArray[Any], n_threads: int
+) -> None:
+    if out.ndim == 1 and out.dtype == np.float64:
+        predict(batch, n_threads, out[:, None])
+        for first in range(0, len(out), _STEP):
+            out[first : first + _STEP] = finish(out[first : first + _STEP])
+        return
+    for block in batch.parts():
+        out[block.first_row - batch.first_row :][: len(block.X)] = finish(predict(block, n_threads))
 
 
 class PartiallyLinearModel(Estimator[Fit]):
-    _format_version = 2
+    _format_version = 3
     _classifies: ClassVar[bool]
     smooth: Any
     linear: Any
     offset: Hashable | None
     loss: str
+    unseen: str
+    cache_size: float
     n_threads: int | None
     progress: bool
 
-    def _new_rows(self, X: Any, y: Any, sample_weight: Any) -> ModelRows:
-        formula = partial(resolve, smooth=self.smooth, linear=self.linear, offset=self.offset)
+    @property
+    def _terms(self) -> Terms:
+        return Terms(self.smooth, self.linear, self.offset)
+
+    def _new_rows(
+        self, roles: Collection[str], X: Any, y: Any, *others: Any
+    ) -> tuple[RowSource, Formula | None]:
         labels = Labels("y") if self._classifies else None
-        return ModelRows(
-            X, y, sample_weight, formula, estimator=type(self).__name__, loss=self.loss, labels=labels
-        )
+        source, formula = new_rows(self._terms, X, y, *others, roles=roles, labels=labels, **self._reading())
+        require_response(source, y, type(self).__name__)
+        return source, formula
+
+    def _review_levels(self, source: RowSource, before: dict[int, Levels]) -> None:
+        """Warn of what the source's levels show and those from `before` did not."""
+        assert source.columns is not None
+        n_levels = [sum(len(known.codes) for known in levels.values()) for levels in (before, source.levels)]
+        if n_levels[0] == n_levels[1] and source.clusters is None:
+            return
+        chosen = self._terms.factors(source.columns)
+        earlier = doubts_about_factors(source, before, chosen) if before else {}
+        for key, message in doubts_about_factors(source, source.levels, chosen).items():
+            if key not in earlier:
+                warn(message, DataWarning)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model, forgetting any earlier fit.
 
         Parameters
         ----------
-        X : array, data frame or Dask array of shape (n, d), or chunks
-            Chunks are dicts that carry their own "y" and "sample_weight".
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), optional
+        X : array, data frame, file or query of shape (n, d), or chunks
+            Chunks are dicts that carry their own "y", "sample_weight" and "groups", or frames in which
+            these name columns. A column that is named so is no feature, unless a term names it too.
+        y : array of shape (n,) or column name
+        sample_weight : array of shape (n,) or column name, optional
             Precision weights: a row's variance is the scale over its weight. n counts the rows of
             positive weight.
-        groups : array of shape (n,), optional
-            Cluster labels, for the "clustered" covariance. With chunks, one array for all their rows.
+        groups : array of shape (n,) or column name, optional
+            Cluster labels, for the "clustered" covariance. With chunks, an array is for all their rows.
         """
         settings = check_settings(self.__dict__, classifies=self._classifies)
-        n_threads = resolve_threads(self.n_threads)
-        rows = self._new_rows(X, y, sample_weight)
-        with rows.source.showing(self.progress):
-            fit = new_fit(rows, groups, settings, n_threads)
-        self._advance(lambda _: fit)
+        n_threads, cache_bytes = resolve_threads(self.n_threads), check_cache_size(self.cache_size)
+        check_choice(self.unseen, "unseen", _UNSEEN)
+        source, formula = self._new_rows(ROLES, X, y, sample_weight, groups)
+        if formula is None:
+            raise no_rows(source)
+        with source.showing(self.progress):
+            fit = new_fit(
+                source, formula, settings, n_threads, cache_bytes, partial(self._review_levels, source, {})
+            )
+        self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
 
     def _predictor(
-        self, fit: Fit, X: Any, y: Any = None, sample_weight: Any = None, labels: Labels | None = None
+        self, fit: Fit, X: Any, *vectors: Any, labels: Labels | None = None
     ) -> tuple[RowSource, Callable[..., FloatArray]]:
         """The rows, and the function from a batch of them to its linear predictor."""
-        solution, n_threads = fit.solution(), resolve_threads(self.n_threads)
+        solution, unseen = fit.solution(), check_choice(self.unseen, "unseen", _UNSEEN)
         levels = {
-            column: Levels(fit.levels[column].label, codes, closed=True)
+            column: Levels(fit.levels[column].label, codes, closed=True, unseen=unseen)
             for column, codes in solution.levels.items()
         }
-        name = type(self).__name__
-        rows = ModelRows(
-            X, y, sample_weight, fit.formula, estimator=name, loss=None, levels=levels, labels=labels
+        roles = SUPERVISED if vectors else ()
+        source = rows_like_fitted(
+            fit.formula, levels, X, *vectors, roles=roles, labels=labels, **self._reading()
         )
-        design, raw = Design(fit.formula, solution.n_levels, solution.shift), solution.raw[None]
+        design = Design(fit.formula, solution.n_levels, solution.shift)
+        return source, partial(_linear_predictor, design, solution.raw[None])
 
-        def predict(batch: Batch, out: FloatArray | None = None) -> FloatArray:
-            return design.multiply(batch._replace(y=None, weight=None), raw, n_threads, out=out)[:, 0]
-
-        return rows.source, predict
-
-    def _linear_predictor(self, fit: Fit, X: Any) -> FloatArray:
+    def _map(
+        self, fit: Fit, X: Any, finish: Finish, names: Any, lazy: bool, dtype: DTypeLike = np.float64
+    ) -> Any:
+        """finish(linear predictor) for each row."""
         source, predict = self._predictor(fit, X)
-        if source.n_rows is None:
-            return np.concatenate([np.empty(0), *map(predict, source)])
-        result = np.empty(source.n_rows)
-        for batch in source:
-            predict(batch, result[batch.first_row :][: len(batch.X), None])
-        return result
+        fill = partial(_fill, predict, finish)
+        return map_rows(source, fill, resolve_threads(self.n_threads), names, dtype=dtype, lazy=lazy)
 
     def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
         """The covariance of `coef_`, NaN where the data cannot give it.

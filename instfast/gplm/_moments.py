@@ -6,10 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, joined
+from .._core import FloatArray, joined
+from .._data import Batch
+from .._moments import (
+    Factored,
+    Trial,
+    factor_rows,
+    judge,
+    qr_block_values,
+    root_of_gramian,
+    sum_near_mean,
+    translate_triangles,
+    triangular,
+)
 from .._native import products
-from ..stream._factor import Factored, factor_rows, qr_block_values, root_of_gramian, triangular
-from ..stream._shift import Trial, judge, sum_near_mean, translate_triangles
 from ._bins import StreamBins, edges_in_advance, places_of_new_levels
 from ._design import Design, explain_nonfinite, require_finite
 from ._formula import Formula
@@ -129,7 +139,7 @@ def require_no_underflow(moments: Moments, formula: Formula) -> None:
 
 def design_blocks(batch: Batch, design: Design) -> Iterator[Batch]:
     """The batch in pieces whose raw design is small enough to build."""
-    return batch.blocks(qr_block_values(design.size) * batch.columns.size // design.size)
+    return batch.parts(qr_block_values(design.size) * batch.columns.size // design.size)
 
 
 def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | None:
@@ -178,9 +188,11 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         means = products.guess_mean(batch.X)
         response = products.guess_mean(batch.y) - (0 if formula.offset is None else means[formula.offset])
         shift, (gramian, _, _) = sum_near_mean(np.append(means[formula.linear], response), sum_about)
-    inputs = [*(batch.X[:, column] for column in formula.linear), batch.y]
-    for values, square, centre in zip(inputs, gramian.diagonal()[shifted], shift, strict=True):
-        if square < _LEAST_SPREAD**2 and abs(centre) < 1e-100 and values.any():
+    for column, square, centre in zip(
+        [*formula.linear, None], gramian.diagonal()[shifted], shift, strict=True
+    ):
+        is_tiny = square < _LEAST_SPREAD**2 and abs(centre) < 1e-100
+        if is_tiny and (batch.y if column is None else batch.X[:, column]).any():
             return None  # Householder's method can tell a tiny column from a constant one
     varying = [0, *(column for column in shifted if gramian[column, column] > 0)]
     scale = np.sqrt(gramian.diagonal()[varying])
@@ -216,29 +228,28 @@ class _Partial(NamedTuple):
         )
 
 
-def _design_for(rows: ModelRows, formula: Formula, edges: dict[int, FloatArray]) -> Design:
-    return Design(formula, rows.count_levels(), np.zeros(len(formula.linear)), edges)
-
-
 def _is_small(n_rows: int, design: Design) -> bool:
     return n_rows * design.size**2 <= _ALWAYS_PRECISE
 
 
 def _add_batches(
-    total: Moments | None,
     formula: Formula,
     edges: dict[int, FloatArray],
-    whole_is_large: bool,
+    n_whole: int,
     rows: ModelRows,
     n_threads: int,
+    onto: _Partial | None = None,
 ) -> _Partial:
     """Reading a batch may add levels, so each gets a design of its own."""
-    unfactored = None
+    total, unfactored = None if onto is None else onto.factored, None
     for batch in rows.on_link_scale():
-        if rows.source.rereadable and not edges:
+        if not edges:
             rows.noted = rows.noted.with_sample(batch, formula.smoothed)
-        design, n_rows = _design_for(rows, formula, edges), len(batch.X)
-        large = (whole_is_large or not _is_small(n_rows, design)) and n_rows > 2 * design.size
+        design, n_rows = (
+            Design(formula, rows.count_levels(), np.zeros(len(formula.linear)), edges),
+            len(batch.X),
+        )
+        large = not _is_small(max(n_rows, n_whole), design) and n_rows > 2 * design.size
         if large and (part := _by_gramian(batch, design, n_threads)) is not None:
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
@@ -246,27 +257,15 @@ def _add_batches(
     return _Partial(total, unfactored, rows.noted)
 
 
-def _add_blocks(
-    total: Moments | None, formula: Formula, edges: dict[int, FloatArray], rows: ModelRows
-) -> _Partial:
-    """The whole of a Dask array chooses the engine, since that sets how finely a kernel is resolved."""
-    rows.settle_codes()
-    n_rows = rows.source.count_rows() if formula.kernels else rows.source.n_rows
-    design = _design_for(rows, formula, edges)
-    large = n_rows is not None and not _is_small(n_rows, design)
-    blocks = rows.fold(partial(_add_batches, None, formula, edges, large), _Partial.merged, 1)
-    before = _Partial(total, None, Noted())
-    return before if blocks is None else before.merged(blocks)
-
-
 def add_rows(
     total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int, *, binned: bool
 ) -> Moments | None:
     """The moments after one more pass. A stream cannot be read for its residuals, so it also sums by bins."""
     edges = edges_in_advance(formula) if binned else {}
-    total, unfactored, rows.noted = (
-        _add_blocks(total, formula, edges, rows)
-        if rows.source.distributed
-        else _add_batches(total, formula, edges, False, rows, n_threads)
-    )
+    # The whole of a table chooses the engine, since that sets how finely a kernel is resolved.
+    if formula.kernels:
+        rows.source.number_rows()
+    n_whole = (rows.source.n_input_rows or 0) if rows.source.is_table else 0
+    add, before = partial(_add_batches, formula, edges, n_whole), _Partial(total, None, Noted())
+    total, unfactored, rows.noted = rows.reduce(add, _Partial.merged, n_threads, onto=before)
     return joined(_merged, total, None if unfactored is None else unfactored.factored())

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import ndtr
 
-from .._core import FloatArray
-from .._core._lazy import cached_property
+from .._core import FloatArray, cached_property
 from ._basis import Basis
 from ._criterion import Criterion, Landscape
 from ._gamma import GammaScale

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, joined
+from .._core import FloatArray, joined
+from .._data import Batch
 
 _SAMPLE_ROWS = 4096
 _STRETCH = 1 << 17  # weighted rows that are drawn from at a time
@@ -27,7 +28,9 @@ class Sample(NamedTuple):
         share = min(_SAMPLE_ROWS / max(count, 1), 1)
         kept = np.arange(count) if share == 1 else rng.integers(count, size=_SAMPLE_ROWS)
         kept = kept if weighty is None else weighty[kept]
-        return cls(share * rng.random(len(kept)), X[kept[:, None], columns].astype(np.float64))
+        return cls(
+            share * rng.random(len(kept)), np.array([X[kept, column] for column in columns], np.float64).T
+        )
 
     def merged(self, later: "Sample") -> "Sample":
         keys, rows = np.r_[self.keys, later.keys], np.r_[self.rows, later.rows]

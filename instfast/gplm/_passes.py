@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, isa_code
-from .._core._lazy import cached_property
-from .._core._summaries import Merge, Summary
+from .._core import FloatArray, Merge, Summary, cached_property, isa_code
+from .._data import Batch
+from .._moments import rank_threshold, root_of_gramian, triangular
 from .._native import design as native
-from ..stream._factor import root_of_gramian, triangular
-from ..stream._spectrum import rank_threshold
 from ._basis import Basis
 from ._design import Design, Sums
 from ._moments import design_blocks
@@ -46,7 +44,7 @@ def projected_blocks(
 ) -> Iterator[tuple[Batch, FloatArray, FloatArray, FloatArray]]:
     """Each block, its scores and curvatures at the first `coefficients`, and its products with the rest."""
     for batch in rows:
-        for block in batch.blocks((1 << 19) * batch.columns.size // max(len(coefficients), 8)):
+        for block in batch.parts((1 << 19) * batch.columns.size // max(len(coefficients), 8)):
             products = design.multiply(block, coefficients, n_threads)
             yield block, *evaluate_loss(loss, corner, products[:, 0], block)[:2], products[:, 1:]
 
@@ -61,36 +59,28 @@ def _concatenated(first: FloatArray, second: FloatArray) -> FloatArray:
 
 
 def _through(
-    kind: type["GramianPasses"],
-    basis: Basis,
-    of_passes: Callable[..., Summary],
-    rows: ModelRows,
-    n_threads: int,
-    *parts: Any,
+    passes: "GramianPasses", of_passes: Callable[..., Summary], rows: ModelRows, n_threads: int, *parts: Any
 ) -> Summary:
-    return of_passes(kind(rows, basis, n_threads), *parts)
+    is_own = "rows" in vars(passes) and rows.source is passes.rows.source
+    return of_passes(passes if is_own else type(passes)(rows, passes.basis, n_threads, is_part=True), *parts)
 
 
 class GramianPasses:
     """Each is one threaded native pass. The public methods take any rows, and the private ones local rows."""
 
-    def __init__(self, rows: ModelRows, basis: Basis, n_threads: int) -> None:
-        self.rows, self.basis, self.n_threads = rows, basis, n_threads
+    def __init__(self, rows: ModelRows, basis: Basis, n_threads: int, *, is_part: bool = False) -> None:
+        self.rows, self.basis, self.n_threads, self._is_part = rows, basis, n_threads, is_part
 
-    def fold(
-        self,
-        of_passes: Callable[..., Summary],
-        merge: Merge[Summary],
-        *per_row: Any,
-        finish: Callable[[Summary, int], Summary] | None = None,
-    ) -> Summary:
-        """As `ModelRows.fold`, for of_passes(self, *per_row)."""
-        if self.rows.source.distributed:
-            of_rows = partial(_through, type(self), self.basis, of_passes)
-            summary: Summary = self.rows.fold(of_rows, merge, 1, per_row=per_row, finish=finish)
-            return summary
-        summary = of_passes(self, *per_row)
-        return summary if finish is None else finish(summary, self.n_threads)
+    def __getstate__(self) -> dict[str, Any]:
+        """The rows never travel."""
+        return {"basis": self.basis}
+
+    def _reduce(self, of_passes: Callable[..., Summary], merge: Merge[Summary], *per_row: Any) -> Summary:
+        """As `ModelRows.reduce`, for of_passes(passes, *per_row)."""
+        summary: Summary = self.rows.reduce(
+            partial(_through, self, of_passes), merge, self.n_threads, per_row=per_row
+        )
+        return summary
 
     def _sums(
         self, design: Design, batches: Iterable[Batch], beta: FloatArray, loss: str, **options: Any
@@ -105,7 +95,7 @@ class GramianPasses:
         """`bins` and the options are those of `Design` and its sums."""
         design = self.basis.design
         design = Design(design.formula, design.n_levels, design.shift, bins) if bins else design
-        return self.fold(lambda local: local._sums(design, local.rows, beta, loss, **options), _added)
+        return self._reduce(lambda local: local._sums(design, local.rows, beta, loss, **options), _added)
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
         """None if the loss overflows at β."""
@@ -120,7 +110,7 @@ class GramianPasses:
         return Local(root @ self.basis.to_raw, u, blur, sums.gramian[0, 0], *sums.totals)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
-        return self.fold(lambda local: local._predictor(beta, with_offset), _concatenated)
+        return self._reduce(lambda local: local._predictor(beta, with_offset), _concatenated)
 
     def _predictor(self, beta: FloatArray, with_offset: bool) -> FloatArray:
         raw = (self.basis.to_raw @ beta)[None]
@@ -138,12 +128,12 @@ class GramianPasses:
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
         """R with RᵀR = Σ curvature · x xᵀ, for one given value per row."""
-        gramian = self.fold(lambda local, part: local._given(part, part).gramian, np.add, curvature)
+        gramian = self._reduce(lambda local, part: local._given(part, part).gramian, np.add, curvature)
         return root_of_gramian(gramian) @ self.basis.to_raw
 
     def transposed(self, values: FloatArray) -> FloatArray:
         """Σ value · x, for one given value per row."""
-        return self.fold(type(self)._transposed, np.add, values)
+        return self._reduce(type(self)._transposed, np.add, values)
 
     def _transposed(self, values: FloatArray) -> FloatArray:
         return self._given(np.broadcast_to(0.0, values.shape), values).score @ self.basis.to_raw
@@ -170,7 +160,7 @@ class HouseholderPasses(GramianPasses):
 
     @cached_property
     def _cache(self) -> list[tuple[Batch, FloatArray]] | None:
-        if self.rows.is_block:  # which is read once
+        if self._is_part:  # which is read once
             return None
         source = self.rows.source
         assert source.n_rows is not None
@@ -184,7 +174,7 @@ class HouseholderPasses(GramianPasses):
         return self._build() if self._cache is None else iter(self._cache)
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
-        factor, totals = self.fold(lambda local: local._expand(beta, loss, corner), _Expansion.merged)
+        factor, totals = self._reduce(lambda local: local._expand(beta, loss, corner), _Expansion.merged)
         return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], None, *totals)
 
     def _expand(self, beta: FloatArray, loss: str, corner: float) -> _Expansion:
@@ -208,7 +198,7 @@ class HouseholderPasses(GramianPasses):
         return np.concatenate([rows @ beta + with_offset * offset(block.X) for block, rows in self._blocks()])
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
-        return self.fold(HouseholderPasses._weighted_root, triangular, curvature)
+        return self._reduce(HouseholderPasses._weighted_root, triangular, curvature)
 
     def _weighted_root(self, curvature: FloatArray) -> FloatArray:
         span = self.rows.span

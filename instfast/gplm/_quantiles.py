@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray
+from .._core import FloatArray
+from .._data import Batch
 from ._formula import SplineTerm
 from ._rows import ModelRows, kept_blocks
 
@@ -70,7 +71,7 @@ def quantile_knots(terms: list[SplineTerm], rows: ModelRows) -> dict[int, FloatA
     for _ in range(_MAX_PASSES):
         if not edges:
             break
-        for column, cells in rows.fold(partial(_count, edges), _merged, 1).items():
+        for column, cells in rows.reduce(partial(_count, edges), _merged, 1).items():
             cells = _Cells(*(field[cells.sizes > 0] for field in cells))
             n_intervals, ends = by_column[column].n_basis - 3, edges.pop(column)[[0, -1]]
             masses, inner = _masses(cells, n_intervals), cells.low

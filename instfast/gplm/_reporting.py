@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from .._core import FloatArray, check_number, finite_array, public, warn
+from .._core import FloatArray, check_number, finite_array, from_days, public, times_in_days, warn
+from .._data import DURATIONS, matched_by_name
 from ._basis import INTERCEPT, level_name
 from ._design import Design, term_rows
 from ._diagnostics import InferenceWarning
@@ -26,6 +27,7 @@ class Effect:
     ----------
     term : str
     grid : array of shape (m,), or (m, columns) for a term of several columns
+        For one column of dates or durations, it holds those; dates with a time zone are in UTC.
     value : array of shape (m,)
     stderr, lower, upper : arrays of shape (m,), or None
         The Bayesian standard error and pointwise band; None for a loss that is not a likelihood.
@@ -114,8 +116,11 @@ def effect(fit: Fit, key: Any, grid: Any, level: float) -> Effect:
         ends = np.asarray(term.bounds if isinstance(term, SplineTerm) else term.centres)
         grid = np.linspace(ends.min(), ends.max(), 100)
     if fit.columns.names is not None and hasattr(grid, "columns"):
-        grid = grid[[fit.columns.names[column] for column in term.columns]]
-    points = np.atleast_1d(finite_array(grid, "grid"))
+        names = [fit.columns.names[column] for column in term.columns]
+        grid = matched_by_name(
+            grid.select(names) if hasattr(grid, "column_names") else grid[names], "grid", None
+        )
+    points = np.atleast_1d(finite_array(times_in_days(grid), "grid"))
     if points.shape[1:] != (len(term.columns),) and not points.ndim == len(term.columns) == 1:
         raise ValueError(
             f"the grid for {term.label} must have shape (m, {len(term.columns)}), got {points.shape}"
@@ -126,6 +131,8 @@ def effect(fit: Fit, key: Any, grid: Any, level: float) -> Effect:
     rows = term_rows(term, points.reshape(-1, len(term.columns)))
     value = rows @ solution.raw[span]
     width = half_width(fit, "bayesian", level)
+    if len(term.columns) == 1 and (kind := dict(fit.columns.times).get(term.columns[0])):
+        points = from_days(points, "timedelta64" if kind == DURATIONS else "datetime64")
     if term.label not in solution.bands:
         return Effect(term=term.label, grid=points, value=value, stderr=None, lower=None, upper=None)
     stderr = np.linalg.norm(rows @ solution.bands[term.label].T, axis=1)

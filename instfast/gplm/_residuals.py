@@ -10,26 +10,12 @@ from scipy.sparse import csr_array
 from .._core import FloatArray
 from ._bins import by_column
 from ._design import Design
-from ._levels import factorise, factorise_series, is_missing
 from ._newton import Estimate
 from ._passes import GramianPasses, HouseholderPasses, projected_blocks
 from ._rows import ModelRows
-from ._tables import as_narwhals
 
 SMALL_VARIANCE = 0.5  # of what equal variances would give
 _BIN_VALUES = 1 << 21
-
-
-def encode_groups(groups: Any) -> NDArray[Any]:
-    """Each row's cluster, as a code from zero."""
-    series = as_narwhals(groups)
-    if len(shape := np.shape(groups if series is None else series.to_numpy())) != 1:
-        raise ValueError(f"groups must have one label per row, got shape {shape}")
-    levels, codes = factorise(np.asarray(groups)) if series is None else factorise_series(series)[:2]
-    missing = np.array([*map(is_missing, levels), True])[codes]
-    if missing.any():
-        raise ValueError(f"groups has a missing value at row {np.argmax(missing)}")
-    return codes
 
 
 class Spread(NamedTuple):
@@ -57,18 +43,15 @@ def _support(variances: FloatArray, squares: FloatArray) -> FloatArray:
 class _Influence(NamedTuple):
     by_row: FloatArray
     powers: FloatArray  # Σ v and Σ v² over the rows
-    codes: NDArray[Any]  # of the clusters that these rows are in
+    codes: NDArray[Any]  # of the clusters in which these rows have weight
     totals: FloatArray  # one row for each of those: Σ s a, then Σ v
-    occupied: NDArray[np.bool_]  # whether it has a row of positive weight
 
     def merged(self, later: "_Influence") -> "_Influence":
         codes = np.union1d(self.codes, later.codes)
-        totals, occupied = np.zeros((len(codes), self.totals.shape[1])), np.zeros(len(codes), dtype=bool)
+        totals = np.zeros((len(codes), self.totals.shape[1]))
         for part in (self, later):
-            places = np.searchsorted(codes, part.codes)
-            totals[places] += part.totals
-            occupied[places] |= part.occupied
-        return _Influence(self.by_row + later.by_row, self.powers + later.powers, codes, totals, occupied)
+            totals[np.searchsorted(codes, part.codes)] += part.totals
+        return _Influence(self.by_row + later.by_row, self.powers + later.powers, codes, totals)
 
     def spreads(self, _: int) -> tuple[Spread, Spread | None]:
         by_row = Spread(self.by_row, _support(*self.powers), 0)
@@ -76,7 +59,7 @@ class _Influence(NamedTuple):
             return by_row, None
         totals, variances = np.hsplit(self.totals, 2)
         support = _support(self.powers[0], np.einsum("ij,ij->j", variances, variances))
-        return by_row, Spread(totals.T @ totals, support, int(self.occupied.sum()))
+        return by_row, Spread(totals.T @ totals, support, len(self.codes))
 
 
 def _influence(
@@ -84,18 +67,14 @@ def _influence(
     coefficients: FloatArray,
     loss: str,
     corner: float,
+    n_clusters: int,
     rows: ModelRows,
     n_threads: int,
-    groups: NDArray[Any] | None = None,
 ) -> _Influence:
     """The first of the `coefficients` give the linear predictor, and the others the bread."""
-    if groups is not None and rows.is_block:
-        clusters, groups = np.unique(groups, return_inverse=True)
-    else:
-        clusters = np.arange(0 if groups is None else int(groups.max()) + 1)
     size = len(coefficients) - 1
     by_row, powers = np.zeros((size, size)), np.zeros((2, size))
-    totals, occupied = np.zeros((len(clusters), 2 * size)), np.zeros(len(clusters), dtype=bool)
+    totals, occupied = np.zeros((n_clusters, 2 * size)), np.zeros(n_clusters, dtype=bool)
     for block, score, curvature, products in projected_blocks(
         design, coefficients, loss, corner, rows, n_threads
     ):
@@ -103,25 +82,28 @@ def _influence(
         variances *= curvature[:, None]
         by_row += influence.T @ influence
         powers += variances.sum(axis=0), np.einsum("ij,ij->j", variances, variances)
-        if groups is not None:
-            codes = groups[rows.span(block)]
+        if n_clusters:
+            if (codes := block.groups) is None:
+                raise ValueError(
+                    "some chunks have groups and others have none; give them with all or with none"
+                )
             present, places = np.unique(codes, return_inverse=True)
             members: Any = csr_array((np.ones(len(codes)), (places, np.arange(len(codes)))))
             totals[present, :size] += members @ influence
             totals[present, size:] += members @ variances
             occupied[codes if block.weight is None else codes[block.weight > 0]] = True
-    return _Influence(by_row, powers, clusters, totals, occupied)
+    clusters = np.flatnonzero(occupied)
+    return _Influence(by_row, powers, clusters, totals if occupied.all() else totals[clusters])
 
 
 def _spreads(
-    passes: GramianPasses, estimate: Estimate, loss: str, raw_bread: FloatArray, groups: NDArray[Any] | None
+    passes: GramianPasses, estimate: Estimate, loss: str, raw_bread: FloatArray, n_clusters: int
 ) -> tuple[Spread, Spread | None]:
     coefficients = np.vstack([passes.basis.to_raw @ estimate.beta, raw_bread])
-    spreads: tuple[Spread, Spread | None] = passes.rows.fold(
-        partial(_influence, passes.basis.design, coefficients, loss, estimate.corner),
+    spreads: tuple[Spread, Spread | None] = passes.rows.reduce(
+        partial(_influence, passes.basis.design, coefficients, loss, estimate.corner, n_clusters),
         _Influence.merged,
         passes.n_threads,
-        per_row=[] if groups is None else [groups],
         finish=_Influence.spreads,
     )
     return spreads
@@ -138,7 +120,7 @@ def read_residuals(
     estimate: Estimate,
     loss: str,
     bread: FloatArray,
-    groups: NDArray[Any] | None,
+    n_clusters: int,
     edges: dict[int, FloatArray],
 ) -> Residuals:
     """A row's influence is score · bread @ x. Each row of `bread` should have about unit variance."""
@@ -148,7 +130,7 @@ def read_residuals(
         [bread @ passes.basis.to_raw.T, np.eye(1, design.size) / np.sqrt(estimate.curvature)]
     )
     # Where the design is mostly sparse, its own Gramian is the cheaper one.
-    sparse = groups is None and not design.formula.kernels and not isinstance(passes, HouseholderPasses)
+    sparse = not n_clusters and not design.formula.kernels and not isinstance(passes, HouseholderPasses)
     bins: dict[int, FloatArray] = {}
     for index, lot in enumerate(_in_lots(edges, design.size) or [{}] * sparse):
         with_gramian = sparse and index == 0
@@ -165,9 +147,9 @@ def read_residuals(
         suspects = np.flatnonzero(gramian.diagonal()[:-1] < SMALL_VARIANCE * expected)
         by_row, by_group = Spread(gramian, np.full(len(gramian), np.inf), 0), None
         if len(suspects):
-            by_row.support[suspects] = _spreads(passes, estimate, loss, raw_bread[suspects], None)[0].support
+            by_row.support[suspects] = _spreads(passes, estimate, loss, raw_bread[suspects], 0)[0].support
     else:
-        by_row, by_group = _spreads(passes, estimate, loss, raw_bread, groups)
+        by_row, by_group = _spreads(passes, estimate, loss, raw_bread, n_clusters)
     dispersion = float(by_row.gramian[-1, -1])
     clustering = (
         1.0 if by_group is None or dispersion == 0 else max(by_group.gramian[-1, -1] / dispersion, 1.0)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._core import FloatArray
-from ..stream._factor import triangular
+from .._moments import triangular
 from ._basis import Basis
 from ._design import Design
 from ._newton import TRACE, Estimate
@@ -41,7 +41,7 @@ def _powers(design: Design, raw: FloatArray, loss: str, rows: ModelRows, n_threa
 
 def _misclassifies(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> bool:
     wrong = False
-    for block in (block for batch in rows for block in batch.blocks()):
+    for block in (block for batch in rows for block in batch.parts()):
         assert block.y is not None
         margins = design.multiply(block, raw[None], n_threads)[:, 0] * block.y
         wrong |= bool(np.any((margins <= 0) & (block.weight is None or block.weight > 0)))
@@ -56,7 +56,7 @@ def predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, uni
     if LOSSES[loss].link != "sign" or not estimated_terms(basis) or len(basis.safeguard):
         return False
     of_rows = partial(_misclassifies, basis.design, basis.to_raw @ estimate.beta)
-    return estimate.curvature < 0.02 * basis.weight and not passes.rows.fold(
+    return estimate.curvature < 0.02 * basis.weight and not passes.rows.reduce(
         of_rows, operator.or_, passes.n_threads
     )
 
@@ -88,7 +88,7 @@ def find_separation(passes: GramianPasses, estimate: Estimate, loss: str, unit: 
 
     raw = np.vstack([estimate.beta, directions.T]) @ basis.to_raw.T
     with np.errstate(all="ignore"):
-        second, fourth, pull = passes.rows.fold(
+        second, fourth, pull = passes.rows.reduce(
             partial(_powers, basis.design, raw, loss), operator.add, passes.n_threads
         )
         few = ~(second**2 > _FEWEST_EVENTS * unit * fourth)

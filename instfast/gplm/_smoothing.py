@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 
 from .._core import FloatArray
-from ..stream._factor import triangular
+from .._moments import triangular
 from ._basis import Basis
 from ._criterion import Criterion, Landscape, Penalised, Point
 from ._formula import KernelTerm

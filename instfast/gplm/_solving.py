@@ -1,12 +1,11 @@
 """From the moments to a solution: estimate, read the residuals, and say what is wrong."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._core import FloatArray, single_threaded_blas, warn
+from .._data import Levels
 from . import _diagnostics as words
 from ._adequacy import ResidualCheck
 from ._basis import Basis, build_basis, present_levels
@@ -17,7 +16,6 @@ from ._dispersion import overdispersion
 from ._formula import Formula
 from ._hinge import fit_hinge
 from ._laplace import Laplace
-from ._levels import Levels
 from ._moments import Moments, require_no_underflow
 from ._newton import Estimate, Newton, least_squares
 from ._passes import GramianPasses, HouseholderPasses
@@ -42,7 +40,7 @@ class _Fit:
         moments: Moments,
         settings: Settings,
         passes: GramianPasses | None,
-        groups: NDArray[Any] | None,
+        n_clusters: int,
     ) -> None:
         self.basis, self.moments, self.settings, self.passes = basis, moments, settings, passes
         self.n_samples, loss = moments.factor.n_samples, settings.loss
@@ -57,7 +55,7 @@ class _Fit:
             edges = sampled_edges(
                 basis.design.formula, passes.rows.noted.sample, most_bins(loss, self.n_samples, information)
             )
-            self.residuals = read_residuals(passes, estimate, loss, bread.scaled, groups, edges)
+            self.residuals = read_residuals(passes, estimate, loss, bread.scaled, n_clusters, edges)
         self.uncertainty = uncertainty(
             basis, estimate, LOSSES[loss], self.n_samples, bread, self.residuals, self.separation
         )
@@ -144,7 +142,6 @@ def solve(
     settings: Settings,
     standing: Sequence[str] = (),
     rows: ModelRows | None = None,
-    groups: NDArray[Any] | None = None,
     n_threads: int = 1,
 ) -> Solution:
     """The hinge has no likelihood, so its open penalties and its checks come from the logistic fit.
@@ -158,11 +155,12 @@ def solve(
         passes = None if rows is None else kind(rows, basis, n_threads)
         if settings.loss == "hinge":
             assert passes is not None
-            fit = _Fit(basis, moments, settings._replace(loss="logistic"), passes, None)
+            fit = _Fit(basis, moments, settings._replace(loss="logistic"), passes, 0)
             estimate = fit_hinge(passes, fit.estimate.lambdas, settings.max_iter)
             known = Uncertainty(np.full(len(estimate.beta), np.nan), np.nan, {}, {}, {})
         else:
-            fit = _Fit(basis, moments, settings, passes, groups)
+            groups = rows and rows.source.clusters
+            fit = _Fit(basis, moments, settings, passes, len(groups.codes) if groups else 0)
             estimate, known = fit.estimate, fit.uncertainty
 
         findings = list(words.about_the_design(basis, settings, fit.n_samples))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, joined
+from .._core import FloatArray, joined
+from .._data import Batch
 from .._native.ranges import column_ranges
 from ._centres import choose_centres
 from ._design import require_finite
@@ -101,9 +102,9 @@ def survey(formula: Formula, rows: ModelRows, n_threads: int) -> Formula:
     ranged = [term.columns[0] for term in formula.splines if term.bounds is None or _at_quantiles(term)]
     if columns := spread + ranged:
         look = partial(_look, formula, columns, len(spread)) if spread else partial(_ranges, formula, columns)
-        extent = rows.fold(look, partial(joined, _Extent.merged), n_threads)
+        extent = rows.reduce(look, partial(joined, _Extent.merged), n_threads)
         if extent is None:
-            raise no_rows()
+            raise no_rows(rows.source)
 
     kernels = []
     for kernel in formula.kernels:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import FloatArray, check_count, check_number, finite_array, public
+from .._core import FloatArray, check_count, check_number, finite_array, public, times_in_days
 
 
 def _check_penalty(penalty: float | None) -> None:
@@ -16,7 +16,7 @@ def _check_penalty(penalty: float | None) -> None:
 
 
 def check_interval(bounds: Any, name: str) -> tuple[float, float]:
-    values = finite_array(bounds, name)
+    values = finite_array(times_in_days(bounds), name)
     if values.shape != (2,) or not values[0] < values[1]:
         raise ValueError(f"{name} must be a pair (low, high) with low < high, got {bounds!r}")
     return float(values[0]), float(values[1])
@@ -34,7 +34,7 @@ class Spline:
         The number of B-splines, at least 4. It caps the flexibility; the penalty sets it.
     bounds : (low, high), optional
         The range that the knots cover; even knots widen it by 0.1% at each end. By default the range of
-        the data. Beyond it the function is linear.
+        the data. Beyond it the function is linear. For a column of dates, these and `knots` may be dates.
     penalty : float, optional
         λ in deviance + λ Σ (f″ g²)², summed over the knots, where g is the local spacing of the knots.
         On even knots that is Σ (second differences of the coefficients)². By default it is estimated.
@@ -72,7 +72,7 @@ def given_knots(term: Spline) -> FloatArray | None:
             f'knots must be "even", "quantile" or an array of their places, got {term.knots!r}; '
             "n_basis sets their number"
         )
-    knots = finite_array(term.knots, "knots")
+    knots = finite_array(times_in_days(term.knots), "knots")
     if np.any(np.diff(knots) <= 0):
         raise ValueError(f"knots must increase with no repeats, got {knots}; np.unique makes them so")
     if term.bounds is not None:
@@ -127,7 +127,7 @@ class Kernel:
         if self.nu not in (0.5, 1.5, 2.5):
             raise ValueError(f"nu must be 0.5, 1.5 or 2.5, got {self.nu!r}")
         if self.length_scale is not None:
-            scales = finite_array(self.length_scale, "length_scale")
+            scales = finite_array(times_in_days(self.length_scale), "length_scale")
             if scales.shape not in ((), (n_columns,)) or np.any(scales <= 0):
                 raise ValueError(
                     f"length_scale must be positive, one or one per column, got {self.length_scale!r}"
@@ -135,7 +135,7 @@ class Kernel:
         if isinstance(self.centers, Integral):
             check_count(self.centers, "centers")
         elif self.centers is not None:
-            shape = finite_array(self.centers, "centers").shape
+            shape = finite_array(times_in_days(self.centers), "centers").shape
             if 0 in shape or not (shape[1:] == (n_columns,) or len(shape) == n_columns == 1):
                 raise ValueError(f"centers must be a count or have shape (m, {n_columns}), got shape {shape}")
         _check_penalty(self.penalty)

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .._core import Columns, FloatArray, RowSource, public, resolve_threads
-from .._core._conditional import offered_unless
-from .._core._estimator import Estimator
-from ._affine import map_rows
+from .._core import FloatArray, offered_unless, public, resolve_threads
+from .._data import CACHE_SIZE, Columns, RowSource, check_cache_size, map_rows, require_rereadable
+from .._estimators import Estimator
+from ._affine import Affine
 from ._diagnostics import Diagnostics
-from ._fitting import Fit, continue_fit, new_fit
-from ._settings import check_settings
+from ._fitting import Fit, continue_fit, merged_fits, new_fit
+from ._settings import Settings, check_settings
 from ._solution import Solution
 from ._whitening import NoVariationError
 
@@ -65,6 +65,12 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
     tol : float, optional
         The stopping tolerance, by default the method's own; see docs/ica.md.
     random_state : int, numpy.random.Generator or RandomState, optional
+    missing : {"raise", "drop"}
+        Whether a row with a missing value is an error, or is left out. A fit counts such rows in
+        `n_dropped_`, and their sources are NaN.
+    cache_size : float
+        The megabytes in which a fit of several passes may keep rows that it had to decode or convert.
+        Beyond that it reads them again for each pass.
     n_threads : int, optional
         None takes OpenMP's limit. The result does not depend on it.
     progress : bool
@@ -85,6 +91,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
     diagnostics_ : Diagnostics
     """
 
+    _format_version = 2
+
     def __init__(
         self,
         n_components: int | float | None = None,
@@ -94,6 +102,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         max_iter: int = 1000,
         tol: float | None = None,
         random_state: Any = None,
+        missing: str = "raise",
+        cache_size: float = CACHE_SIZE,
         n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -103,6 +113,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.missing = missing
+        self.cache_size = cache_size
         self.n_threads = n_threads
         self.progress = progress
 
@@ -115,10 +127,10 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         y : ignored
         """
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
-        source = RowSource(X, integers=True)
+        cache_bytes, source = check_cache_size(self.cache_size), self._open(X, None)
         with source.showing(self.progress):
-            fit = new_fit(source, settings, n_threads)
-        self._advance(lambda _: fit)
+            fit = new_fit(source, settings, n_threads, cache_bytes)
+        self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
 
     @offered_unless(_why_no_partial_fit)
@@ -132,17 +144,33 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         """
         settings, n_threads = check_settings(self.__dict__), resolve_threads(self.n_threads)
 
-        def add(fit: Fit | None) -> Fit | None:
-            source = RowSource(X, integers=True) if fit is None else self._rows_like_fitted(X, integers=True)
-            # A generator's first draw stands, so that the chunking does not matter.
-            seed = (
-                settings.seed if fit is None or isinstance(self.random_state, Integral) else fit.settings.seed
-            )
+        def add(fit: Fit | None) -> tuple[Fit | None, int]:
+            source = self._open(X, None if fit is None else fit.columns)
             with source.showing(self.progress):
-                return continue_fit(fit, source, settings._replace(seed=seed), n_threads)
+                return continue_fit(fit, source, self._continuing(settings, fit), n_threads), source.n_dropped
 
-        self._advance(add)
+        self._advance_counting(add)
         return self
+
+    @offered_unless(_why_no_partial_fit)
+    def merge(self, other: "ICA") -> Self:
+        """Add the rows that another ICA has seen, as `partial_fit` would, and return self.
+
+        Parameters
+        ----------
+        other : ICA
+            Of the same channels, and given its rows by `partial_fit`. It does not change.
+        """
+        settings = check_settings(self.__dict__)
+        return self._merge(other, lambda fit, later: merged_fits(fit, later, self._continuing(settings, fit)))
+
+    def _continuing(self, settings: Settings, fit: Fit | None) -> Settings:
+        """A generator's first draw stands, so that the chunking does not matter."""
+        is_fixed = isinstance(self.random_state, Integral)
+        return settings if fit is None or is_fixed else settings._replace(seed=fit.settings.seed)
+
+    def _open(self, X: Any, columns: Columns | None) -> RowSource:
+        return RowSource(X, columns=columns, integers=True, times=False, **self._reading())
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray[Any]:
         """Fit, and return the sources of the same rows, which are therefore read twice.
@@ -152,31 +180,36 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         X, y
             As for `fit`.
         """
-        RowSource.require_rereadable(X)
-        return self.fit(X).transform(X)
+        require_rereadable(X)
+        sources: NDArray[Any] = self.fit(X).transform(X)
+        return sources
 
-    def transform(self, X: Any) -> NDArray[Any]:
+    def transform(self, X: Any, *, lazy: bool = False) -> Any:
         """The sources, shape (n_samples, n_components_): float32 for float32 input, else float64.
 
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
         solution = self._solution()
-        return self._mapped(self._rows_like_fitted(X, integers=True), solution.unmixing, before=solution.mean)
+        return self._sources(X, Affine(solution.unmixing, before=solution.mean), lazy)
 
-    def inverse_transform(self, X: Any) -> NDArray[Any]:
+    def inverse_transform(self, X: Any, *, lazy: bool = False) -> Any:
         """The channels that the sources X mix to, shape (n_samples, n_channels).
 
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_components_), or chunks of such rows
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
         solution = self._solution()
-        sources = RowSource(X, columns=Columns(len(solution.unmixing), tuple(self.get_feature_names_out())))
-        return self._mapped(sources, solution.mixing, after=solution.mean)
+        sources = self._open(X, Columns(len(solution.unmixing), tuple(self.get_feature_names_out())))
+        return self._mapped(sources, Affine(solution.mixing, after=solution.mean), self._channels(), lazy)
 
-    def denoised_sources(self, X: Any) -> NDArray[Any]:
+    def denoised_sources(self, X: Any, *, lazy: bool = False) -> Any:
         """The linear estimate of the sources that is best under noise, Aᵀ C⁻¹ (x − mean), at unit variance.
 
         `transform` cancels the other sources exactly, whatever noise that lets in. This accepts a little
@@ -185,13 +218,13 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
         solution = self._solution()
-        return self._mapped(
-            self._rows_like_fitted(X, integers=True), solution.denoising, before=solution.mean
-        )
+        return self._sources(X, Affine(solution.denoising, before=solution.mean), lazy)
 
-    def remove(self, X: Any, components: Any) -> Any:
+    def remove(self, X: Any, components: Any, *, lazy: bool = False) -> Any:
         """The rows X without the given components, and with everything else, even what no component explains.
 
         Parameters
@@ -199,6 +232,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
         components : int or sequence of int
             Indices of components.
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
 
         Returns
         -------
@@ -207,12 +242,26 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         solution = self._solution()
         chosen = _component_indices(components, len(solution.unmixing))
         keep = np.eye(len(solution.mean)) - solution.mixing[:, chosen] @ solution.unmixing[chosen]
-        source = self._rows_like_fitted(X, integers=True)
-        return source.labelled(self._mapped(source, keep, before=solution.mean, after=solution.mean))
+        source, cleaning = (
+            self._open(X, self._fitted().columns),
+            Affine(keep, before=solution.mean, after=solution.mean),
+        )
+        cleaned = self._mapped(
+            source, cleaning, (source.columns and source.columns.names) or self._channels(), lazy
+        )
+        return cleaned if lazy else source.labelled(cleaned)
 
-    def _mapped(self, source: RowSource, matrix: FloatArray, **shifts: FloatArray) -> NDArray[Any]:
+    def _channels(self) -> tuple[Any, ...]:
+        columns = self._fitted().columns
+        return columns.names or tuple(range(columns.size))
+
+    def _sources(self, X: Any, unmixing: Affine, lazy: bool) -> Any:
+        names = tuple(f"{type(self).__name__.lower()}{index}" for index in range(unmixing.n_outputs))
+        return self._mapped(self._open(X, self._fitted().columns), unmixing, names, lazy)
+
+    def _mapped(self, source: RowSource, affine: Affine, names: tuple[Any, ...], lazy: bool) -> Any:
         with source.showing(self.progress):
-            return map_rows(source, matrix, resolve_threads(self.n_threads), **shifts)
+            return map_rows(source, affine, resolve_threads(self.n_threads), names, dtype=None, lazy=lazy)
 
     def _solution(self) -> Solution:
         try:

@@ -4,14 +4,20 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import Columns, RowSource, single_threaded_blas
-from ..stream._comoments import CoMoments, source_comoments
-from ..stream._tensor import MAX_COLUMNS, require_tensor_fits
-from ..stream._underflow import SMALLEST_FACTOR, require_comoments_in_range
+from .._core import single_threaded_blas
+from .._data import Columns, RowSource
+from .._moments import (
+    MAX_TENSOR_COLUMNS,
+    SMALLEST_FACTOR,
+    CoMoments,
+    require_comoments_in_range,
+    require_tensor_fits,
+    source_comoments,
+)
 from ._diagnostics import warn_about
 from ._jade import jade
 from ._likelihood import likelihood
-from ._moments import StreamMoments, add_rows
+from ._moments import StreamMoments, add_rows, merged_moments
 from ._noisy import noisy
 from ._settings import SPECTRAL, Settings
 from ._solution import Solution, standardise
@@ -86,7 +92,7 @@ def _tensor_pays(settings: Settings, size: int) -> bool:
         return False
     if settings.method not in SPECTRAL or size <= _ALWAYS_STORED:
         return True
-    return size <= MAX_COLUMNS and size**2 / 12 <= expected_contractions(settings, size)
+    return size <= MAX_TENSOR_COLUMNS and size**2 / 12 <= expected_contractions(settings, size)
 
 
 def _solve(
@@ -126,27 +132,27 @@ def _solve_moments(moments: StreamMoments, columns: Columns, settings: Settings)
 
 
 def _solve_rows(source: RowSource, settings: Settings, n_threads: int) -> Solution:
-    full = _whitened(source_comoments(source, n_threads) or _no_rows(), source.columns or _no_rows())
+    full = _whitened(
+        source_comoments(source, n_threads) or _no_rows(source), source.columns or _no_rows(source)
+    )
     whitening, count = _subspace(full, settings)
     rows = WhiteRows(source, whitening, n_threads)
     Q = rows.stored() if _tensor_pays(settings, rows.size) else rows
     return _solve(Q, whitening, count, settings, rows.n_samples, full.size)
 
 
-def _no_rows() -> NoReturn:
-    raise ValueError("X has 0 sample(s), so there is nothing to fit")
+def _no_rows(source: RowSource) -> NoReturn:
+    raise ValueError(f"X has 0 sample(s), so there is nothing to fit{source.why_empty}")
 
 
-def _check_width(source: RowSource, settings: Settings) -> None:
-    if source.columns is not None and (settings.n_components or 0) > source.columns.size:
-        raise ValueError(
-            f"n_components is {settings.n_components}, but X has only {source.columns.size} feature(s)"
-        )
+def _check_width(columns: Columns | None, settings: Settings) -> None:
+    if columns is not None and (settings.n_components or 0) > columns.size:
+        raise ValueError(f"n_components is {settings.n_components}, but X has only {columns.size} feature(s)")
 
 
 def continue_fit(before: Fit | None, source: RowSource, settings: Settings, n_threads: int) -> Fit | None:
     """Add the source's rows to the moments, and leave the solution for later."""
-    _check_width(source, settings)
+    _check_width(source.columns, settings)
     earlier = None if before is None else before.moments
     with single_threaded_blas():
         moments = add_rows(earlier, source, n_threads)
@@ -157,14 +163,31 @@ def continue_fit(before: Fit | None, source: RowSource, settings: Settings, n_th
     # One tiny channel may grow later, and is judged when the solution is read.
     if max(moments.second.covariance.max(), 0) ** 0.5 + np.abs(moments.second.mean).max() < SMALLEST_FACTOR:
         require_comoments_in_range(moments.second, source.columns)
-    if settings.method == "auto":
-        settings = settings._replace(method="jade")
-    return Fit(source.columns, settings, moments)
+    return _unsolved(source.columns, settings, moments)
 
 
-def new_fit(source: RowSource, settings: Settings, n_threads: int) -> Fit:
-    _check_width(source, settings)
-    columns = source.columns or _no_rows()
+def _unsolved(columns: Columns, settings: Settings, moments: StreamMoments) -> Fit:
+    return Fit(columns, settings._replace(method="jade") if settings.method == "auto" else settings, moments)
+
+
+def merged_fits(first: Fit | None, second: Fit, settings: Settings) -> Fit:
+    if second.moments is None:
+        raise ValueError(
+            f'cannot merge the other "{second.settings.method}" fit, which kept no moments; give it its rows '
+            "by partial_fit"
+        )
+    _check_width(second.columns, settings)
+    if first is None:
+        return _unsolved(second.columns, settings, second.moments)
+    assert first.moments is not None
+    columns = first.columns.joined(second.columns)
+    with single_threaded_blas():
+        return _unsolved(columns, settings, merged_moments(first.moments, second.moments))
+
+
+def new_fit(source: RowSource, settings: Settings, n_threads: int, cache_bytes: float) -> Fit:
+    _check_width(source.columns, settings)
+    columns = source.columns or _no_rows(source)
     if settings.method == "auto":
         settings = settings._replace(method="likelihood" if source.rereadable else "jade")
     if settings.method == "likelihood":
@@ -173,9 +196,10 @@ def new_fit(source: RowSource, settings: Settings, n_threads: int) -> Fit:
         require_tensor_fits(count, 'Lower n_components, or use method="likelihood".')
     every_direction = settings.n_components in (None, columns.size) or settings.method == "noisy"
     if (every_direction and _tensor_pays(settings, columns.size)) or not source.rereadable:
-        fit = continue_fit(None, source, settings, n_threads) or _no_rows()
+        fit = continue_fit(None, source, settings, n_threads) or _no_rows(source)
         fit.solution()
         return fit
+    source.keep(cache_bytes, n_threads)
     with single_threaded_blas():
         solution = _solve_rows(source, settings, n_threads)
     return Fit(source.columns or columns, settings, None, _reported(solution, settings))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._moments import SymmetricTensor
 from .._native import jacobi
-from ..stream._tensor import SymmetricTensor
 from ._settings import Settings
 from ._white_data import Separation
 

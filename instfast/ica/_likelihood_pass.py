@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, isa_code
+from .._core import FloatArray, isa_code
+from .._data import Batch
+from .._moments import ROUNDING, single_pays, units_near
 from .._native.likelihood import score_sums
-from ..stream._single import ROUNDING, single_pays, units_near
 from ._white_data import WhiteRows
 
 _MAX_ROUNDING = 1e-4  # beyond it, float32 products would serve too few steps of a descent

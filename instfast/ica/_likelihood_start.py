@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, RowSource
-from ..stream._comoments import source_comoments
-from ..stream._shift import aperiodic, spread_rows
+from .._core import FloatArray
+from .._data import Rows, RowSource
+from .._moments import aperiodic, source_comoments, spread_rows
 from ._likelihood_densities import COEFFICIENTS, PEAKED, SCALES, Densities, best_even_densities
 from ._likelihood_pass import average
 from ._white_data import WhiteRows
@@ -25,7 +25,7 @@ _MIN_VARIANCE = 1e-2  # along any direction of a subsample, where all the rows h
 _MAX_ROTATIONS, _SETTLED = 50, 1e-3  # 1 − cosine of the largest turn
 
 
-def _white_sample(whitening: Whitening, n_samples: int, size: int, source: RowSource, _: int) -> Sample:
+def _white_sample(whitening: Whitening, n_samples: int, size: int, source: Rows, _: int) -> Sample:
     """The source's share of the sample: it may be one block of all the rows."""
     chosen = spread_rows(n_samples, size)
     chosen = chosen[(chosen >= source.first_row) & (chosen - source.first_row < (source.n_rows or 0))]
@@ -45,7 +45,10 @@ def _white_sample(whitening: Whitening, n_samples: int, size: int, source: RowSo
 def on_spread_rows(rows: WhiteRows, size: int, use: Callable[[Sample, int], Result]) -> Result | None:
     """use(`size` white rows from all over the source, n_threads), run where the rows are."""
     gather = partial(_white_sample, rows.whitening, rows.n_samples, size)
-    return rows.source.fold_then(gather, lambda *parts: np.concatenate(parts), use, rows.n_threads)
+    result: Result | None = rows.source.reduce(
+        gather, lambda *parts: np.concatenate(parts), rows.n_threads, finish=use
+    )
+    return result
 
 
 def _without_outliers(sample: Sample) -> Sample:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Chunks, FloatArray
+from .._core import FloatArray
+from .._data import Chunks
 from ..stream import Gramian
 from ._estimator import ICA
 from ._settings import check_settings

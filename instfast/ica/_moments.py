@@ -1,13 +1,19 @@
 """What the one-pass methods keep: second-order moments, and the fourth-order tensor in a white basis."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, RowSource, joined
-from ..stream._comoments import CoMoments, batch_comoments
-from ..stream._tensor import SymmetricTensor, TensorMoments, projected_tensor, require_tensor_fits
+from .._core import FloatArray
+from .._data import Batch, Rows
+from .._moments import (
+    CoMoments,
+    SymmetricTensor,
+    TensorMoments,
+    batch_comoments,
+    projected_tensor,
+    require_tensor_fits,
+)
 from ._whitening import LOST_RANK, Whitening, correlation_spectrum
 
 # The basis is renewed once a variance in it strays this far from 1. Whitening loses at most its fourth power.
@@ -60,7 +66,7 @@ def _suiting(before: StreamMoments, second: CoMoments) -> StreamMoments:
     return StreamMoments(second, centre, basis, inverse, _fourth_in(before, centre, basis))
 
 
-def _merged(before: StreamMoments, later: StreamMoments) -> StreamMoments:
+def merged_moments(before: StreamMoments, later: StreamMoments) -> StreamMoments:
     total = _suiting(before, before.second.merged(later.second))
     return total._replace(fourth=total.fourth.merged(_fourth_in(later, total.centre, total.basis)))
 
@@ -76,18 +82,17 @@ def _add_batch(before: StreamMoments | None, batch: Batch, n_threads: int) -> St
     return total._replace(fourth=total.fourth.merged(fourth))
 
 
-def _add_batches(moments: StreamMoments | None, source: RowSource, n_threads: int) -> StreamMoments | None:
-    for batch in source:
-        moments = _add_batch(moments, batch, n_threads)
-    return moments
+def _add_batches(rows: Rows, n_threads: int, onto: StreamMoments | None = None) -> StreamMoments | None:
+    for batch in rows:
+        onto = _add_batch(onto, batch, n_threads)
+    return onto
 
 
-def add_rows(moments: StreamMoments | None, source: RowSource, n_threads: int) -> StreamMoments | None:
+def add_rows(moments: StreamMoments | None, source: Rows, n_threads: int) -> StreamMoments | None:
     """The moments after one pass over the source."""
     if source.columns is not None:
         require_tensor_fits(
             source.columns.size, 'Use "likelihood", or "jade" on an array with fewer n_components.'
         )
-    if source.distributed:
-        return joined(_merged, moments, source.fold(partial(_add_batches, None), _merged, n_threads))
-    return _add_batches(moments, source, n_threads)
+    total: StreamMoments | None = source.reduce(_add_batches, merged_moments, n_threads, onto=moments)
+    return total

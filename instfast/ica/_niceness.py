@@ -11,25 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import (
-    Columns,
-    FloatArray,
-    RowSource,
-    finite_array,
-    public,
-    resolve_threads,
-    single_threaded_blas,
-)
-from .._native import symmetric
-from ..stream._tensor import (
-    MAX_COLUMNS,
+from .._core import FloatArray, finite_array, public, resolve_threads, single_threaded_blas
+from .._data import Columns, RowSource
+from .._moments import (
+    MAX_TENSOR_COLUMNS,
     SymmetricTensor,
     TensorMoments,
     batch_tensor,
+    column_spreads,
     finite_fourth_powers,
+    require_fourth_powers_in_range,
     require_tensor_fits,
 )
-from ..stream._underflow import column_spreads, require_fourth_powers_in_range
+from .._native import symmetric
 
 Indices = NDArray[np.intp]
 
@@ -282,8 +276,10 @@ def niceness(
     if noise is not None:
         if A is None:
             raise ValueError("noise is compared with the mixed sources, so it needs mixing")
-        if len(A) > MAX_COLUMNS // 2:
-            raise ValueError(f"with noise the limit is {MAX_COLUMNS // 2} channels, but mixing has {len(A)}")
+        if len(A) > MAX_TENSOR_COLUMNS // 2:
+            raise ValueError(
+                f"with noise the limit is {MAX_TENSOR_COLUMNS // 2} channels, but mixing has {len(A)}"
+            )
     with single_threaded_blas():
         own, joint = _read(sources, A, noise, threads)
         terms = {} if joint is None else _noise_terms(joint)

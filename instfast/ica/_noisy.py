@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core import FloatArray
+from .._moments import SymmetricTensor
 from .._native import symmetric
-from ..stream._tensor import SymmetricTensor
 from ._jade import jade
 from ._rank_fit import RankFit, are_independent, descend
 from ._settings import Settings

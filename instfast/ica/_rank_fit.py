@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray
-from .._core._lazy import cached_property
+from .._core import FloatArray, cached_property
 from ._white_data import StoredCumulants
 
 _ROUNDING = 1e-14  # of R, which is a difference, relative to ‖Q‖²

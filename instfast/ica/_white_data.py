@@ -4,10 +4,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._core import FloatArray, RowSource
-from .._core._lazy import cached_property
-from ..stream._directional import contract_in_two_passes, marginal_cumulants
-from ..stream._tensor import SymmetricTensor, TensorMoments, projected_tensor
+from .._core import FloatArray, cached_property
+from .._data import Rows
+from .._moments import (
+    SymmetricTensor,
+    TensorMoments,
+    contract_in_two_passes,
+    marginal_cumulants,
+    projected_tensor,
+)
 from ._whitening import Whitening
 
 
@@ -81,7 +86,7 @@ class StoredCumulants:
 class WhiteRows:
     """Rows that can be read again, with their whitening. Each contraction is a pass over them."""
 
-    def __init__(self, source: RowSource, whitening: Whitening, n_threads: int) -> None:
+    def __init__(self, source: Rows, whitening: Whitening, n_threads: int) -> None:
         assert source.n_rows
         self.source = source
         self.whitening = whitening

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import FloatArray
-from ..stream._comoments import CoMoments
-from ..stream._spectrum import VALUE_NOISE
+from .._moments import VALUE_NOISE, CoMoments
 
 # Eigenvalues of the correlation matrix up to this are lost rank. Rounding to float32 leaves about
 # 1e-15, and more if a large common signal was subtracted afterwards.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Batch
+from .._data import Batch
 
 Rows = slice | NDArray[np.intp]
 
@@ -16,9 +16,10 @@ class Partition(Protocol):
         """Pairs of a cell and some of its rows. A piece does not know its row numbers."""
 
 
-def _picked(values: NDArray[Any], rows: Rows) -> NDArray[Any]:
+def _picked(values: Any, rows: Any) -> Any:
     """`take` is faster than indexing, but would first copy an array that is not contiguous."""
-    return values[rows] if isinstance(rows, slice) or not values.flags.c_contiguous else values.take(rows, 0)
+    takes = isinstance(values, np.ndarray) and values.flags.c_contiguous and not isinstance(rows, slice)
+    return values.take(rows, 0) if takes else values[rows]
 
 
 def _piece(batch: Batch, rows: Rows) -> Batch:
@@ -29,7 +30,7 @@ def _piece(batch: Batch, rows: Rows) -> Batch:
 
 def _blocks(batch: Batch) -> Iterator[Batch]:
     """Small enough to stay in cache while its cells are picked out, long enough to repay p² work on each."""
-    return batch.blocks(max(1 << 21, 4096 * batch.columns.size))
+    return batch.parts(max(1 << 21, 4096 * batch.columns.size))
 
 
 class Whole:

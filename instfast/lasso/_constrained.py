@@ -70,7 +70,7 @@ class ConstrainedLasso(BaseLasso):
     ----------
     radius : float
         The intercept does not count towards it.
-    fit_intercept, tol, n_threads, progress
+    fit_intercept, tol, missing, n_threads, progress
         As for `Lasso`.
     max_iter : int
         The most sweeps at each penalty that is tried.
@@ -90,6 +90,7 @@ class ConstrainedLasso(BaseLasso):
         fit_intercept: bool = True,
         tol: float = 1e-8,
         max_iter: int = 1000,
+        missing: str = "raise",
         n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -97,6 +98,7 @@ class ConstrainedLasso(BaseLasso):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
+        self.missing = missing
         self.n_threads = n_threads
         self.progress = progress
 

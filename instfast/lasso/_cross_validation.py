@@ -1,20 +1,21 @@
 """The lasso with its penalty chosen by cross-validation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from .._core import FloatArray, RowSource, check_count, public
-from .._core._conditional import offered_unless
+from .._core import FloatArray, check_count, offered_unless, public
+from .._data import RowSource
 from ._cells import Partition, RoundRobin
 from ._estimator import BaseLasso, problem_of
-from ._folds import Split, Unions, contiguous_folds, given_folds, leave_one_cell_out
+from ._folds import Split, Unions, contiguous_folds, leave_one_cell_out
 from ._problem import warn_unless_converged
-from ._reading import open_rows, require_cells_fit
+from ._reading import CellSums, open_rows, require_cells_fit
 from ._search import Search
 from ._settings import check_grid
+from ._splitting import reads_groups, splits_of
 from ._state import Fit, Solution
 
 
@@ -50,13 +51,13 @@ class LassoCV(BaseLasso):
     Parameters
     ----------
     cv : int, splitter or iterable of (train, test) row numbers
-        A number of folds: contiguous ones for an array or frame, but for chunks and `partial_fit`, whose
+        A number of folds: contiguous ones for a whole table, but for chunks and `partial_fit`, whose
         length is unknown, row i goes to fold i mod cv. Given splits may overlap and repeat rows.
     alphas : int or array
         The penalties, or how many to space geometrically below the least that zeroes every coefficient.
     eps : float
         The smallest penalty of that grid over the largest. Above the default, the grid never goes on.
-    fit_intercept, tol, max_iter, n_threads, progress
+    fit_intercept, tol, max_iter, missing, n_threads, progress
         As for `Lasso`.
 
     Attributes
@@ -78,6 +79,7 @@ class LassoCV(BaseLasso):
         fit_intercept: bool = True,
         tol: float = 1e-4,
         max_iter: int = 1000,
+        missing: str = "raise",
         n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -87,6 +89,7 @@ class LassoCV(BaseLasso):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
+        self.missing = missing
         self.n_threads = n_threads
         self.progress = progress
 
@@ -111,47 +114,36 @@ class LassoCV(BaseLasso):
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_features), or chunks of such rows
-        y : array of shape (n_samples,)
+        y : array of shape (n_samples,) or column name
             Chunks carry their own, and their weights.
-        sample_weight : array of shape (n_samples,), optional
+        sample_weight : array of shape (n_samples,) or column name, optional
             Weighs the rows in training, and within each test set.
-        groups : array of shape (n_samples,), optional
+        groups : array of shape (n_samples,) or column name, optional
             For a splitter that takes them, such as GroupKFold.
         """
         _, options, _ = self._checked()
-        source, n_folds = open_rows(X, y, sample_weight, type(self).__name__), options["n_folds"]
         if groups is not None and not hasattr(self.cv, "split"):
             raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold()")
-        source.count_rows()
+        through = groups if reads_groups(groups, self.missing) else None
+        source, n_folds = open_rows(X, y, sample_weight, through, **self._reading()), options["n_folds"]
+        if source.is_table and source.rereadable and (n_folds is None or source.n_rows is None):
+            source.keep(0)  # there are several passes, which must agree
         if n_folds is None:
-            fit = self._fit_given_splits(source, X, y, groups)
+            fit = self._fit_given_splits(source, *splits_of(self.cv, source, X, y, groups))
         else:
             partition = self._partition(options, None, source)
-            if source.n_rows is not None:
-                if source.n_rows < n_folds:
-                    raise ValueError(f"cannot make cv={n_folds} folds of n_samples={source.n_rows} rows")
-                partition = contiguous_folds(n_folds, source.n_rows)
+            if (n_rows := source.count_rows()) is not None:
+                if n_rows < n_folds:
+                    raise ValueError(
+                        f"cannot make cv={n_folds} folds of n_samples={n_rows} rows{source.why_empty}"
+                    )
+                partition = contiguous_folds(n_folds, n_rows)
             fit = self._read_anew(source, partition)
             fit.solution = self._solve(fit)
-        self._advance(lambda _: fit)
+        self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
 
-    def _fit_given_splits(self, source: RowSource, X: Any, y: Any, groups: Any) -> Fit:
-        if source.n_rows is None:
-            raise ValueError(
-                "given splits need the number of rows in advance, which chunks do not tell; "
-                "pass an array, a memory map or a frame, or set cv to a number of folds"
-            )
-        if not source.n_rows:
-            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-        if isinstance(X, Mapping):
-            X, y = X["X"], X.get("y")
-        if source.distributed:  # a splitter needs only the shape, which Dask itself may not know
-            assert source.columns is not None
-            X = np.broadcast_to(0.0, (source.n_rows, source.columns.size))
-            y = y.compute() if hasattr(y, "compute") and hasattr(self.cv, "split") else y
-        pairs = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
-        partition, splits = given_folds(pairs, source.n_rows)
+    def _fit_given_splits(self, source: RowSource, partition: Partition, splits: list[Split]) -> Fit:
         require_cells_fit(splits[-1].first_cell + len(splits[-1].train), source)
         fit = self._read_anew(source, partition)
         fit.solution = _cross_validate(fit, splits)
@@ -168,6 +160,27 @@ class LassoCV(BaseLasso):
             As for `fit`.
         """
         return super().partial_fit(X, y, sample_weight)
+
+    @offered_unless(_why_no_partial_fit)
+    def merge(self, other: Self) -> Self:
+        """Add the rows that another LassoCV has seen, as `partial_fit` would, and return self.
+
+        Parameters
+        ----------
+        other : LassoCV
+            With the same columns and number of folds. It does not change.
+        """
+        return super().merge(other)
+
+    def _following(self, options: dict[str, Any], before: Fit | None, later: Fit) -> CellSums:
+        n_folds = options["n_folds"]
+        for fit in filter(None, (before, later)):
+            if (own := fit.options["n_folds"]) != n_folds:
+                theirs = "given splits" if own is None else f"{own} folds"
+                raise ValueError(f"cannot merge rows that are in {theirs} into {n_folds} folds")
+        n_before = before.summary.n_rows if before else 0
+        cells = {(cell + n_before) % n_folds: sums for cell, sums in later.summary.cells.items()}
+        return later.summary._replace(cells=cells)
 
     def _solve(self, fit: Fit) -> Solution:
         return _cross_validate(fit, list(leave_one_cell_out(fit.options["n_folds"])))

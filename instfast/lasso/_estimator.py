@@ -8,14 +8,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from .._core import Batch, FloatArray, RowSource, public, resolve_threads
-from .._core._estimator import Estimator, map_blocks
-from .._core._scores import r_squared
-from ..stream._comoments import CoMoments
-from ..stream._underflow import require_comoments_in_range
+from .._core import FloatArray, public, resolve_threads
+from .._data import SUPERVISED, Batch, RowSource, map_rows
+from .._estimators import Estimator, r_squared
+from .._moments import CoMoments, require_comoments_in_range
 from ._cells import Partition, Whole
 from ._problem import Problem, warn_unless_converged
-from ._reading import open_rows, read, require_rows
+from ._reading import CellSums, open_rows, read, require_rows
 from ._settings import Settings, check_non_negative, check_settings
 from ._state import Fit, Solution, TooFewRowsError
 
@@ -27,13 +26,19 @@ def problem_of(fit: Fit, sums: CoMoments) -> Problem:
 
 def _predictions(solution: Solution, block: Batch) -> FloatArray:
     with np.errstate(all="ignore"):
-        values: FloatArray = block.X @ solution.coef + solution.intercept
+        values: FloatArray = np.asarray(block.X) @ solution.coef + solution.intercept
     if not np.isfinite(values).all():
         block.explain_nonfinite_sums("predictions")
     return values
 
 
+def _fill_predictions(solution: Solution, batch: Batch, out: FloatArray, _: int) -> None:
+    for block in batch.parts():
+        out[block.first_row - batch.first_row :][: len(block.X)] = _predictions(solution, block)
+
+
 class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
+    _format_version = 2
     fit_intercept: bool
     tol: float
     max_iter: int
@@ -58,7 +63,7 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
     def _read_anew(self, source: RowSource, partition: Partition) -> Fit:
         settings, options, n_threads = self._checked()
         summary = read(source, partition, n_threads, self.progress)
-        require_rows(summary)
+        require_rows(summary, source)
         assert source.columns is not None
         return Fit(source.columns, summary, settings, options)
 
@@ -68,14 +73,15 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_features), or chunks of such rows
-        y : array of shape (n_samples,)
+        y : array of shape (n_samples,) or column name
             Chunks carry their own, and their weights.
-        sample_weight : array of shape (n_samples,), optional
+        sample_weight : array of shape (n_samples,) or column name, optional
             Non-negative. A weight of 2 acts as the row given twice, and 0 as the row left out.
         """
-        fit = self._read_anew(open_rows(X, y, sample_weight, type(self).__name__), Whole())
+        source = open_rows(X, y, sample_weight, **self._reading())
+        fit = self._read_anew(source, Whole())
         fit.solution = self._solve(fit)
-        self._advance(lambda _: fit)
+        self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -88,17 +94,42 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
         """
         settings, options, n_threads = self._checked()
 
-        def add(before: Fit | None) -> Fit | None:
-            source = open_rows(X, y, sample_weight, type(self).__name__, before.columns if before else None)
+        def add(before: Fit | None) -> tuple[Fit | None, int]:
+            source = open_rows(
+                X, y, sample_weight, columns=before.columns if before else None, **self._reading()
+            )
             summary = read(source, self._partition(options, before, source), n_threads, self.progress)
             if before is not None:
                 summary = before.summary.merged(summary)
             if source.columns is None or not summary.n_rows:
-                return None
-            return Fit(source.columns, summary, settings, options)
+                return None, source.n_dropped
+            return Fit(source.columns, summary, settings, options), source.n_dropped
 
-        self._advance(add)
+        self._advance_counting(add)
         return self
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows that another estimator has seen, as `partial_fit` would, and return self.
+
+        Parameters
+        ----------
+        other : estimator
+            Of the same class and columns. It does not change, and its parameters do not count.
+        """
+        settings, options, _ = self._checked()
+
+        def merged(before: Fit | None, later: Fit) -> Fit:
+            columns = later.columns if before is None else before.columns.joined(later.columns)
+            summary = self._following(options, before, later)
+            return Fit(
+                columns, summary if before is None else before.summary.merged(summary), settings, options
+            )
+
+        return self._merge(other, merged)
+
+    def _following(self, options: dict[str, Any], before: Fit | None, later: Fit) -> CellSums:
+        """The sums of `later`, in the cells that its rows would have after those of `before`."""
+        return later.summary
 
     def _solved(self, fit: Fit) -> Solution:
         if fit.solution is None:
@@ -113,14 +144,17 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
     def _solution(self) -> Solution:
         return self._solved(self._fitted())
 
-    def predict(self, X: Any) -> FloatArray:
+    def predict(self, X: Any, *, lazy: bool = False) -> Any:
         """``X @ coef_ + intercept_``, shape (n_samples,).
 
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_features), or chunks of such rows
+        lazy : bool
+            For a Dask array or DataFrame, return another that stays on the workers.
         """
-        return map_blocks(self._rows_like_fitted(X), partial(_predictions, self._solution()))
+        source = RowSource(X, columns=self._fitted().columns, **self._reading())
+        return map_rows(source, partial(_fill_predictions, self._solution()), 1, "prediction", lazy=lazy)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictions, as scikit-learn defines it.
@@ -130,8 +164,8 @@ class BaseLasso(RegressorMixin, Estimator[Fit]):  # type: ignore[misc]
         X, y, sample_weight
             As for `fit`. The rows are read once.
         """
-        fit, name = self._fitted(), type(self).__name__
-        source = RowSource(X, y, sample_weight, columns=fit.columns, supervised=True, estimator=name)
+        fit = self._fitted()
+        source = RowSource(X, y, sample_weight, columns=fit.columns, roles=SUPERVISED, **self._reading())
         return r_squared(source, partial(_predictions, self._solved(fit)))
 
     @property
@@ -175,6 +209,9 @@ class Lasso(BaseLasso):
         square), as in scikit-learn, and also at most 10 tol times the objective.
     max_iter : int
         The most sweeps over the coefficients.
+    missing : {"raise", "drop"}
+        Whether a row with a missing value is an error, or is left out. A fit counts such rows in
+        `n_dropped_`, and their predictions are NaN.
     n_threads : int, optional
         None takes OpenMP's limit. The result does not depend on it.
     progress : bool
@@ -196,6 +233,7 @@ class Lasso(BaseLasso):
         fit_intercept: bool = True,
         tol: float = 1e-4,
         max_iter: int = 1000,
+        missing: str = "raise",
         n_threads: int | None = None,
         progress: bool = False,
     ) -> None:
@@ -203,6 +241,7 @@ class Lasso(BaseLasso):
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.max_iter = max_iter
+        self.missing = missing
         self.n_threads = n_threads
         self.progress = progress
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import joined
-from ..stream._comoments import CoMoments
+from .._moments import CoMoments
 from ._cells import Labelled, Overlaid, Partition, Runs
 
 Counts = NDArray[np.intp]
@@ -88,16 +88,22 @@ class _Layer:
         return Runs(np.append(starts, len(cells)), cells[starts]), splits[::-1]
 
 
-def given_folds(pairs: Iterable[Any], n_rows: int) -> tuple[Partition, list[Split]]:
-    """Cells for any (train, test) pairs: they may overlap, repeat rows and leave rows out."""
-    layers, layer, n_pairs = [], _Layer(n_rows, 0), 0
+def given_folds(
+    pairs: Iterable[Any], n_rows: int, kept: Counts | None = None
+) -> tuple[Partition, list[Split]]:
+    """Cells for any (train, test) pairs: they may overlap, repeat rows and leave rows out.
+
+    If only some of the rows that they number are read, `kept` lists those.
+    """
+    n_kept, read = (n_rows, slice(None)) if kept is None else (len(kept), kept)
+    layers, layer, n_pairs = [], _Layer(n_kept, 0), 0
     for pair in pairs:
         if not hasattr(pair, "__len__") or len(pair) != 2:
             raise ValueError("cv must give pairs (train, test) of row numbers")
-        train, test = (_row_counts(rows, n_rows) for rows in pair)
+        train, test = (_row_counts(rows, n_rows)[read] for rows in pair)
         if not layer.take(train, test):
             layers.append(layer.finished())
-            layer = _Layer(n_rows, layer.first_cell + layer.n_cells)
+            layer = _Layer(n_kept, layer.first_cell + layer.n_cells)
             layer.take(train, test)
         n_pairs += 1
     if not n_pairs:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from .._core import Columns, FloatArray, public, resolve_threads, warn
-from ..stream._underflow import require_comoments_in_range
+from .._core import FloatArray, public, resolve_threads, warn
+from .._data import Columns, check_missing
+from .._moments import require_comoments_in_range
 from ._cells import Whole
 from ._problem import Point, Problem, warn_unless_converged
 from ._reading import open_rows, read, require_rows
@@ -29,6 +30,8 @@ class LassoPath:
     intercepts, dual_gaps, n_iters : arrays of shape (n_alphas,)
     names : tuple or None
         The names of the features, if X was a data frame.
+    n_dropped : int
+        The incomplete rows that were left out.
     """
 
     alphas: FloatArray
@@ -37,6 +40,7 @@ class LassoPath:
     dual_gaps: FloatArray
     n_iters: NDArray[np.intp]
     names: tuple[Hashable, ...] | None = None
+    n_dropped: int = 0
 
 
 def _warn_if_cut_short(problem: Problem, last: Point, columns: Columns) -> None:
@@ -64,6 +68,7 @@ def lasso_path(
     fit_intercept: bool = True,
     tol: float = 1e-4,
     max_iter: int = 1000,
+    missing: str = "raise",
     n_threads: int | None = None,
     progress: bool = False,
 ) -> LassoPath:
@@ -72,16 +77,16 @@ def lasso_path(
     Parameters
     ----------
     X : array or data frame of shape (n_samples, n_features), or chunks of such rows
-    y : array of shape (n_samples,)
+    y : array of shape (n_samples,) or column name
         Chunks carry their own.
     alphas : int or array
         The penalties, or how many to space geometrically below the least that zeroes every coefficient.
     eps : float
         The smallest penalty of that grid over the largest.
-    sample_weight : array of shape (n_samples,), optional
+    sample_weight : array of shape (n_samples,) or column name, optional
     fit_intercept : bool
         scikit-learn's function of this name fits none; pass False for its results.
-    tol, max_iter, n_threads, progress
+    tol, max_iter, missing, n_threads, progress
         As for `Lasso`.
 
     Returns
@@ -89,9 +94,9 @@ def lasso_path(
     LassoPath
     """
     settings, grid = check_settings(fit_intercept, tol, max_iter), check_grid(alphas, eps)
-    source = open_rows(X, y, sample_weight, "lasso_path")
+    source = open_rows(X, y, sample_weight, estimator="lasso_path", missing=check_missing(missing))
     summary = read(source, Whole(), resolve_threads(n_threads), progress)
-    require_rows(summary)
+    require_rows(summary, source)
     assert source.columns is not None
     require_comoments_in_range(summary.cells[0], source.columns)
     problem = Problem(summary.cells[0], settings)
@@ -108,4 +113,5 @@ def lasso_path(
         dual_gaps=np.array([point.dual_gap for point in points]),
         n_iters=np.array([point.n_iter for point in points]),
         names=source.columns.names,
+        n_dropped=source.n_dropped,
     )

@@ -9,9 +9,8 @@ from scipy.linalg import LinAlgError, cho_solve, cholesky, qr_delete, solve_tria
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core import FloatArray, warn
+from .._moments import CoMoments, equilibrate
 from .._native.descent import ROUNDING, descend
-from ..stream._comoments import CoMoments
-from ..stream._spectrum import equilibrate
 from ._settings import Settings
 
 _SWEEPS_BEFORE_JUMPS, _SWEEPS_BETWEEN_JUMPS = 40, 10

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from sklearn.exceptions import DataConversionWarning
 
-from .._core import Batch, Columns, RowSource, require_size, warn
-from ..stream._comoments import MAX_COLUMNS, CoMoments, batch_comoments
+from .._core import require_size, warn
+from .._data import ROLES, SUPERVISED, Batch, RowSource
+from .._moments import MAX_GRAMIAN_COLUMNS, CoMoments, batch_comoments
 from ._cells import Partition, Whole
 
 _MAX_BYTES = 1 << 32
@@ -54,19 +55,20 @@ def summarise_batch(batch: Batch, n_threads: int, partition: Partition) -> CellS
 def read(source: RowSource, partition: Partition, n_threads: int, progress: bool) -> CellSums:
     """Every fit reads its rows here, and nowhere else."""
     if not isinstance(partition, Whole):
-        source.count_rows()
+        source.number_rows()
     with source.showing(progress):
         total = source.summarise(partial(summarise_batch, partition=partition), CellSums.merged, n_threads)
     return total or CellSums(0, False, {})
 
 
-def open_rows(X: Any, y: Any, sample_weight: Any, caller: str, columns: Columns | None = None) -> RowSource:
-    source = RowSource(X, y, sample_weight, columns=columns, supervised=True, estimator=caller, integers=True)
-    if y is None and (source.n_rows is not None or source.distributed) and not isinstance(X, dict):
-        raise ValueError(f"{caller} requires y to be passed, but the target y is None")
+def open_rows(X: Any, y: Any, sample_weight: Any, groups: Any = None, **options: Any) -> RowSource:
+    roles = SUPERVISED if groups is None else ROLES
+    source = RowSource(X, y, sample_weight, groups, roles=roles, integers=True, **options)
+    if source.is_table and not source.has_response and not isinstance(X, dict):
+        raise ValueError(f"{options['estimator']} requires y to be passed, but the target y is None")
     if source.columns is not None:
         p = source.columns.size
-        require_size(p, MAX_COLUMNS, "The lasso's Gramian", p * p, _BETTER_TOOL)
+        require_size(p, MAX_GRAMIAN_COLUMNS, "The lasso's Gramian", p * p, _BETTER_TOOL)
     if len(getattr(y, "shape", ())) == 2:
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
     return source
@@ -82,8 +84,12 @@ def require_cells_fit(n_cells: int, source: RowSource) -> None:
         )
 
 
-def require_rows(summary: CellSums) -> None:
+def no_rows(source: RowSource) -> ValueError:
+    return ValueError(f"X has 0 sample(s) while a minimum of 1 is required{source.why_empty or '.'}")
+
+
+def require_rows(summary: CellSums, source: RowSource) -> None:
     if not summary.n_rows:
-        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        raise no_rows(source)
     if not summary.cells:
         raise ValueError("every sample_weight is zero; at least one weight must be positive")

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._core import Columns, FloatArray, warn
+from .._core import FloatArray, warn
+from .._data import Columns
+from .._moments import CoMoments
 from .._native.descent import ROUNDING
-from ..stream._comoments import CoMoments
 from ._folds import Split, Unions
 from ._problem import Point, Problem
 from ._settings import is_open_ended

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._core import Columns, FloatArray
-from ..stream._comoments import CoMoments
+from .._core import FloatArray
+from .._data import Columns
+from .._moments import CoMoments
 from ._problem import Point, Problem
 from ._reading import CellSums
 from ._settings import Settings

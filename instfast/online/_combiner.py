@@ -7,21 +7,11 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from .._core import (
-    Batch,
-    Columns,
-    FloatArray,
-    RowSource,
-    Stateful,
-    check_count,
-    finite_array,
-    isa_code,
-    public,
-)
+from .._core import FloatArray, Stateful, check_count, finite_array, isa_code, public
+from .._data import SUPERVISED, Batch, Columns, Output, RowSource, labels_of
 from .._native import experts
 from ._expert_ledger import entry, migrated_ledger, new_ledger, restored_ledger, saved_ledger
-from ._forecasts import checked_loss, labelled_predictions, require_targets, require_usable
-from ._paths import Path
+from ._forecasts import checked_loss, require_targets, require_usable
 from ._underflow import TINY_TARGET, first_tiny_row, has_tiny_losses, require_larger_rows
 
 _RULES = ("mlpoly", "boa", "adahedge", "flipflop", "ftl")
@@ -76,7 +66,7 @@ def _checked_prior(prior: Any) -> tuple[Columns, FloatArray]:
             "prior must be positive, and nowhere below 1e-100 of its largest weight; to exclude an "
             f"expert, leave out its forecasts. Got {values.min():g} at index {values.argmin()}"
         )
-    if hasattr(prior, "iloc"):
+    if labels_of(prior) is not None:
         names = RowSource([prior], name="prior").columns.names  # type: ignore[union-attr]
     return Columns(len(values), names), values
 
@@ -93,10 +83,10 @@ def _is_one_row(forecasts: Any) -> bool:
 
 
 def _as_rows(row: Any) -> Any:
-    """A pandas Series stays one, so that it is matched by name."""
+    """A labelled vector stays one, so that it is matched by name."""
     if isinstance(row, np.ndarray):
         return row[None]
-    return [row if hasattr(row, "iloc") else np.array(list(row), dtype=object)]
+    return [np.array(list(row), dtype=object) if labels_of(row) is None else row]
 
 
 def _as_one_value(value: Any, name: str) -> Any:
@@ -135,7 +125,7 @@ class ForecastCombiner(Stateful[_State]):
     *Follow the leader if you can, hedge if you must*.
     """
 
-    _format_version = 2
+    _format_version = 3
 
     def __init__(
         self,
@@ -207,15 +197,15 @@ class ForecastCombiner(Stateful[_State]):
                 return prediction.item()
         one_row = _is_one_row(forecasts)
         rows = _as_rows(forecasts) if one_row else forecasts
-        source = RowSource(rows, columns=state.columns, name="forecasts")
-        predictions = Path(source.n_rows)
+        source = RowSource(rows, columns=state.columns, name="forecasts", times=False)
+        predictions = Output(source)
         for batch in source:
             ledger = (
                 self._new_ledger(np.ones(batch.columns.size)) if state.ledger is None else state.ledger.copy()
             )
             if experts.combine(ledger, batch.X, None, None, isa_code(), predictions.room(batch)) < 0:
                 self._explain(batch)
-        return predictions.whole().item() if one_row else labelled_predictions(rows, predictions.whole())
+        return predictions.whole().item() if one_row else source.labelled(predictions.whole(), "prediction")
 
     def update(self, forecasts: Any, y: Any = None, prediction: Any = None) -> Self:
         """Learn from outcomes, in place, and return self.
@@ -265,7 +255,7 @@ class ForecastCombiner(Stateful[_State]):
         Parameters
         ----------
         forecasts : array or data frame of shape (n, n_experts), or chunks {"X": forecasts, "y": y}
-        y : array of shape (n,)
+        y : array of shape (n,) or column name
         delay : int
             Row t is predicted from the outcomes up to row t − 1 − delay. Forecasts made h steps ahead
             have the delay h − 1.
@@ -318,17 +308,19 @@ class ForecastCombiner(Stateful[_State]):
         results = []
 
         def step(state: _State) -> _State:
-            source = RowSource(forecasts, y, columns=state.columns, supervised=True, name="forecasts")
-            predictions = Path(source.n_rows) if "predictions" in record else None
+            source = RowSource(
+                forecasts, y, columns=state.columns, roles=SUPERVISED, name="forecasts", times=False
+            )
+            predictions = Output(source) if "predictions" in record else None
             size = source.columns.size if source.columns else 0
-            weights = Path(source.n_rows, size) if "weights" in record else None
+            weights = Output(source, size) if "weights" in record else None
             with source.showing(progress):
                 after = self._played(
                     state, source, _issued_column(issued, source), schedule, predictions, weights
                 )
             results.append(
                 CombinerResult(
-                    predictions=labelled_predictions(forecasts, predictions.whole()) if predictions else None,
+                    predictions=source.labelled(predictions.whole(), "prediction") if predictions else None,
                     weights=source.labelled(weights.whole()) if weights else None,
                 )
             )
@@ -343,7 +335,7 @@ class ForecastCombiner(Stateful[_State]):
         source: RowSource,
         issued: FloatArray | None,
         schedule: tuple[int, int],
-        *paths: Path | None,
+        *paths: Output | None,
     ) -> _State:
         if source.columns is None:
             return state
@@ -356,7 +348,7 @@ class ForecastCombiner(Stateful[_State]):
         ledger, tiny_row = ledger.copy(), None
         for batch in source:
             require_targets(batch)
-            for block in batch.blocks(max(1 << 16, waiting.size, d * sum(schedule))) if late else [batch]:
+            for block in batch.parts(max(1 << 16, waiting.size, d * sum(schedule))) if late else [batch]:
                 n, first = len(block.X), block.first_row
                 queue = np.concatenate([waiting, np.empty((n, d))]) if late else None
                 scored = None if issued is None else issued[first : first + n]
@@ -385,7 +377,7 @@ class ForecastCombiner(Stateful[_State]):
     def _explain(self, batch: Batch, issued: FloatArray | None = None) -> NoReturn:
         require_usable(batch, self._loss)
         if issued is not None and batch.y is not None:
-            bad = ~np.isfinite(issued) & ~np.isnan(batch.y) & ~np.isnan(batch.X).all(axis=1)
+            bad = ~np.isfinite(issued) & ~np.isnan(batch.y) & ~np.isnan(np.asarray(batch.X)).all(axis=1)
             if bad.any():
                 raise ValueError(
                     f"prediction is {issued[bad][0]} at row {batch.first_row + bad.argmax()}, "
@@ -414,6 +406,8 @@ class ForecastCombiner(Stateful[_State]):
 
     @classmethod
     def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        if version == 2:  # which knew no column that holds y
+            return saved
         if (backlog := saved["backlog"]) is not None:
             backlog = dict(backlog)
             backlog["ledger"] = migrated_ledger(backlog.pop("book"))

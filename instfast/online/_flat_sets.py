@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import FloatArray, finite_array, public
-from .._core._arguments import as_array
+from .._core import FloatArray, as_array, finite_array, public
 from .._native import sets
 from ._sets import ConvexSet, check_radius
 

@@ -1,11 +1,9 @@
-"""What the combiner and its oracles share: the losses, and reading and labelling forecasts."""
-
-import sys
-from typing import Any
+"""What the combiner and its oracles share: the losses, and checking the forecasts."""
 
 import numpy as np
 
-from .._core import Batch, FloatArray, check_number
+from .._core import check_number
+from .._data import Batch
 from ._expert_ledger import COSTS
 
 
@@ -44,19 +42,3 @@ def require_usable(batch: Batch, loss: str) -> None:
                 f"y is zero at row {block.first_row + zero.argmax()}, where the percentage loss is "
                 "undefined; set it to NaN to skip the row"
             )
-
-
-def labelled_predictions(forecasts: Any, predictions: FloatArray) -> Any:
-    """A series of the library that `forecasts` comes from, and with its index, if it is a frame."""
-    if isinstance(forecasts, dict):
-        forecasts = forecasts["X"]
-    if not hasattr(forecasts, "columns"):
-        return predictions
-    if (pandas := sys.modules.get("pandas")) and isinstance(forecasts, pandas.DataFrame):
-        return pandas.Series(predictions, index=forecasts.index, name="prediction", copy=False)
-    import narwhals.stable.v2 as nw
-
-    frame = nw.from_native(forecasts, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        return predictions
-    return nw.new_series("prediction", predictions, backend=frame.implementation).to_native()

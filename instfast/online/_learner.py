@@ -6,19 +6,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import (
-    Columns,
-    FloatArray,
-    RowSource,
-    Stateful,
-    check_count,
-    isa_code,
-    resolve_threads,
-    warn,
-)
+from .._core import FloatArray, Stateful, check_count, isa_code, resolve_threads, warn
+from .._data import Columns, Output, RowSource, check_missing, labels_of
 from ._certificate import AssumptionWarning, Certificate
 from ._frozen import with_fields
-from ._paths import Path, RunResult, recorded_names
+from ._paths import RunResult, recorded_names
 from ._sets import ConvexSet, finite_vector
 
 
@@ -57,11 +49,11 @@ _State = tuple[Columns, Ledger]
 
 
 def _as_one_row(f: Any, dim: int) -> Any:
-    """A pandas Series stays one, so that it is matched by name."""
+    """A labelled vector stays one, so that it is matched by name."""
     if np.ndim(f) == 2:
         raise ValueError(f"f must have shape ({dim},), got {np.shape(f)}; run plays many rounds")
     vector = finite_vector(f, "f", dim)
-    return [f] if hasattr(f, "iloc") else vector[None]
+    return vector[None] if labels_of(f) is None else [f]
 
 
 class Learner(Stateful[_State]):
@@ -89,7 +81,7 @@ class Learner(Stateful[_State]):
                 if (after := ledger.played_round(f, isa_code())) is not None:
                     self._state = columns, after
                     return self
-        self._run(_as_one_row(f, self._set.dim), "f", (), None, False)
+        self._run(_as_one_row(f, self._set.dim), "f", (), None, None, False)
         return self
 
     def run(
@@ -97,6 +89,7 @@ class Learner(Stateful[_State]):
         F: Any,
         *,
         record: str | Iterable[str] = (),
+        missing: str = "raise",
         n_threads: int | None = None,
         progress: bool = False,
     ) -> RunResult:
@@ -108,6 +101,8 @@ class Learner(Stateful[_State]):
         record : str or sequence of str
             The paths to return, out of "weights" and "regret_path". Without them memory does not
             grow with n.
+        missing : {"raise", "drop"}
+            Whether a row with a missing value is an error, or is no round at all.
         n_threads : int, optional
         progress : bool
             Show a progress bar.
@@ -116,16 +111,22 @@ class Learner(Stateful[_State]):
         -------
         RunResult
         """
-        return self._run(F, "F", recorded_names(record), n_threads, progress)
+        return self._run(F, "F", recorded_names(record), check_missing(missing), n_threads, progress)
 
     def _run(
-        self, F: Any, name: str, record: tuple[str, ...], n_threads: int | None, progress: bool
+        self,
+        F: Any,
+        name: str,
+        record: tuple[str, ...],
+        missing: str | None,
+        n_threads: int | None,
+        progress: bool,
     ) -> RunResult:
         threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
         results = []
 
         def step(state: _State) -> _State:
-            source = RowSource(F, columns=state[0], name=name)
+            source = RowSource(F, columns=state[0], name=name, missing=missing, times=False)
             with source.showing(progress):
                 after, result = self._played(state, source, record, threads)
             results.append(result)
@@ -138,8 +139,8 @@ class Learner(Stateful[_State]):
         self, state: _State, source: RowSource, record: tuple[str, ...], threads: int
     ) -> tuple[_State, RunResult]:
         columns, ledger = state
-        weights = Path(source.n_rows, columns.size) if "weights" in record else None
-        regrets = Path(source.n_rows) if "regret_path" in record else None
+        weights = Output(source, columns.size) if "weights" in record else None
+        regrets = Output(source) if "regret_path" in record else None
         for batch in source:
             rooms = weights.room(batch) if weights else None, regrets.room(batch) if regrets else None
             after = ledger.played(batch.X, isa_code(), threads, *rooms)
@@ -147,16 +148,27 @@ class Learner(Stateful[_State]):
                 batch.explain_nonfinite_sums("sums")
             columns, ledger = batch.columns, after
         paths = weights.whole() if weights else None, regrets.whole() if regrets else None
-        return (columns, ledger), self._result(state[1], ledger, *paths)
+        return (columns, ledger), self._result(state[1], ledger, *paths, source.n_dropped)
 
     def _result(
-        self, before: Ledger, after: Ledger, weights: FloatArray | None, regrets: FloatArray | None
+        self,
+        before: Ledger,
+        after: Ledger,
+        weights: FloatArray | None,
+        regrets: FloatArray | None,
+        n_dropped: int,
     ) -> RunResult:
         self._warn_if_newly_broken(before, after)
         certificate, regret = self._certify(after), after.loss - after.best_loss
         return with_fields(
             RunResult,
-            {"regret": regret, "certificate": certificate, "weights": weights, "regret_path": regrets},
+            {
+                "regret": regret,
+                "certificate": certificate,
+                "weights": weights,
+                "regret_path": regrets,
+                "n_dropped": n_dropped,
+            },
         )
 
     @property
@@ -208,7 +220,7 @@ class Learner(Stateful[_State]):
         return {
             "set": self._set,
             "n_threads": self._n_threads,
-            "columns": tuple(columns),
+            "columns": (columns.size, columns.names),
             "rounds": ledger.saved(),
         }
 

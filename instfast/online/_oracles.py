@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core import FloatArray, RowSource, public
+from .._core import FloatArray, public
+from .._data import SUPERVISED, RowSource
 from ._forecasts import checked_loss, require_targets, require_usable
 
 
@@ -40,7 +41,7 @@ def _mean_loss(errors: FloatArray, loss: str, quantile: float) -> Any:
 def _complete_errors(source: RowSource, loss: str) -> FloatArray:
     """Forecast − target, over |target| for the percentage loss, in the rows without a gap."""
     parts = []
-    for batch in source:
+    for batch in (block for part in source for block in part.blocks()):
         require_targets(batch)
         require_usable(batch, loss)
         y = np.asarray(batch.y, dtype=np.float64)[:, None]
@@ -55,7 +56,7 @@ def _oracle(
     choose: Callable[[FloatArray, str, float], FloatArray], forecasts: Any, y: Any, loss: str, quantile: float
 ) -> Oracle:
     loss, quantile = checked_loss(loss, quantile)
-    source = RowSource(forecasts, y, supervised=True, name="forecasts")
+    source = RowSource(forecasts, y, roles=SUPERVISED, name="forecasts", times=False)
     with np.errstate(over="ignore"):
         errors = _complete_errors(source, loss)
         if not np.isfinite(_mean_loss(errors, loss, quantile)).all():

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Columns, FloatArray, check_count, check_number, public
+from .._core import FloatArray, check_count, check_number, public
+from .._data import Columns
 from .._native import abprod
 from ._certificate import Certificate
 from ._learner import Learner, Ledger

@@ -6,20 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import (
-    Columns,
-    FloatArray,
-    RowSource,
-    Versioned,
-    check_count,
-    check_number,
-    finite_array,
-    public,
-    resolve_threads,
-)
+from .._core import FloatArray, Versioned, check_count, check_number, finite_array, public, resolve_threads
+from .._data import Columns, Output, RowSource
 from .._native import sets
 from .._native.rounds import Ledger as NativeLedger
-from ._paths import Path
 
 
 def finite_vector(values: Any, name: str, dim: int) -> FloatArray:
@@ -117,8 +107,8 @@ class ConvexSet(Versioned):
         threads = resolve_threads(n_threads)
         single = _is_one_vector(points)
         rows = finite_vector(points, name, self.dim)[None] if single else points
-        source = RowSource(rows, columns=Columns(self.dim), name=name)
-        results = Path(source.n_rows, 1 if operation == sets.SUPPORT else self.dim)
+        source = RowSource(rows, columns=Columns(self.dim), name=name, times=False)
+        results = Output(source, 1 if operation == sets.SUPPORT else self.dim)
         for batch in source:
             if not self._map_rows(operation, batch.X, results.room(batch), threads):
                 batch.explain_nonfinite_sums("support values")

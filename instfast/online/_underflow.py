@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from .._core import Batch, FloatArray
+from .._core import FloatArray
+from .._data import Batch
 from ._expert_ledger import COSTS, RULES, entry, vector
 
 # A forecast differs from a larger target by nothing, or by more than any rule needs.

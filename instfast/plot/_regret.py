@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core import FloatArray, RowSource
+from .._core import FloatArray
+from .._data import RowSource
 from ._axes import (
     add_long_line,
     add_side_legend,
@@ -28,7 +29,8 @@ _MARKERS = ("o", "x", "^", "s")
 def _replay(learner: Any, F: Any) -> tuple[FloatArray, dict[int, Any]]:
     """The regret after each round, and the certificates by round, at gaps that grow as play goes on."""
     player, paths, certificates = copy.copy(learner), [], {}
-    for batch in RowSource(F, columns=player._state[0], name="F"):
+    source = RowSource(F, columns=player._state[0], name="F", times=False)
+    for batch in (block for part in source for block in part.blocks()):
         first = 0
         while first < len(batch.X):
             stop = first + max(1, (batch.first_row + first) // _N_DOTS)

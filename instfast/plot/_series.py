@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, RowSource, check_count, check_number
+from .._core import FloatArray, check_count, check_number
+from .._data import RowSource
 from ._axes import (
     add_long_line,
     add_side_legend,

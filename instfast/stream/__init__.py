@@ -1,9 +1,19 @@
 """Mergeable one-pass statistics of long data."""
 
-from .._core import Chunks
+from .._data import Chunks, DataWarning, Parquet
 from ._accumulator import accumulate
 from ._cumulants import Cumulants, contract
 from ._gramian import Gramian
 from ._monitor import MonitorResult, monitor
 
-__all__ = ["Chunks", "Cumulants", "Gramian", "MonitorResult", "accumulate", "contract", "monitor"]
+__all__ = [
+    "Chunks",
+    "Cumulants",
+    "DataWarning",
+    "Gramian",
+    "MonitorResult",
+    "Parquet",
+    "accumulate",
+    "contract",
+    "monitor",
+]

@@ -1,11 +1,12 @@
 """What Gramian and Cumulants share: reading a source into a mergeable summary."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
-from .._core import Batch, Columns, FloatArray, RowSource, Stateful, check_count, joined, resolve_threads
+from .._core import Counting, FloatArray, check_count, joined, resolve_threads
+from .._data import Batch, Columns, RowSource, check_missing
 
 
 class Moments(Protocol):
@@ -49,10 +50,13 @@ def _seen_in(
     return None if sums is None else Seen(batch.columns, sums)
 
 
-class Accumulator(Stateful[Seen[Sums] | None]):
+class Accumulator(Counting[Seen[Sums] | None]):
     """The state is None until the first row."""
 
-    def __init__(self, n_threads: int | None) -> None:
+    _format_version = 2
+
+    def __init__(self, n_threads: int | None, missing: str) -> None:
+        self._missing = check_missing(missing)
         self._n_threads = None if n_threads is None else check_count(n_threads, "n_threads")
         self._state = None
 
@@ -73,7 +77,7 @@ class Accumulator(Stateful[Seen[Sums] | None]):
         threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
         with source.showing(progress):
             new = source.summarise(partial(_seen_in, summarise), Seen.merged, threads)
-        self._advance(lambda state: joined(Seen.merged, state, new))
+        self._advance_counting(lambda state: (joined(Seen.merged, state, new), source.n_dropped))
         return self
 
     @property
@@ -100,7 +104,9 @@ class Accumulator(Stateful[Seen[Sums] | None]):
             Of the same class, with the same columns and the same `precise` or `directions`.
         """
         self._check_mergeable(other)
-        self._advance(lambda state: joined(Seen.merged, state, other._state))
+        theirs = vars(other).copy()  # at one moment
+        later, n_dropped = theirs["_state"], theirs.get("_n_dropped", 0)
+        self._advance_counting(lambda state: (joined(Seen.merged, state, later), n_dropped))
         return self
 
     @property
@@ -108,6 +114,17 @@ class Accumulator(Stateful[Seen[Sums] | None]):
         """The number of rows seen. A row of weight zero does not count."""
         state = self._state
         return 0 if state is None else state.sums.n_samples
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of incomplete rows that `missing="drop"` left out."""
+        return self._n_dropped
+
+    @property
+    def names(self) -> tuple[Hashable, ...] | None:
+        """The columns' names in the order of every result, if a frame or file gave any."""
+        columns = self._columns
+        return None if columns is None else columns.names
 
     @property
     def mean(self) -> FloatArray:
@@ -123,12 +140,26 @@ class Accumulator(Stateful[Seen[Sums] | None]):
         state = self._state
         return {
             "n_threads": self._n_threads,
+            "missing": self._missing,
+            "n_dropped": self._n_dropped,
             "columns": None if state is None else tuple(state.columns),
             "sums": None if state is None else state.sums._asdict(),
         }
 
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        return (
+            {**saved, "missing": "raise", "n_dropped": 0}
+            if version == 1
+            else super()._migrate(version, saved)
+        )
+
     def _load_as(self, summary: Callable[..., Sums], saved: dict[str, Any]) -> None:
-        self._n_threads = saved["n_threads"]
+        self._n_threads, self._missing, self._n_dropped = (
+            saved["n_threads"],
+            saved["missing"],
+            saved["n_dropped"],
+        )
         empty = saved["sums"] is None
         self._state = None if empty else Seen(Columns(*saved["columns"]), summary(**saved["sums"]))
 
@@ -148,7 +179,7 @@ def accumulate(state: Target, source: Any, *, n_threads: int | None = None, prog
     ----------
     state : Gramian or Cumulants
         Updated in place. If the source fails part of the way, it stays as it was.
-    source : array, memory map, data frame, iterator or list of chunks, Chunks, or Dask array
+    source : array, data frame, file, query or chunks: any input of docs/data.md
         One chunk, ``{"X": X, "y": y}``, may hold Dask arrays too.
     n_threads : int, optional
     progress : bool

@@ -5,18 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import FloatArray, RowSource, has_labels, public, resolve_threads
-from .._native import products
-from ._accumulator import Accumulator
-from ._directional import (
+from .._core import FloatArray, public, resolve_threads
+from .._data import RowSource, has_labels
+from .._moments import (
     DirectionalMoments,
+    TensorMoments,
     batch_directional,
+    batch_tensor,
     check_directions,
+    column_spreads,
     contract_in_two_passes,
+    finite_fourth_powers,
+    require_fourth_powers_in_range,
     require_matching,
 )
-from ._tensor import TensorMoments, batch_tensor, finite_fourth_powers
-from ._underflow import column_spreads, require_fourth_powers_in_range
+from .._native import products
+from ._accumulator import Accumulator
 
 
 @public("instfast.stream")
@@ -32,13 +36,17 @@ class Cumulants(Accumulator[Any]):
         Keep only the contractions along these, in O(k d²) memory. None keeps the distinct entries
         of the whole tensor, which answer any later contraction, for up to 128 columns. They are
         taken by position, so a data frame or pandas Series is refused.
+    missing : {"raise", "drop"}
+        Whether a row with a missing value is an error, or is left out and counted in `n_dropped`.
     n_threads : int, optional
         The default for `update`. None takes OpenMP's limit. The result does not depend on it.
     """
 
-    def __init__(self, directions: Any = None, *, n_threads: int | None = None) -> None:
-        super().__init__(n_threads)
-        if directions is not None and has_labels(directions, "directions"):
+    def __init__(
+        self, directions: Any = None, *, missing: str = "raise", n_threads: int | None = None
+    ) -> None:
+        super().__init__(n_threads, missing)
+        if directions is not None and has_labels(directions):
             raise ValueError(
                 "directions has labels, but there are no columns yet to match them to; "
                 "pass an array in the order of the columns"
@@ -55,7 +63,8 @@ class Cumulants(Accumulator[Any]):
         progress : bool
             Show a progress bar.
         """
-        return self._read_source(RowSource(X, columns=self._columns, integers=True), n_threads, progress)
+        source = RowSource(X, columns=self._columns, missing=self._missing, integers=True)
+        return self._read_source(source, n_threads, progress)
 
     def _read_source(self, source: RowSource, n_threads: int | None, progress: bool) -> Self:
         if self._directions is None:
@@ -141,8 +150,8 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None, progress:
     Parameters
     ----------
     X : array or data frame of shape (T, d), or chunks of such rows
-        An array or frame is read twice, which takes less than half the arithmetic. Chunks and Dask
-        arrays are read once, and so is anything given to `Cumulants(directions)`.
+        An array or frame is read twice, which takes less than half the arithmetic. Any other input
+        is read once, and so is anything given to `Cumulants(directions)`.
     directions : array of shape (d,) or (k, d)
         A data frame or pandas Series is matched by name to the columns of a frame.
     n_threads : int, optional
@@ -160,7 +169,7 @@ def contract(X: Any, directions: Any, *, n_threads: int | None = None, progress:
         if source.columns.names:
             wanted = check_directions(directions, source.columns)
         require_matching(wanted, source.columns.size)
-    if source.n_rows and not source.distributed:
+    if source.n_rows and source.is_held:
         guess = products.guess_mean(next(iter(source)).X)
         with source.showing(progress):
             result = contract_in_two_passes(

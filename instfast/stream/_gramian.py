@@ -4,13 +4,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import FloatArray, RowSource, public
+from .._core import FloatArray, public
+from .._data import SUPERVISED, RowSource
+from .._moments import (
+    CoMoments,
+    Equilibrated,
+    Factored,
+    batch_comoments,
+    batch_factor,
+    equilibrate,
+    equilibrate_factor,
+    positive_eigenvalues,
+    require_comoments_in_range,
+)
 from .._native import comoments
 from ._accumulator import Accumulator, Seen
-from ._comoments import CoMoments, batch_comoments
-from ._factor import Factored, batch_factor
-from ._spectrum import Equilibrated, equilibrate, equilibrate_factor, positive_eigenvalues
-from ._underflow import require_comoments_in_range
 
 
 @public("instfast.stream")
@@ -25,12 +33,16 @@ class Gramian(Accumulator[Any]):
     precise : bool
         Keep a triangular factor instead of the co-moments. That does not square the condition number,
         so `solve` and the small eigenvalues keep about twice the digits, at several times the cost.
+    missing : {"raise", "drop"}
+        Whether a row with a missing value is an error, or is left out and counted in `n_dropped`.
     n_threads : int, optional
         The default for `update`. None takes OpenMP's limit. The result does not depend on it.
     """
 
-    def __init__(self, *, precise: bool = False, n_threads: int | None = None) -> None:
-        super().__init__(n_threads)
+    def __init__(
+        self, *, precise: bool = False, missing: str = "raise", n_threads: int | None = None
+    ) -> None:
+        super().__init__(n_threads, missing)
         self._precise = bool(precise)
 
     def update(
@@ -47,15 +59,17 @@ class Gramian(Accumulator[Any]):
         Parameters
         ----------
         X : array or data frame of shape (n, d), or chunks of such rows
-        y : array of shape (n,), optional
+        y : array of shape (n,) or column name, optional
             The response, for `solve`. Give it with every update or with none.
-        sample_weight : array of shape (n,), optional
+        sample_weight : array of shape (n,) or column name, optional
             Non-negative. A weight of 2 acts as the row given twice, and 0 as the row left out.
         n_threads : int, optional
         progress : bool
             Show a progress bar.
         """
-        source = RowSource(X, y, sample_weight, columns=self._columns, supervised=True, integers=True)
+        source = RowSource(
+            X, y, sample_weight, columns=self._columns, missing=self._missing, roles=SUPERVISED, integers=True
+        )
         return self._read(source, batch_factor if self._precise else batch_comoments, n_threads, progress)
 
     def _check_mergeable(self, other: object) -> None:

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Batch, FloatArray, RowSource, check_count, isa_code, public, resolve_threads, warn
+from .._core import FloatArray, check_count, isa_code, public, resolve_threads, warn
+from .._data import Batch, RowSource, check_missing
+from .._moments import VALUE_NOISE, CoMoments, hidden_constant, rank_threshold, require_comoments_in_range
 from .._native.monitor import MAX_COLUMNS, scan
 from ._accumulator import Seen
-from ._comoments import CoMoments
 from ._gramian import Gramian
-from ._spectrum import VALUE_NOISE, hidden_constant, rank_threshold
-from ._underflow import require_comoments_in_range
 
 
 @public("instfast.stream")
@@ -80,6 +79,7 @@ def monitor(
     *,
     every: int = 1,
     state: Gramian | None = None,
+    missing: str | None = None,
     n_threads: int | None = None,
     progress: bool = False,
 ) -> MonitorResult:
@@ -97,6 +97,9 @@ def monitor(
     state : Gramian, optional
         The rows that came before X. It does not change. It may have weights, and the rows of X then have
         weight 1, but it may not have a response.
+    missing : {"raise", "drop"}, optional
+        As for `Gramian`; None takes that of `state`, or else "raise". Dropped rows do not count towards a
+        checkpoint, and `state.n_dropped` of the result counts them.
     n_threads : int, optional
         None takes the default of `state`, or else OpenMP's limit. The result does not depend on it.
     progress : bool
@@ -121,7 +124,8 @@ def monitor(
     if seen and seen.has_response:
         raise ValueError("state has a response y, which monitor cannot continue; pass a Gramian of X alone")
 
-    source = RowSource(X, columns=seen.columns if seen else None)
+    missing = check_missing(state._missing if missing is None else missing)
+    source = RowSource(X, columns=seen.columns if seen else None, missing=missing)
     n_rows = seen.sums.n_samples if seen else 0
     skipped = n_rows // every
     whole = None if source.n_rows is None else _Spectra.empty((n_rows + source.n_rows) // every - skipped)
@@ -147,8 +151,8 @@ def monitor(
                 RuntimeWarning,
             )
 
-    after = Gramian(n_threads=state._n_threads)
-    after._state = seen
+    after = Gramian(missing=missing, n_threads=state._n_threads)
+    after._state, after._n_dropped = seen, state.n_dropped + source.n_dropped
     return MonitorResult(
         n_samples=whole.n_samples,
         min_eigenvalue=whole.smallest,

@@ -16,7 +16,7 @@ from gplm.models cimport (BASIS_ROWS, KERNEL_MATERN_5, KERNEL_RBF, LOSS_EXPONENT
                           sparse_term)
 from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                           panel_stride)
-from runtime.rows cimport FLOATS, rows_address, rows_view, view_rows
+from runtime.rows cimport FLOATS, rows_view, some_columns, view_array, view_rows
 from runtime.segments cimport segment_function, segment_sum, sum_segments
 from runtime.tasks cimport find_team
 
@@ -106,14 +106,14 @@ cdef block carve(const design_job *job, double *scratch) noexcept nogil:
 cdef void pack_inputs(const design_job *job, Py_ssize_t first, block *rows) noexcept nogil:
     """Adjacent columns of X are packed together, which transposes them in registers."""
     cdef const layout *d = &job.design
-    cdef rows_view run = job.X
+    cdef rows_view run
     cdef Py_ssize_t t, stop, i = 0
     cdef double *target
     while i < d.n_inputs:
         stop = i + 1
         while stop < d.n_inputs and stop != d.n_linear and d.inputs[stop] == d.inputs[stop - 1] + 1:
             stop += 1
-        run.data, run.n_columns = rows_address(&job.X, 0, d.inputs[i]), stop - i
+        run = some_columns(&job.X, d.inputs[i], stop - i)
         if i < d.n_linear:
             target = rows.dense + (1 + i) * job.stride
         else:
@@ -239,7 +239,7 @@ cdef void take_roots(const design_job *job, block *rows) noexcept nogil:
 cdef void transpose_dense(const design_job *job, block *rows) noexcept nogil:
     """Packing a panel's columns as rows transposes it back, into `extra`."""
     cdef rows_view columns
-    columns.data, columns.kind = <const char *> rows.dense, FLOATS
+    columns.data, columns.kind, columns.list = <const char *> rows.dense, FLOATS, NULL
     columns.item_size = columns.column_stride = 8
     columns.n_rows, columns.n_columns, columns.row_stride = job.dense_stride, rows.length, 8 * job.stride
     job.panel.pack(&columns, 0, job.dense_stride, NO_SHIFT, rows.extra, job.dense_stride)
@@ -325,7 +325,7 @@ cdef void add_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
 
 
 cdef rows_view view_vector(object values, Py_ssize_t n_rows) except *:
-    cdef rows_view view = view_rows(values)
+    cdef rows_view view = view_array(values)
     if view.n_rows != n_rows or view.n_columns != 1:
         raise ValueError("expected one value per row")
     return view

@@ -53,7 +53,8 @@ cdef void map_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, do
     cdef Py_ssize_t count, d = job.rows.n_columns, k = job.n_outputs, stride = job.stride
     cdef double *mapped = panel + d * stride
     cdef double *transposed = mapped + panel_length(k) * stride
-    cdef rows_view columns = rows_view(<const char *> mapped, panel_length(k), 0, 8 * stride, 8, 8, FLOATS)
+    cdef rows_view columns = rows_view(<const char *> mapped, panel_length(k), 0, 8 * stride, 8, 8, FLOATS,
+                                       NULL)
     cdef lookahead ahead
     memset(mapped, 0, panel_length(k) * stride * sizeof(double))
     while first < stop:

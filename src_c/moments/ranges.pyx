@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, NAN
 
 from runtime.pacing cimport pause
-from runtime.rows cimport rows_value, rows_view, view_rows
+from runtime.rows cimport column_of, read_column, rows_value, rows_view, view_floats, view_rows
 from runtime.tasks cimport find_team, pieces, run_tasks
 
 import numpy as np
@@ -30,18 +30,20 @@ cdef void widen(void *context, Py_ssize_t task, int thread) noexcept nogil:
     cdef Py_ssize_t c, t, n_kept, k = job.n_columns, first = job.first + task * job.task_rows
     cdef Py_ssize_t stop = min(first + job.task_rows, job.rows.n_rows)
     cdef Py_ssize_t kept[BLOCK_ROWS]
+    cdef double values[BLOCK_ROWS]
     cdef double *found = job.found + thread * (2 * k + PADDING)
     cdef double value, low, high
     cdef bint has_nan
     while first < stop:
         n_kept = 0
         for t in range(first, min(first + BLOCK_ROWS, stop)):
-            kept[n_kept] = t
+            kept[n_kept] = t - first
             n_kept += not job.is_weighted or rows_value(&job.weights, t, 0) != 0
         for c in range(k):
             low, high, has_nan = found[c], found[k + c], False
+            read_column(column_of(&job.rows, job.columns[c]), first, min(BLOCK_ROWS, stop - first), 0, values)
             for t in range(n_kept):
-                value = rows_value(&job.rows, kept[t], job.columns[c])
+                value = values[kept[t]]
                 low, high = value if value < low else low, value if value > high else high
                 has_nan |= value != value
             found[c], found[k + c] = NAN if has_nan else low, high
@@ -55,7 +57,7 @@ def column_ranges(X, const Py_ssize_t[::1] columns not None, weights, int n_thre
     cdef Py_ssize_t n_tasks, k = columns.shape[0]
     job.rows, job.is_weighted = view_rows(X), weights is not None
     if job.is_weighted:
-        job.weights = view_rows(weights)
+        job.weights = view_floats(weights)
     if not k or not 0 <= min(columns) <= max(columns) < job.rows.n_columns or (
             job.is_weighted and (job.weights.n_rows, job.weights.n_columns) != (job.rows.n_rows, 1)):
         raise ValueError("the columns or the weights do not fit the rows")

@@ -29,6 +29,9 @@ static void add_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, co
                 memcpy(&values, rows_address(rows, t, c), sizeof values);
                 memcpy(&shifts, shift + c, sizeof shifts);
                 values -= shifts;
+            } else if (rows->list) {
+                for (int i = 0; i < WIDTH; i++)
+                    LANE(values, i) = c + i < d ? rows_number(rows, t, c + i) - shift[c + i] : 1;
             } else {
                 UNROLL for (int i = 0; i < WIDTH; i++)
                     LANE(values, i) = c + i < d ? rows_value(rows, t, c + i) - shift[c + i] : 1;

@@ -22,7 +22,7 @@ from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, pane
                           panel_stride)
 from runtime.memory cimport allocate, release, whole_lines
 from runtime.pacing cimport pause
-from runtime.rows cimport rows_value, rows_view, view_rows
+from runtime.rows cimport rows_number, rows_view, view_rows
 from runtime.tasks cimport find_team, pieces, run_tasks, task_function
 
 find_team()
@@ -280,7 +280,7 @@ cdef Py_ssize_t open_epoch(const scan_job *job, comoments state) noexcept nogil:
     memset(job.total, 0, job.n_sums * sizeof(double))
     memset(job.lost, 0, job.n_sums * sizeof(double))
     for j in range(d):
-        job.shift[j] = state.origin[j] + state.offset[j] if weight >= 1 else rows_value(&job.rows, 0, j)
+        job.shift[j] = state.origin[j] + state.offset[j] if weight >= 1 else rows_number(&job.rows, 0, j)
         state.offset[j] += state.origin[j] - job.shift[j]
         state.origin[j] = job.shift[j]
         job.total[sum_index(d, j, d)] = weight * state.offset[j]

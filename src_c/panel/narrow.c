@@ -171,7 +171,7 @@ static void by_columns(const rows_view *rows, ptrdiff_t first, ptrdiff_t stop, c
         last_columns[j] = (const char *)last[j];
         shifts[j] = quad_splat(shift[c]);
         for (int t = 0; t < ROUND_ROWS; t++)
-            last[j][t] = done + t < stop ? rows_value(rows, done + t, c) : shift[c];
+            last[j][t] = done + t < stop ? rows_number(rows, done + t, c) : shift[c];
     }
     add_any_rounds(d, (int)rows->item_size, columns, count, shifts, totals);
     add_any_rounds(d, 8, last_columns, done < stop, shifts, totals);

@@ -20,7 +20,8 @@ typedef struct {
 static inline int has_adjacent_columns(const rows_view *rows)
 {
     const ptrdiff_t d = rows->n_columns;
-    return (d == 1 || rows->column_stride == rows->item_size) && (d >= 4 || rows->row_stride == d * rows->item_size);
+    return !rows->list && (d == 1 || rows->column_stride == rows->item_size) &&
+           (d >= 4 || rows->row_stride == d * rows->item_size);
 }
 
 static inline int narrow_rows(const rows_view *rows)

@@ -99,21 +99,21 @@ static void pack_integer_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t 
             const ptrdiff_t height = count - t < tile_rows ? count - t : tile_rows;
             const ptrdiff_t width = d - c < TILE_COLUMNS ? d - c : TILE_COLUMNS;
             const ptrdiff_t run_rows = rows->row_stride == width * across ? height : 1;
-            for (ptrdiff_t i = 0; i < height; i += run_rows)
-                read_integers(rows, rows_address(rows, first + t + i, c), across, run_rows * width, tile + i * width);
-            const rows_view converted = {(const char *)tile, height, width, 8 * width, 8, 8, FLOATS};
+            for (ptrdiff_t i = 0; i < height; i += run_rows) {
+                const column_view run = {rows_address(rows, first + t + i, c), across, rows->item_size, rows->kind};
+                read_column(run, 0, run_rows * width, 0, tile + i * width);
+            }
+            const rows_view converted = {(const char *)tile, height, width, 8 * width, 8, 8, FLOATS, NULL};
             pack_doubles(&converted, 0, height, shift + c, panel + c * stride + t, stride, ahead);
         }
 }
 
-static void pack_integer_columns(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
-                                 double *panel, ptrdiff_t stride)
+/* Each column has a loop for its own type. These take no part in the prefetching. */
+static void pack_any_columns(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
+                             double *panel, ptrdiff_t stride)
 {
     for (ptrdiff_t c = 0; c < rows->n_columns; c++, panel += stride) {
-        const double origin = shift[c];
-        read_integers(rows, rows_address(rows, first, c), rows->row_stride, count, panel);
-        for (ptrdiff_t t = 0; t < count; t++)
-            panel[t] -= origin;
+        read_column(column_of(rows, c), first, count, shift[c], panel);
         for (ptrdiff_t t = count; t % PANEL_STEP; t++)
             panel[t] = 0;
     }
@@ -125,7 +125,7 @@ static void pack_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, 
     if (rows->kind != FLOATS && rows->n_columns > 1 && rows->column_stride == rows->item_size)
         pack_integer_rows(rows, first, count, shift, panel, stride, ahead);
     else if (rows->kind != FLOATS)
-        pack_integer_columns(rows, first, count, shift, panel, stride);
+        pack_any_columns(rows, first, count, shift, panel, stride);
     else if (rows->item_size == 4)
         pack_items(rows, 4, first, count, shift, panel, stride, ahead);
     else

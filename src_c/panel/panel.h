@@ -17,20 +17,32 @@
  * on: a processor drops prefetches that come faster than memory answers.
  *
  * A tick is PANEL_STEP rows of one tile. Each tick prefetches `next` and `next + second`, then moves on
- * by `step`. The block is one run of bytes in C order, and one run per column in Fortran order.
+ * by `step`. The block is one run of bytes in C order, and one run per column in Fortran order or
+ * in a list.
  */
 typedef struct {
     uintptr_t next;
     ptrdiff_t step, second;
     ptrdiff_t left, run_bytes, run_stride, runs_left;
+    const column_view *column; /* of the present run, in a list */
+    ptrdiff_t row, n_after;    /* where its runs start, and how many columns follow that one */
 } lookahead;
+
+/* Start the run of `ahead->column`, and beside it that of the next if runs go in pairs. */
+static inline void aim_at_column(lookahead *ahead)
+{
+    const column_view *one = ahead->column, *other = one + (ahead->run_stride > 1 && ahead->n_after > 0);
+    const char *start = one->data + ahead->row * one->stride;
+    ahead->next = (uintptr_t)start;
+    ahead->second = bytes_between(start, other->data + ahead->row * other->stride);
+}
 
 /* Plan to prefetch rows first .. first + count, if they exist, during one `pack_ahead` of as many rows
  * and about n_tiles tiles of `project` and `dots`. Twelve coefficients of a projection count as a tile. */
 static inline lookahead look_ahead(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_tiles)
 {
     const ptrdiff_t d = rows->n_columns, line = PANEL_STEP * rows->item_size;
-    lookahead ahead = {(uintptr_t)rows->data, 0, 0, 0, 0, 0, 0};
+    lookahead ahead = {(uintptr_t)rows->data, 0, 0, 0, 0, 0, 0, NULL, 0, 0};
     if (first + count > rows->n_rows || n_tiles < 1)
         return ahead;
     ahead.next = (uintptr_t)rows_address(rows, first, 0);
@@ -42,6 +54,13 @@ static inline lookahead look_ahead(const rows_view *rows, ptrdiff_t first, ptrdi
         ahead.run_bytes = count * rows->item_size;
         ahead.run_stride = at_once * rows->column_stride;
         ahead.runs_left = (d - 1) / at_once;
+        if (rows->list) {
+            ahead.column = rows->list;
+            ahead.row = first;
+            ahead.n_after = d - 1;
+            ahead.run_stride = at_once; /* in columns */
+            aim_at_column(&ahead);
+        }
     } else if (rows->row_stride > 0 && rows->row_stride <= 2 * d * rows->item_size) {
         const ptrdiff_t step = PANEL_STEP * rows->row_stride / n_tiles + 1;
         ahead.step = step < 32 ? 32 : step < 128 ? step : 128;

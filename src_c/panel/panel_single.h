@@ -15,7 +15,12 @@ static inline lookahead single_look_ahead(const rows_view *rows, ptrdiff_t first
     pairs.n_rows /= 2;
     pairs.row_stride *= 2;
     pairs.item_size *= 2;
-    return look_ahead(&pairs, first / 2, count / 2, n_tiles);
+    lookahead ahead = look_ahead(&pairs, first / 2, count / 2, n_tiles);
+    if (ahead.column) { /* whose own stride is that of one row */
+        ahead.row = first;
+        aim_at_column(&ahead);
+    }
+    return ahead;
 }
 
 /* All are NULL for the generic set: without vectors, floats are no faster. */

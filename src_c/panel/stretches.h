@@ -19,6 +19,11 @@ INLINE stretch take_stretch(lookahead *ahead, ptrdiff_t n_ticks)
             ahead->next += ahead->left - ahead->run_bytes + ahead->run_stride;
             ahead->left = ahead->run_bytes;
             ahead->runs_left--;
+            if (ahead->column) {
+                ahead->column += ahead->run_stride;
+                ahead->n_after -= ahead->run_stride;
+                aim_at_column(ahead);
+            }
         } else {
             ahead->next = taken.next;
             ahead->step = ahead->second = 0;

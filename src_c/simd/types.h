@@ -14,15 +14,18 @@
 #ifdef __SANITIZE_ADDRESS__ /* one copy of each access is enough to check, and compiles far sooner */
 #define INLINE static inline
 #define UNROLL
+#define NO_UNROLL
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#define NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #else
 #define INLINE static __forceinline
 #define PREFETCH(address) ((void)(address))
 #define UNROLL
+#define NO_UNROLL
 #endif
 
 #ifdef SINGLE

@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from instfast._core import Batch, Columns, isa_code
+from instfast._core import isa_code
+from instfast._data import Batch, Columns
 from instfast._native import design as native
 from instfast.gplm._design import Design
 from instfast.gplm._formula import Formula, KernelTerm, SplineTerm

@@ -123,8 +123,7 @@ def test_a_missing_value_is_named(engine, data, frame, name):
 
 def test_numbers_stored_as_objects_do_not_become_levels(data):
     X = pd.DataFrame(data[0]).astype({"x": object})
-    with pytest.raises(ValueError, match="column 'x' of X must hold real numbers"):
-        GPLMRegressor().fit(X, data[1])
+    assert_close(GPLMRegressor().fit(X, data[1]).coef_, dummy_fit(*data, "bc"), 1e-10)
 
 
 def test_rows_given_as_series_are_matched_by_name(rng):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from instfast._core._sources import _holds_chunks
+from instfast._data._source import holds_chunks
 from instfast.gplm import GPLMClassifier, GPLMRegressor, Kernel, Spline
 from instfast.stream import Chunks
 from tests.stateful.suite import FORMS, NAMES, SAVED, SavedSuite, StatefulSuite, with_response
@@ -39,7 +39,7 @@ class TestPartialFit(StatefulSuite):
         return GPLMRegressor(Spline(0, n_basis=6, bounds=(-20, 20), penalty=1.0), n_threads=n_threads)
 
     def feed(self, state, X):
-        state.partial_fit(map(with_response, X) if _holds_chunks(X) else with_response(X))
+        state.partial_fit(map(with_response, X) if holds_chunks(X) else with_response(X))
 
     def read(self, state):
         names = ("coef_", "intercept_", "edf_", "deviance_", "n_samples_")
@@ -108,7 +108,7 @@ class TestClassifier(SavedSuite):
 
     def test_a_failed_fit_keeps_the_last_one(self):
         (X, y), model = fixed_table(), self.state_to_save()
-        before, passes = pickle.dumps(model), iter(range(9))
+        before, passes = pickle.dumps(model.set_params(cache_size=0)), iter(range(9))
 
         def interrupted():
             if next(passes):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from instfast._core import RowSource
+from instfast._data import RowSource
 from instfast.ica import ICA, IdentifiabilityWarning, _likelihood, md_index
 from instfast.ica import _likelihood_densities as densities
 from instfast.ica._likelihood import _evaluate

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
+from instfast._moments._tensor import SymmetricTensor
 from instfast.datasets import make_mixing, make_observations, make_uniform_laplace_sources
 from instfast.ica import ICA, IdentifiabilityWarning
 from instfast.ica._noisy import noisy
 from instfast.ica._rank_fit import RankFit
 from instfast.ica._settings import Settings
 from instfast.ica._white_data import StoredCumulants
-from instfast.stream._tensor import SymmetricTensor
 from tests.ica.support import worst_sine
 
 SETTINGS = Settings("noisy", None, n_trials=1, max_iter=1000, tol=None, seed=0)

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from instfast._core import RowSource
+from instfast._data import RowSource
+from instfast._moments._comoments import source_comoments
 from instfast.datasets import make_bpsk_sources, make_mixing
 from instfast.ica import ICA, _fitting, _spectral
 from instfast.ica._settings import SPECTRAL, Settings
 from instfast.ica._white_data import WhiteRows
 from instfast.ica._whitening import whiten
-from instfast.stream._comoments import source_comoments
 from tests.ica.support import mixture, worst_sine
 from tests.reference import cumulants as reference
 from tests.support import assert_close

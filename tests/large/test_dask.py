@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GroupKFold
 
-from instfast._core import RowSource
-from instfast._core._dask import DaskBlocks
+from instfast._data import RowSource
+from instfast._data._partitions import Partitions
 from instfast.ica import ICA
 from instfast.lasso import Lasso, LassoCV
 from instfast.stream import Gramian
@@ -125,8 +125,10 @@ def test_a_fit_is_the_local_one_with_one_small_reduction_a_pass(name, received, 
             call(blocked, 2 * n_rows)
     assert 0 < max(received) < fixed + n_rows * (20 if "hinge" in name else 0.5)
 
-    reduce = DaskBlocks.reduce
-    monkeypatch.setattr(DaskBlocks, "reduce", lambda *given: passes.append(1) or reduce(*given))
+    one_pass = Partitions._pass
+    monkeypatch.setattr(
+        Partitions, "_pass", lambda *given, **named: passes.append(1) or one_pass(*given, **named)
+    )
     with dask.config.set(scheduler="synchronous"):
         here = call(lambda A: logged(blocked(A), tmp_path / "log") if A.ndim == 2 else A, n_rows)
     assert_same(here, on_cluster, 0)
@@ -159,10 +161,6 @@ def test_vectors_that_do_not_match_are_refused(cluster):
         Gramian().update(split_by_column(X), of_unknown_length(y))
     with pytest.raises(ValueError, match="y must have one value per row of X, got"):
         Gramian().update(of_unknown_length(X), X)
-    series = type("Series", (), {"to_dask_array": None})()  # dask.dataframe needs PyArrow
-    for rows in (blocked(X), X):
-        with pytest.raises(TypeError, match=r"pass y\.to_dask_array\(\)"):
-            Gramian().update(rows, series)
     weight[1400] = -1
     with pytest.raises(ValueError, match="negative at row 1400"):
         Gramian().update(*map(of_unknown_length, (X, y, weight)))
@@ -193,7 +191,7 @@ def test_results_for_each_row_come_in_order(layout, cluster):
 
 def test_a_task_uses_one_thread(cluster):
     source = RowSource(blocked(sources()[0]))
-    used = source.fold(threads_in_use, operator.add, 4)
+    used = source.reduce(threads_in_use, operator.add, 4)
     assert {(kernel, blas) for _, kernel, blas in used} == {(1, 1)}
     assert os.getpid() not in {pid for pid, _, _ in used}
     # The limit is the task's own doing.

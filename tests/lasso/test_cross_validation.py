@@ -8,7 +8,7 @@ from sklearn import linear_model
 from sklearn import model_selection as splitters
 from sklearn.exceptions import ConvergenceWarning
 
-from instfast._core import RowSource
+from instfast._data import RowSource
 from instfast.lasso import LassoCV
 from instfast.lasso._folds import given_folds
 from instfast.lasso._reading import summarise_batch
@@ -131,7 +131,7 @@ def test_rows_are_read_once_and_never_copied_whole(rng, cv):
 def test_a_batch_can_be_summarised_in_another_process(rng):
     partition, _ = given_folds(SPLITS["bootstrap"], N)
     summarise = partial(summarise_batch, partition=partition, n_threads=1)
-    (batch,) = RowSource(*regression(rng, N), supervised=True)
+    (batch,) = RowSource(*regression(rng, N), roles=["y"])
     summary = pickle.loads(pickle.dumps(summarise))(batch)
     assert summary.cells.keys() == summarise(batch).cells.keys()
 

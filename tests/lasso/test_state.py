@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from instfast._core._sources import _holds_chunks
+from instfast._data._source import holds_chunks
 from instfast.lasso import ConstrainedLasso, Lasso, LassoCV
 from tests.stateful.suite import StatefulSuite, with_response
 
@@ -10,7 +10,7 @@ class LassoSuite(StatefulSuite):
     tolerance = 1e-9
 
     def feed(self, state, X):
-        state.partial_fit(map(with_response, X) if _holds_chunks(X) else with_response(X))
+        state.partial_fit(map(with_response, X) if holds_chunks(X) else with_response(X))
 
     @pytest.mark.parametrize("form", ["fortran", "float32", "int16", "pandas", "polars mixed"])
     def test_nothing_the_size_of_the_input_is_allocated(self, form, monkeypatch):

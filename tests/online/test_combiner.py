@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from instfast._core._sources import _holds_chunks
+from instfast._data._source import holds_chunks
 from instfast.online import ForecastCombiner, best_convex_combination, best_expert
 from tests.reference.experts import combine, cost
 from tests.stateful.suite import FORMS, NAMES, StatefulSuite
@@ -263,7 +263,7 @@ class TestCombiner(StatefulSuite):
         return ForecastCombiner()
 
     def source(self, X):
-        return map(with_targets, X) if not isinstance(X, dict) and _holds_chunks(X) else with_targets(X)
+        return map(with_targets, X) if not isinstance(X, dict) and holds_chunks(X) else with_targets(X)
 
     def feed(self, state, X):
         state.update(self.source(X))

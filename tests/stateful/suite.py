@@ -26,7 +26,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from instfast._core import Versioned
-from instfast._core._tables import open_table
+from instfast._data import open_table
 from instfast.stream import Chunks
 from tests.support import assert_close, skewed_rows
 
@@ -110,7 +110,7 @@ def with_response(chunk):
     y = np.zeros(table.shape[0])
     with np.errstate(all="ignore"):
         for first in range(0, len(y) if len(table.shape) == 2 else 0, 10_000):
-            rows = table.read(first, min(first + 10_000, len(y)))
+            rows = np.asarray(table.read(first, min(first + 10_000, len(y))))
             y[first : first + 10_000] = np.nan_to_num(np.sin(rows.max(axis=1).astype(float)))
     return {"X": X, "y": y}
 

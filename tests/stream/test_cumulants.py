@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from instfast._core import RowSource
+from instfast._data import RowSource
+from instfast._moments._tensor import projected_tensor
 from instfast.stream import Cumulants, contract
-from instfast.stream._tensor import projected_tensor
 from tests.reference import cumulants as reference
 from tests.support import EDGE_LENGTHS, LAYOUTS, assert_close, skewed_rows
 

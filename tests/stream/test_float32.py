@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from instfast._core import isa_code
+from instfast._moments._plans import cross_plan, tensor_plan, weighted_plan
 from instfast._native.products import has_single_kernels
 from instfast.stream import Cumulants, contract
-from instfast.stream._plans import cross_plan, tensor_plan, weighted_plan
 from tests.reference import cumulants as reference
 from tests.support import EDGE_LENGTHS, assert_close, skewed_rows
 

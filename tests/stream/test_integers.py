@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from instfast import ICA
-from instfast._core import RowSource
+from instfast._data import RowSource
 from instfast.lasso import Lasso
 from instfast.stream import Cumulants, Gramian, contract
 from tests.support import assert_close
@@ -66,6 +66,6 @@ def test_any_byte_but_zero_is_true(isa, rng, layout):
 
 def test_a_converted_response_does_not_cut_the_rows_into_short_batches():
     X, y = np.zeros((300_000, 32), np.int16), np.zeros(300_000, np.int8)
-    (batch,) = RowSource(X, y, integers=True)
+    (batch,) = RowSource(X, y, roles=["y"], integers=True)
     assert np.shares_memory(batch.X, X)
     assert batch.y.dtype == np.float64

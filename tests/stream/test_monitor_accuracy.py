@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from instfast._moments._spectrum import rank_threshold
 from instfast.stream import Gramian, monitor
-from instfast.stream._spectrum import rank_threshold
 from tests.reference.monitor import exact_count_above
 
 N = 300

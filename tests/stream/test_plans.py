@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from instfast._core import isa_code
+from instfast._moments._plans import directional_plan, gram_plan, n_pairs, tensor_plan, weighted_plan
+from instfast._moments._steps import ONES, StepTable
 from instfast._native import symmetric
 from instfast._native.products import STEP_DOTS, STEP_MULTIPLY, STEP_TRIANGLE, Plan, has_single_kernels
-from instfast.stream._plans import directional_plan, gram_plan, n_pairs, tensor_plan, weighted_plan
-from instfast.stream._steps import ONES, StepTable
 from tests.support import LAYOUTS, assert_close
 
 

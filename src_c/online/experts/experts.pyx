@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memset
 from runtime.memory cimport allocate, release, whole_lines
 from runtime.outputs cimport output
 from runtime.pacing cimport pause
-from runtime.rows cimport FLOATS, rows_view, view_rows
+from runtime.rows cimport FLOATS, rows_view, view_floats, view_rows
 from runtime.tasks cimport find_team, run_tasks
 
 from numpy import empty
@@ -293,9 +293,9 @@ cdef const rows_view *view_column(object values, Py_ssize_t n, rows_view *view, 
         return NULL
     if isinstance(values, float):
         number[0] = values
-        view[0] = rows_view(<const char *> number, n, 1, 0, 8, 8, FLOATS)
+        view[0] = rows_view(<const char *> number, n, 1, 0, 8, 8, FLOATS, NULL)
     else:
-        view[0] = view_rows(values)
+        view[0] = view_floats(values)
     if view.n_rows != n or view.n_columns != 1:
         raise ValueError("a vector does not fit the rows")
     return view
@@ -326,7 +326,7 @@ def combine(ledger, forecasts, targets, issued, int isa, predictions=None, weigh
 
 def drain(ledger, queue, int isa):
     """Learn from the outcomes that wait in `queue`. False if a sum is not finite."""
-    cdef rows_view rows = view_rows(queue)
+    cdef rows_view rows = view_floats(queue)
     cdef ledger_header *header = open_ledger(ledger, rows.n_columns)
     cdef double *scratch = allocate(1, expert_scratch(rows.n_columns))
     cdef Py_ssize_t n_left = rows.n_rows

@@ -69,6 +69,12 @@ INLINE vec load_row(const rows_view *rows, ptrdiff_t row, ptrdiff_t v)
     if (rows->item_size == 8 && rows->column_stride == 8 && first + LANES - 1 <= last)
         return vec_load((const double *)(rows->data + row * rows->row_stride) + first);
     vec values = ZERO;
+    if (rows->list) {
+        double listed[LANES];
+        NO_UNROLL for (int i = 0; i < LANES; i++)
+            listed[i] = rows_number(rows, row, first + i < last ? first + i : last);
+        return vec_load(listed);
+    }
     UNROLL for (int i = 0; i < LANES; i++)
         LANE(values, i) = rows_value(rows, row, first + i < last ? first + i : last);
     return values;
@@ -76,7 +82,7 @@ INLINE vec load_row(const rows_view *rows, ptrdiff_t row, ptrdiff_t v)
 
 INLINE vec load_part(const double *source, ptrdiff_t d, ptrdiff_t v)
 {
-    const rows_view row = {(const char *)source, 1, d, 0, 8, 8, FLOATS};
+    const rows_view row = {(const char *)source, 1, d, 0, 8, 8, FLOATS, NULL};
     return load_row(&row, 0, v);
 }
 

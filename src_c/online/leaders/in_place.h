@@ -86,15 +86,12 @@ INLINE int scan_across(scan *s, const block_group *group, const char *const *blo
 }
 
 /* Add `width` columns from c on to the squares and dot products of every round. */
-INLINE void add_columns(int width, scan *s, const char *const *blocks, ptrdiff_t c, int item_size,
-                        ptrdiff_t column_stride, uintptr_t ahead)
+INLINE void add_columns(int width, scan *s, const char *const *columns, ptrdiff_t across, ptrdiff_t c, int item_size,
+                        uintptr_t ahead, ptrdiff_t ahead_across)
 {
     const vec *restrict base = s->base + c;
     const ptrdiff_t down = s->ahead_down;
-    const char *columns[LANES];
     vec partial[COLUMN_TILE];
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        columns[lane] = blocks[lane] + c * column_stride;
     UNROLL for (int j = 0; j < width; j++)
         partial[j] = s->partial[c + j];
     for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2, ahead += 2 * down) {
@@ -106,8 +103,8 @@ INLINE void add_columns(int width, scan *s, const char *const *blocks, ptrdiff_t
         }
         UNROLL for (int j = 0; j < width; j++) {
             vec first, second;
-            prefetch_bytes(ahead + j * column_stride, 16 * LANES);
-            load_pair(columns, j * column_stride + t * item_size, item_size, &first, &second);
+            prefetch_bytes(ahead + j * ahead_across, 16 * LANES);
+            load_pair(columns, j * across + t * item_size, item_size, &first, &second);
             add_two_losses(&found, first, second, base[j], partial + j);
         }
         store_tile(2, s, t, &found);
@@ -118,10 +115,11 @@ INLINE void add_columns(int width, scan *s, const char *const *blocks, ptrdiff_t
 
 /* Many columns would evict one another's cache lines, so each is read to the end of the step.
  * The group ahead is totalled a tile of whole columns at a time, while the next tile is prefetched. */
-INLINE int scan_down(scan *s, const block_group *group, const char *const *blocks, ptrdiff_t done, int item_size)
+INLINE int scan_down(scan *s, const block_group *group, ptrdiff_t done, int item_size)
 {
     const rows_view *rows = group->rows;
-    const ptrdiff_t d = rows->n_columns, stride = rows->column_stride, later = group->first + group->ahead;
+    const ptrdiff_t d = rows->n_columns, later = group->first + group->ahead;
+    const uintptr_t into_later = s->ahead - (uintptr_t)rows_address(rows, later, 0);
     const ptrdiff_t n_steps = group->block / SCAN_MAX_STEP, step_bytes = SCAN_MAX_STEP * s->ahead_down;
     const ptrdiff_t turn = done / SCAN_MAX_STEP * ((d + COLUMN_TILE - 1) / COLUMN_TILE);
     ptrdiff_t totalled = turn / n_steps * COLUMN_TILE, part = turn % n_steps;
@@ -129,17 +127,23 @@ INLINE int scan_down(scan *s, const block_group *group, const char *const *block
     for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t++)
         s->rounds.square[t + 1] = s->loss_square[t] = s->dot[t] = vec_splat(0);
     for (ptrdiff_t c = 0; c < d; c += COLUMN_TILE) {
-        const ptrdiff_t next = totalled + COLUMN_TILE;
-        const uintptr_t tile_ahead =
-            (uintptr_t)(next < d ? rows_address(rows, later, next) : rows_address(rows, group->upcoming, 0));
-        const uintptr_t ahead = s->totals_ahead ? tile_ahead + part * step_bytes : s->ahead + c * stride;
+        /* The tile to prefetch, and its first row. */
+        const ptrdiff_t next = totalled + COLUMN_TILE, wanted = !s->totals_ahead ? c : next < d ? next : 0;
+        const ptrdiff_t row = s->totals_ahead && next >= d ? group->upcoming : later;
+        const uintptr_t ahead =
+            (uintptr_t)rows_address(rows, row, wanted) + (s->totals_ahead ? (uintptr_t)(part * step_bytes) : into_later);
+        const ptrdiff_t ahead_across = bytes_across(rows, row, wanted);
+        const char *columns[LANES];
+        tile_room room;
+        const ptrdiff_t across =
+            find_tile(rows, group->first + done, group->block, group->n_blocks, c, SCAN_MAX_STEP, room, columns);
         if (c + COLUMN_TILE <= d)
-            add_columns(COLUMN_TILE, s, blocks, c, item_size, stride, ahead);
+            add_columns(COLUMN_TILE, s, columns, across, c, item_size, ahead, ahead_across);
         else
-            for (ptrdiff_t j = c; j < d; j++)
-                add_columns(1, s, blocks, j, item_size, stride, ahead + (j - c) * stride);
+            add_columns(1, s, columns, across, c, item_size, ahead, ahead_across);
         if (s->totals_ahead && ++part == n_steps) {
-            total_column_tile(rows, later, group->block, LANES, totalled, ahead + step_bytes, group->totals);
+            total_column_tile(rows, later, group->block, LANES, totalled, ahead + step_bytes, ahead_across,
+                              group->totals);
             totalled = next, part = 0;
         }
     }
@@ -161,7 +165,7 @@ INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, int 
     vec *saved = s->rounds.sums;
     for (ptrdiff_t c = 0; c < d; c++)
         saved[c] = s->partial[c];
-    if (by_column ? scan_down(s, group, blocks, done, item_size) : scan_across(s, group, blocks, done, item_size))
+    if (by_column ? scan_down(s, group, done, item_size) : scan_across(s, group, blocks, done, item_size))
         return 1;
     memcpy(s->partial, saved, (size_t)d * sizeof(vec));
     return 0;

@@ -83,39 +83,39 @@ INLINE void total_narrow_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t 
         vec_store(totals + block_of(b, n_blocks) * LANES, sums[b]);
 }
 
-enum { COLUMN_TILE = 2 };
-
 /* Contiguous columns from c on, side by side so that their additions overlap. Prefetches the first quarter
- * of as many columns at `ahead`. */
+ * of two columns, at `ahead` and `ahead_across` further on. */
 INLINE void total_columns(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
-                          ptrdiff_t c, uintptr_t ahead, double *totals)
+                          ptrdiff_t c, uintptr_t ahead, ptrdiff_t ahead_across, double *totals)
 {
-    const ptrdiff_t d = rows->n_columns, across = rows->column_stride;
+    const ptrdiff_t d = rows->n_columns, length = rows->kind == MIXED && count > TILE_ROWS ? TILE_ROWS : count;
     const char *blocks[LANES];
     vec sums[COLUMN_TILE] = {0};
-    find_blocks(rows, first, count, n_blocks, blocks);
-    for (ptrdiff_t t = 0; t < count; t += 8, ahead += 2 * LANES * item_size)
-        UNROLL for (int j = 0; j < COLUMN_TILE; j++) {
-            const ptrdiff_t column = c + j < d ? j * across : 0;
-            prefetch_bytes(ahead + column, 2 * LANES * item_size);
-            UNROLL for (int i = 0; i < 8; i += 2) {
-                vec one, next;
-                load_pair(blocks, c * across + column + (t + i) * item_size, item_size, &one, &next);
-                sums[j] = (sums[j] + one) + next;
+    tile_room room;
+    for (ptrdiff_t done = 0; done < count; done += length) {
+        const ptrdiff_t across = find_tile(rows, first + done, count, n_blocks, c, length, room, blocks);
+        for (ptrdiff_t t = 0; t < length; t += 8, ahead += 2 * LANES * item_size)
+            UNROLL for (int j = 0; j < COLUMN_TILE; j++) {
+                prefetch_bytes(ahead + j * ahead_across, 2 * LANES * item_size);
+                UNROLL for (int i = 0; i < 8; i += 2) {
+                    vec one, next;
+                    load_pair(blocks, j * across + (t + i) * item_size, item_size, &one, &next);
+                    sums[j] = (sums[j] + one) + next;
+                }
             }
-        }
+    }
     UNROLL for (int j = 0; j < COLUMN_TILE; j++)
         for (ptrdiff_t b = 0; b < n_blocks && c + j < d; b++)
             totals[b * d + c + j] = LANE(sums[j], b);
 }
 
 static void total_column_tile(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
-                              ptrdiff_t c, uintptr_t ahead, double *totals)
+                              ptrdiff_t c, uintptr_t ahead, ptrdiff_t ahead_across, double *totals)
 {
     if (rows->item_size == 4)
-        total_columns(rows, 4, first, count, n_blocks, c, ahead, totals);
+        total_columns(rows, 4, first, count, n_blocks, c, ahead, ahead_across, totals);
     else
-        total_columns(rows, 8, first, count, n_blocks, c, ahead, totals);
+        total_columns(rows, 8, first, count, n_blocks, c, ahead, ahead_across, totals);
 }
 
 static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
@@ -136,7 +136,8 @@ static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdi
     }
     if (rows->row_stride == rows->item_size) {
         for (ptrdiff_t c = 0; c < d; c += COLUMN_TILE)
-            total_column_tile(rows, first, count, n_blocks, c, (uintptr_t)rows_address(rows, upcoming, c), totals);
+            total_column_tile(rows, first, count, n_blocks, c, (uintptr_t)rows_address(rows, upcoming, c),
+                              bytes_across(rows, upcoming, c), totals);
         return;
     }
     for (ptrdiff_t c = 0; c < d; c++)

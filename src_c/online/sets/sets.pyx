@@ -7,7 +7,7 @@ cimport online.sets.convex as convex
 from online.sets.convex cimport convex_set, row_cost, set_argmax, set_project, set_support, view_set
 from runtime.memory cimport allocate, release, whole_lines
 from runtime.pacing cimport now, paced
-from runtime.rows cimport rows_value, rows_view, view_rows
+from runtime.rows cimport rows_number, rows_view, view_rows
 from runtime.tasks cimport find_team, run_tasks
 
 find_team()
@@ -41,7 +41,7 @@ cdef void map_task(void *context, Py_ssize_t task, int thread) noexcept nogil:
     cdef bint finite = True
     for row in range(first, min(first + job.task_rows, job.rows.n_rows)):
         for c in range(d):
-            point[c] = rows_value(&job.rows, row, c)
+            point[c] = rows_number(&job.rows, row, c)
             finite &= isfinite(point[c]) != 0
         if not finite:
             break

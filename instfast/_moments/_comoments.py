@@ -4,16 +4,17 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from .._core import Batch, FloatArray, RowSource, isa_code, require_size
+from .._core import FloatArray, isa_code, require_size
+from .._data import Batch, Rows
 from .._native import comoments, products
 from ._plans import gram_plan
 from ._shift import Trial, sum_near_mean
 
-MAX_COLUMNS = 8192
+MAX_GRAMIAN_COLUMNS = 8192
 
 
 def require_gramian_fits(d: int) -> None:
-    require_size(d, MAX_COLUMNS, "A Gramian", d * d, "Select or project the columns first.")
+    require_size(d, MAX_GRAMIAN_COLUMNS, "A Gramian", d * d, "Select or project the columns first.")
 
 
 def explain_overflow(weight: float, batch: Batch | None = None) -> NoReturn:
@@ -99,6 +100,6 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
     return result
 
 
-def source_comoments(source: RowSource, n_threads: int) -> CoMoments | None:
+def source_comoments(source: Rows, n_threads: int) -> CoMoments | None:
     """The co-moments of one pass over the source, or None if it has no row of positive weight."""
     return source.summarise(batch_comoments, CoMoments.merged, n_threads)

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import scipy.sparse
 
-from instfast._core import Chunks, RowSource
+from instfast._data import Chunks, RowSource
 from tests.stateful.suite import ChunkedSliceable, Sliceable, explicit_order
 
 X = np.arange(24.0).reshape(8, 3)
@@ -76,7 +76,6 @@ def test_a_factory_that_does_not_start_again_is_caught():
         (scipy.sparse.csr_array(X), TypeError, "sparse"),
         (scipy.sparse.dok_array(X), TypeError, "sparse"),
         ([scipy.sparse.dok_array(X)], TypeError, "sparse"),
-        (pl.from_numpy(X).lazy(), TypeError, "lazy"),
     ],
 )
 def test_bad_sources_are_explained(source, error, message):
@@ -86,7 +85,7 @@ def test_bad_sources_are_explained(source, error, message):
 
 def test_chunks_carry_their_own_response():
     with pytest.raises(ValueError, match="in each chunk"):
-        RowSource([X, X], np.ones(16), supervised=True)
+        RowSource([X, X], np.ones(16), roles=["y"])
     with pytest.raises(TypeError, match="needs a function"):
         Chunks([X])
 

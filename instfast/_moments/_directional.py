@@ -7,17 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import (
-    Batch,
-    Columns,
-    FloatArray,
-    RowSource,
-    finite_array,
-    has_labels,
-    isa_code,
-    matched_by_name,
-    require_size,
-)
+from .._core import FloatArray, finite_array, isa_code, require_size
+from .._data import Batch, Columns, Rows, has_labels, matched_by_name
 from .._native import centring, products, symmetric
 from ._plans import cross_plan, directional_plan, power_plan, weighted_plan
 from ._shift import Trial, judge, sum_near_mean, translate_triangles
@@ -35,7 +26,7 @@ def check_directions(directions: Any, columns: Columns | None = None) -> FloatAr
     """
     if type(directions) is np.ndarray and directions.dtype == float and centring.all_finite(directions):
         array = directions.copy()
-    elif has_labels(directions, "directions"):
+    elif has_labels(directions):
         array = finite_array(matched_by_name(directions, "directions", columns), "directions")
     else:
         array = finite_array(directions, "directions")
@@ -130,7 +121,7 @@ def batch_directional(batch: Batch, n_threads: int, directions: FloatArray) -> D
 
 
 def _sum_over(
-    source: RowSource,
+    source: Rows,
     plan: Callable[[], products.Plan],
     shift: FloatArray,
     projection: FloatArray,
@@ -153,7 +144,7 @@ def _sum_over(
 
 
 def _variances(
-    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int, single: bool
+    source: Rows, guess: FloatArray, directions: FloatArray, n_threads: int, single: bool
 ) -> tuple[FloatArray, Trial]:
     """A shift near the mean, and about it E[z̃] and each E[u z̃], as the rows of the trial's sums."""
     k, d = directions.shape
@@ -166,9 +157,11 @@ def _variances(
     return sum_near_mean(guess, sum_about)
 
 
-def _half_ranges(source: RowSource) -> FloatArray:
+def _half_ranges(source: Rows) -> FloatArray:
     def extremes(batch: Batch, _: int) -> FloatArray:
-        return np.array([batch.X.max(axis=0), batch.X.min(axis=0)], dtype=np.float64) * [[1], [-1]]
+        ends = np.array([[block.X.max(axis=0), block.X.min(axis=0)] for block in batch.blocks()], np.float64)
+        highest: FloatArray = np.max(ends * [[1], [-1]], axis=0)
+        return highest
 
     ends = source.summarise(extremes, lambda first, second: np.maximum(first, second), 1)
     assert ends is not None
@@ -177,7 +170,7 @@ def _half_ranges(source: RowSource) -> FloatArray:
 
 
 def contract_in_two_passes(
-    source: RowSource, guess: FloatArray, directions: FloatArray, n_threads: int, *, single: bool = False
+    source: Rows, guess: FloatArray, directions: FloatArray, n_threads: int, *, single: bool = False
 ) -> FloatArray:
     """H(η) = E[(u² − σ²) z zᵀ] − 2 (Cη)(Cη)ᵀ, with σ² = ηᵀCη and Cη from a cheap first pass.
 
@@ -204,9 +197,7 @@ def contract_in_two_passes(
         return _minus_twice_outer(fourth, source.n_rows, cross)
 
 
-def marginal_cumulants(
-    source: RowSource, mean: FloatArray, directions: FloatArray, n_threads: int
-) -> FloatArray:
+def marginal_cumulants(source: Rows, mean: FloatArray, directions: FloatArray, n_threads: int) -> FloatArray:
     """Q(η, η, η, η) = E[u⁴] − 3 E[u²]² for each direction, in one pass, given the mean."""
     k, d = directions.shape
     sums = _sum_over(source, partial(power_plan, d, k), mean, _projection(directions), n_threads)

@@ -1,18 +1,16 @@
-"""The base of scikit-learn estimators. Only they import this module, since it imports scikit-learn."""
+"""The base of the estimators."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ._batch import Batch
-from ._sources import RowSource
-from ._state import Stateful
-from ._tables import Columns
+from .._core import Counting
+from .._data import Columns, check_missing
 
 
 class FittedState(Protocol):
@@ -24,23 +22,11 @@ class FittedState(Protocol):
 Fitted = TypeVar("Fitted", bound=FittedState)
 
 
-def map_blocks(
-    source: RowSource, of_block: Callable[[Batch], NDArray[Any]], dtype: DTypeLike = np.float64
-) -> NDArray[Any]:
-    """One value for each row, written in place if the number of rows is known."""
-    blocks = (block for batch in source for block in batch.blocks())
-    if source.n_rows is None:
-        return np.concatenate([np.empty(0, dtype), *map(of_block, blocks)])
-    result = np.empty(source.n_rows, dtype)
-    for block in blocks:
-        result[block.first_row :][: len(block.X)] = of_block(block)
-    return result
-
-
-class Estimator(Stateful[Fitted | None], BaseEstimator):  # type: ignore[misc]
+class Estimator(Counting[Fitted | None], BaseEstimator):  # type: ignore[misc]
     """Everything that fitting learns is in `_state`, and the fitted attributes are views of it."""
 
     _state: Fitted | None = None
+    missing: str
 
     @abstractmethod
     def _load_state(self, saved: dict[str, Any]) -> Fitted: ...
@@ -54,8 +40,25 @@ class Estimator(Stateful[Fitted | None], BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet; call fit first.")
         return state
 
-    def _rows_like_fitted(self, X: Any, *, integers: bool = False) -> RowSource:
-        return RowSource(X, columns=self._fitted().columns, estimator=type(self).__name__, integers=integers)
+    def _reading(self) -> dict[str, Any]:
+        """The options of every `RowSource` that this estimator opens."""
+        return {"estimator": type(self).__name__, "missing": check_missing(self.missing)}
+
+    def _merge(self, other: object, merged: Callable[[Fitted | None, Fitted], Fitted]) -> Self:
+        if not isinstance(other, type(self)):
+            raise TypeError(
+                f"{type(self).__name__} merges with its own kind, not with a {type(other).__name__}"
+            )
+        theirs = vars(other).copy()  # at one moment
+        later, n_dropped = theirs.get("_state"), theirs.get("_n_dropped", 0)
+        self._advance_counting(lambda fit: (fit if later is None else merged(fit, later), n_dropped))
+        return self
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of incomplete rows that `missing="drop"` left out of the fit."""
+        self._fitted()
+        return self._n_dropped
 
     @property
     def n_features_in_(self) -> int:
@@ -69,6 +72,16 @@ class Estimator(Stateful[Fitted | None], BaseEstimator):  # type: ignore[misc]
         if names is None or not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ is defined only after a fit on columns named by strings")
         return np.array(names, dtype=object)
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        """What the present formats added has defaults: the count of dropped rows, and more of the columns."""
+        return saved if 1 <= version < cls._format_version else super()._migrate(version, saved)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags
 
     def _save(self) -> dict[str, Any]:
         state = self._state

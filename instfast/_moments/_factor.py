@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Batch, FloatArray, single_threaded_blas
+from .._core import FloatArray, single_threaded_blas
+from .._data import Batch
 from ._comoments import CoMoments, explain_overflow, require_gramian_fits
 from ._spectrum import rank_threshold
 

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from scipy.linalg import norm
 from sklearn.exceptions import UndefinedMetricWarning
 
-from ._arguments import FloatArray
-from ._batch import Batch
-from ._sources import RowSource
-from ._warnings import warn
+from .._core import FloatArray, warn
+from .._data import Batch, RowSource
 
 Predictor = Callable[[Batch], NDArray[Any]]  # it refuses rows that are not finite
 
@@ -21,7 +19,7 @@ def _outcomes(source: RowSource, predict: Predictor) -> Iterator[tuple[FloatArra
     """The response, predictions and weights of each block that has any weight."""
     any_weight = False
     for batch in source:
-        for block in batch.blocks(1 << 17):
+        for block in batch.parts(1 << 17):
             if block.y is None:
                 raise ValueError("score needs y: pass one value per row, or chunks {'X': X, 'y': y}")
             predictions = predict(block._replace(y=None, weight=None))
@@ -31,7 +29,7 @@ def _outcomes(source: RowSource, predict: Predictor) -> Iterator[tuple[FloatArra
                 any_weight = True
                 yield block.y.astype(np.float64, copy=False), predictions, weight
     if not source.n_rows:
-        raise ValueError("X has 0 sample(s), so there is nothing to score")
+        raise ValueError(f"X has 0 sample(s), so there is nothing to score{source.why_empty}")
     if not any_weight:
         raise ValueError("every sample_weight is zero; at least one weight must be positive")
 

@@ -6,7 +6,8 @@ once larger ones have joined them.
 
 import numpy as np
 
-from .._core import Columns, FloatArray
+from .._core import FloatArray
+from .._data import Columns
 from .._native import centring, comoments
 from ._comoments import CoMoments
 from ._spectrum import VALUE_NOISE, rank_threshold

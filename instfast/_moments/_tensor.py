@@ -8,13 +8,14 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Batch, FloatArray, isa_code, require_size, single_threaded_blas
+from .._core import FloatArray, isa_code, require_size, single_threaded_blas
+from .._data import Batch
 from .._native import centring, products, symmetric
 from ._plans import gram_plan, n_pairs, tensor_plan
 from ._shift import Trial, judge, sum_near_mean
 from ._single import MAX_CANCELLATION, projected_sums, single_pays, units_near, unreported_rows
 
-MAX_COLUMNS = 128
+MAX_TENSOR_COLUMNS = 128
 _UNFOLD_VALUES = 1 << 18
 # With fewer columns, the pass for the covariance takes all the time that float32 products save.
 _MIN_SINGLE_COLUMNS = 6
@@ -24,7 +25,7 @@ _MIN_ROWS_PER_WHITENED_COLUMN = 1000  # mapping the tensor back takes O(d⁵)
 
 
 def require_tensor_fits(d: int, alternative: str) -> None:
-    require_size(d, MAX_COLUMNS, "The whole fourth-order tensor", math.comb(d + 4, 4), alternative)
+    require_size(d, MAX_TENSOR_COLUMNS, "The whole fourth-order tensor", math.comb(d + 4, 4), alternative)
 
 
 @lru_cache(maxsize=32)

@@ -1,0 +1,46 @@
+"""Every kind of input as batches for the kernels, with one `reduce` and one `map_rows` over them."""
+
+from ._adapters import require_rereadable
+from ._batch import Batch
+from ._column_list import ColumnList
+from ._columns import DURATIONS, TEXT
+from ._levels import Levels
+from ._names import Columns, labels_of
+from ._numbers import has_labels, matched_by_name, open_table
+from ._outputs import Output, map_rows
+from ._parquet import Parquet
+from ._passes import Rows
+from ._reader import Encoding, Schema
+from ._rereading import CACHE_SIZE, check_cache_size
+from ._rows import SUPERVISED, RowSource, check_missing
+from ._source import ROLES, Chunks
+from ._suspects import DataWarning, doubts_about_levels
+
+__all__ = [
+    "CACHE_SIZE",
+    "DURATIONS",
+    "ROLES",
+    "SUPERVISED",
+    "TEXT",
+    "Batch",
+    "Chunks",
+    "ColumnList",
+    "Columns",
+    "DataWarning",
+    "Encoding",
+    "Levels",
+    "Output",
+    "Parquet",
+    "RowSource",
+    "Rows",
+    "Schema",
+    "check_cache_size",
+    "check_missing",
+    "doubts_about_levels",
+    "has_labels",
+    "labels_of",
+    "map_rows",
+    "matched_by_name",
+    "open_table",
+    "require_rereadable",
+]

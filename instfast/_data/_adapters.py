@@ -1,0 +1,77 @@
+"""Which adapter reads an input. A new kind of input is one class, and one line here."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ._dask import DaskArray, DaskFrame, is_dask_frame, is_dask_matrix, local_vector
+from ._libraries import open_frame, open_series
+from ._names import class_of
+from ._parquet import Parquet, names_files
+from ._source import Chunk, Dealt, Held, Source, as_chunk, holds_chunks, is_dict
+from ._streams import LazyPolars
+
+_NONE = Chunk(None)
+
+
+def _arrow_source(X: Any, names: Chunk) -> Source | None:
+    kinds = {
+        "ParquetFiles": isinstance(X, Parquet),
+        "Dataset": isinstance(X, class_of("pyarrow.dataset", "Dataset")),
+        "Scanner": isinstance(X, class_of("pyarrow.dataset", "Scanner")),
+        "Relation": isinstance(X, class_of("duckdb", "DuckDBPyRelation")),
+        "ArrowStream": hasattr(type(X), "__arrow_c_stream__") and open_series(X) is None,
+    }
+    if (kind := next((kind for kind, fits in kinds.items() if fits), None)) is None:
+        return None
+    from . import _arrow_streams
+
+    source: Source = getattr(_arrow_streams, kind)(X, names)
+    return source
+
+
+def _streaming_source(X: Any, names: Chunk) -> Source | None:
+    if isinstance(X, np.ndarray) or open_frame(X) is not None:
+        return None
+    if isinstance(X, class_of("narwhals", "LazyFrame")):
+        X = X.to_native()
+    if isinstance(X, class_of("polars", "LazyFrame")):
+        return LazyPolars(X, names)
+    return _arrow_source(Parquet(X) if names_files(X) else X, names) or (
+        Dealt(X, names) if holds_chunks(X) else None
+    )
+
+
+def open_source(given: Chunk) -> tuple[Source, Chunk]:
+    """The source, and the vectors that run beside it with a value for each of all its rows."""
+    X, *vectors = given
+    if is_dict(X):
+        own = as_chunk(X)
+        for role, inner, outer in zip(Chunk._fields[1:], own[1:], vectors, strict=True):
+            if outer is not None and (inner is not None or (role != "groups" and not isinstance(outer, str))):
+                raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
+        X, *vectors = (outer if inner is None else inner for inner, outer in zip(own, given, strict=True))
+    if is_dask_matrix(X) or is_dask_frame(X):
+        return (DaskFrame if is_dask_frame(X) else DaskArray)(Chunk(X, *vectors)), _NONE
+    vectors = [*map(local_vector, vectors)]
+    names = Chunk(None, *(vector if isinstance(vector, str) else None for vector in vectors))
+    if (source := _streaming_source(X, names)) is None:
+        return Held(Chunk(X, *vectors)), _NONE
+    beside = Chunk(None, *(None if isinstance(vector, str) else vector for vector in vectors))
+    if not source.is_table and (beside.y is not None or beside.sample_weight is not None):
+        raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
+    return source, beside
+
+
+def require_rereadable(X: Any) -> None:
+    if isinstance(X, class_of("pyarrow", "RecordBatchReader")):
+        raise ValueError(
+            "this method reads the data more than once, but a RecordBatchReader can be read only once; pass "
+            "its read_all(), the query or dataset behind it, or Chunks(function that makes a new reader)"
+        )
+    if isinstance(X, Iterator):
+        raise ValueError(
+            "this method reads the data more than once, but an iterator can be read only once; "
+            "pass an array or Chunks(factory)"
+        )

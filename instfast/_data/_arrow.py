@@ -1,0 +1,136 @@
+"""Arrow's tables, record batches and arrays."""
+
+import itertools
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+except ImportError as error:
+    raise ImportError(
+        "Parquet files and Arrow streams need pyarrow: pip install 'instfast[parquet]'"
+    ) from error
+
+from .._core import PER_DAY, cached_property
+from ._columns import (
+    CATEGORIES,
+    DATES,
+    DURATIONS,
+    NUMBERS,
+    OTHER,
+    TEXT,
+    ZONED_DATES,
+    Column,
+    Factorised,
+    occurring,
+)
+from ._frames import Frame
+from ._names import Names
+
+__all__ = ["ArrowColumn", "ArrowFrame", "is_text", "pa", "without_row_labels"]
+
+
+def is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _kind_of(kind: Any) -> str:
+    types = pa.types
+    if any(is_kind(kind) for is_kind in (types.is_floating, types.is_integer, types.is_decimal)):
+        return NUMBERS
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return ZONED_DATES if getattr(kind, "tz", None) else DATES
+    if types.is_duration(kind) or types.is_time(kind):
+        return DURATIONS
+    if types.is_dictionary(kind):
+        return CATEGORIES
+    return TEXT if is_text(kind) else NUMBERS if kind in (pa.bool_(), pa.null()) else OTHER
+
+
+def _without_views(values: Any) -> Any:
+    """Few of Arrow's functions take a string_view."""
+    return values.cast(pa.large_string()) if values.type == pa.string_view() else values
+
+
+def _factorise(array: Any) -> Factorised:
+    if array.null_count == len(array):
+        return [], np.full(len(array), -1)
+    if not pa.types.is_dictionary(array.type):
+        array = pc.dictionary_encode(_without_views(array))
+    indices = array.indices.cast(pa.int64()).fill_null(-1) if array.null_count else array.indices
+    dictionary = _without_views(array.dictionary)
+    return occurring(indices.to_numpy(), len(dictionary), lambda used: dictionary.take(used).to_pylist())
+
+
+class ArrowColumn(Column):
+    def __init__(self, values: Any, *, has_order: bool = False) -> None:
+        """`has_order` says that a dictionary's order is the user's own, even if its type does not."""
+        self._values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+        self.shape, kind = (len(values),), values.type
+        self.kind, self._has_order = _kind_of(kind), has_order or getattr(kind, "ordered", False)
+        self._is_float = kind in (pa.float64(), pa.float32())
+        self._in_place = (self._is_float or pa.types.is_integer(kind)) and not values.null_count
+        if self._in_place:
+            self.holds_floats = self._is_float
+            self.edges = list(itertools.accumulate(map(len, self._values.chunks)))[:-1]
+        else:
+            self._is_converted()
+
+    def read(self, first: int, stop: int) -> Any:
+        values, kind = self._values.slice(first, stop - first), self._values.type
+        if self._in_place or self._is_float:
+            chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks if len(chunk)]
+            array = chunks[0] if len(chunks) == 1 else np.concatenate(chunks or [values.to_numpy()])
+            return array if array.flags.aligned else array.copy()
+        if self.kind == NUMBERS:
+            return values.cast(pa.float64(), safe=False).to_numpy()
+        per_day = 1 if kind == pa.date32() else PER_DAY[getattr(kind, "unit", "ms")]
+        counts = values.cast(pa.int32() if kind.bit_width == 32 else pa.int64())
+        return counts.cast(pa.float64(), safe=False).to_numpy() / per_day
+
+    def factorise(self, first: int, stop: int) -> Factorised:
+        values = self._values.slice(first, stop - first)
+        levels: list[Any] = []
+        parts = []
+        for chunk in values.chunks:
+            found, indices = _factorise(chunk)
+            parts.append(np.where(indices < 0, -1, indices + len(levels)) if levels else indices)
+            levels += found
+        return levels, parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.intp), *parts])
+
+    def declared(self) -> list[Any]:
+        if not (self._has_order and self.kind == CATEGORIES):
+            return []
+        return [level for chunk in self._values.chunks for level in chunk.dictionary.to_pylist()]
+
+
+def without_row_labels(names: list[str]) -> list[str]:
+    """pandas writes an index that has no name as such a column."""
+    return [name for name in names if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
+
+
+class ArrowFrame(Frame):
+    def __init__(self, table: Any) -> None:
+        super().__init__(table, without_row_labels(table.schema.names), table.num_rows)
+
+    @cached_property
+    def _pandas_categories(self) -> set[str]:
+        described = (self.native.schema.pandas_metadata or {}).get("columns", ())
+        return {column.get("field_name") for column in described if column["pandas_type"] == "categorical"}
+
+    def column(self, name: Hashable) -> Column:
+        values = self.native.column(name)
+        return ArrowColumn(
+            values, has_order=pa.types.is_dictionary(values.type) and name in self._pandas_categories
+        )
+
+    def like(self, rows: NDArray[Any], names: Names) -> Any:
+        return type(self.native).from_pydict(self._in_own_order(rows, names))
+
+    def like_column(self, values: NDArray[Any], name: str) -> Any:
+        return pa.array(values) if isinstance(self.native, pa.RecordBatch) else pa.chunked_array([values])

@@ -1,0 +1,146 @@
+"""One column of a table: what it holds, and reading that as numbers or as distinct values."""
+
+import datetime
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import TIME_TYPES, array_in_days, as_float64, cached_property, in_days
+from ._tables import Table, is_integral, is_plain
+
+# What a column holds. Saved states name the three kinds of time.
+NUMBERS, COMPLEX, TEXT, CATEGORIES, OTHER = "numbers", "complex numbers", "text", "categories", "other values"
+FLAGS = "booleans as objects"  # numbers, but a factor where a model has those
+DATES, ZONED_DATES, DURATIONS = "dates", "dates with a time zone", "durations"
+TIMES = (DATES, ZONED_DATES, DURATIONS)
+
+Factorised = tuple[list[Any], NDArray[Any]]  # values that occur, and each row's index among them or −1
+
+
+def is_missing(value: Any) -> bool:
+    try:
+        return value is None or value is np.ma.masked or bool(value != value)
+    except TypeError:  # pandas' NA has no truth value
+        return True
+    except ValueError:  # nor has an array
+        return False
+
+
+class Column(Table):
+    """`read` gives numbers of any type that the kernels read, and times in days."""
+
+    kind: str
+    holds_floats = True  # false if `read` may give integers
+
+    def factorise(self, first: int, stop: int) -> Factorised:
+        raise NotImplementedError
+
+    def declared(self) -> list[Any]:
+        """The categories in the order that the user gave them, if any."""
+        return []
+
+    def _is_converted(self) -> None:
+        self.row_bytes, self.is_costly = 8, True
+
+
+def occurring(
+    indices: NDArray[Any], size: int, values_at: Callable[[NDArray[np.intp]], list[Any]]
+) -> Factorised:
+    """From indices into a dictionary of that size, of which some entries may be unused."""
+    indices = indices.astype(np.intp, copy=False)
+    seen = np.zeros(size + 1, dtype=bool)
+    seen[indices] = True
+    used = np.flatnonzero(seen[:-1])
+    if len(used) < size:
+        places = np.full(size + 1, -1)
+        places[used] = np.arange(len(used))
+        indices = places[indices]
+    return values_at(used), indices
+
+
+def factorise_array(values: NDArray[Any]) -> Factorised:
+    if values.dtype.kind in "OT":
+        seen: dict[Any, int] = {}
+        indices = np.fromiter((seen.setdefault(value, len(seen)) for value in values), np.intp, len(values))
+        return list(seen), indices
+    if values.dtype.kind in "iub" and len(values) and (high := int(values.max())) < 2**63:
+        low = int(values.min())
+        if high - low <= 4 * len(values):  # no need to sort
+            places = values.astype(np.intp) - low
+            return occurring(places, high - low + 1, lambda used: (used + low).astype(values.dtype).tolist())
+    levels = np.unique(values)
+    is_fine = (
+        values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns"
+    )  # would list as integers
+    listed = levels.astype(f"{values.dtype.kind}8[us]") if is_fine else levels
+    return listed.tolist(), np.searchsorted(levels, values)
+
+
+def _kind_of_objects(values: NDArray[Any]) -> str:
+    first = next((value for value in values if not is_missing(value)), None)
+    if isinstance(first, str):
+        return TEXT
+    types = set(map(type, values))
+    if any(issubclass(kind, str | bytes) for kind in types):
+        return TEXT
+    if any(issubclass(kind, complex | np.complexfloating) for kind in types):
+        return COMPLEX
+    if bool in types or not all(issubclass(kind, Number) for kind in types):
+        types = {type(value) for value in values if not is_missing(value)}
+    if types and all(issubclass(kind, TIME_TYPES) for kind in types):
+        if not isinstance(first, datetime.date | np.datetime64):
+            return DURATIONS
+        return DATES if getattr(first, "tzinfo", None) is None else ZONED_DATES
+    if not all(issubclass(kind, Number | np.bool_) for kind in types):
+        return CATEGORIES
+    return FLAGS if types & {bool, np.bool_} else NUMBERS
+
+
+class ArrayColumn(Column):
+    """A NumPy vector of any dtype."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self._values, self.shape = values, values.shape
+        is_ragged_single = values.dtype == np.float32 and not values.flags.c_contiguous
+        self._in_place = (is_plain(values) and not is_ragged_single) or is_integral(values)
+        self.holds_floats = not is_integral(values)
+        self.row_bytes, self.is_costly = 0 if self._in_place else 8, values.dtype.kind in "OmM"
+
+    @cached_property
+    def kind(self) -> str:  # type: ignore[override]
+        letter = self._values.dtype.kind
+        if letter == "O":
+            return _kind_of_objects(self._values)
+        kinds = {"c": COMPLEX, "M": DATES, "m": DURATIONS, "U": TEXT, "S": TEXT, "T": TEXT, "V": OTHER}
+        return kinds.get(letter, NUMBERS)
+
+    def read(self, first: int, stop: int) -> Any:
+        values = self._values[first:stop]
+        if self._in_place:
+            return values
+        if values.dtype == np.float32:  # whose products need contiguous columns
+            return values.copy()
+        if values.dtype.kind in "mM":
+            return array_in_days(values)
+        if self.kind not in TIMES:
+            return as_float64(values, "a column")
+        levels, indices = self.factorise(first, stop)
+        return np.array([*(np.nan if is_missing(level) else in_days(level) for level in levels), np.nan])[
+            indices
+        ]
+
+    def factorise(self, first: int, stop: int) -> Factorised:
+        return factorise_array(self._values[first:stop])
+
+
+def column_of_values(values: Any) -> ArrayColumn:
+    """Labels in an array or a sequence, of any shape."""
+    array = np.asarray(values)
+    if np.ma.is_masked(values):
+        array = np.where(values.mask, np.array(None), array)
+    elif array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.array(values, dtype=object)  # or a NaN among strings would become the label "nan"
+    return ArrayColumn(array[:, 0] if array.shape[1:] == (1,) else array)

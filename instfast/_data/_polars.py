@@ -1,0 +1,113 @@
+"""Polars' frames and series."""
+
+import itertools
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from .._core import PER_DAY
+from ._columns import (
+    CATEGORIES,
+    DATES,
+    DURATIONS,
+    NUMBERS,
+    OTHER,
+    TEXT,
+    ZONED_DATES,
+    ArrayColumn,
+    Column,
+    Factorised,
+    factorise_array,
+)
+from ._frames import SMALL_FRAME, Frame
+from ._names import Names
+from ._tables import ArrayTable, Table, is_plain
+
+_FLOATS = {pl.Float64, pl.Float32}
+_INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+_KINDS = {
+    pl.Boolean: NUMBERS,
+    pl.Null: NUMBERS,
+    pl.String: TEXT,
+    pl.Categorical: CATEGORIES,
+    pl.Enum: CATEGORIES,
+    pl.Date: DATES,
+    pl.Datetime: DATES,
+    pl.Duration: DURATIONS,
+    pl.Time: DURATIONS,
+}
+
+
+class _PolarsColumn(Column):
+    def __init__(self, series: Any) -> None:
+        self._series, self.shape, dtype = series, (len(series),), series.dtype
+        self._type = dtype.base_type()
+        self.kind = NUMBERS if dtype.is_numeric() else _KINDS.get(self._type, OTHER)
+        if getattr(dtype, "time_zone", None):
+            self.kind = ZONED_DATES
+        self._in_place = (self._type in _FLOATS or self._type in _INTEGERS) and not series.null_count()
+        if self._in_place:
+            self.holds_floats = self._type in _FLOATS
+            self.edges = list(itertools.accumulate(series.chunk_lengths()))[:-1]
+        else:
+            self._is_converted()
+
+    def read(self, first: int, stop: int) -> Any:
+        series = self._series.slice(first, stop - first)
+        if self._in_place or self._type in _FLOATS:
+            return series.to_numpy()
+        if self.kind == NUMBERS:
+            return series.cast(pl.Float64).to_numpy()
+        per_day = 1 if self._type == pl.Date else PER_DAY[getattr(series.dtype, "time_unit", "ns")]
+        return series.to_physical().cast(pl.Float64).to_numpy() / per_day
+
+    def factorise(self, first: int, stop: int) -> Factorised:
+        if self._in_place:
+            return factorise_array(self.read(first, stop))
+        series = self._series.slice(first, stop - first)
+        levels = series.drop_nulls().unique(maintain_order=True)
+        if not len(levels):
+            return [], np.full(len(series), -1)
+        if self.kind == TEXT:
+            indices = series.cast(pl.Enum(levels)).to_physical()
+        else:
+            indices = series.to_physical().replace_strict(
+                levels.to_physical(), np.arange(len(levels)), default=None
+            )
+        return levels.to_list(), indices.cast(pl.Int64).fill_null(-1).to_numpy()
+
+    def declared(self) -> list[Any]:
+        return self._series.dtype.categories.to_list() if self._type == pl.Enum else []
+
+
+def polars_column(series: Any) -> Column:
+    return ArrayColumn(series.to_numpy()) if series.dtype == pl.Object else _PolarsColumn(series)
+
+
+class PolarsFrame(Frame):
+    def __init__(self, frame: Any) -> None:
+        super().__init__(frame, frame.columns, len(frame))
+
+    def column(self, name: Hashable) -> Column:
+        return polars_column(self.native.get_column(name))
+
+    def matrix(self) -> Table | None:
+        if not self.n_rows or {dtype.base_type() for dtype in self.native.dtypes} not in (
+            {pl.Float64},
+            {pl.Float32},
+        ):
+            return None
+        try:
+            whole = self.native.to_numpy(allow_copy=self.n_rows * len(self.names) <= SMALL_FRAME)
+        except RuntimeError:
+            return None
+        return ArrayTable(whole, "X") if is_plain(whole) else None
+
+    def like(self, rows: NDArray[Any], names: Names) -> Any:
+        return pl.DataFrame(self._in_own_order(rows, names))
+
+    def like_column(self, values: NDArray[Any], name: str) -> Any:
+        return pl.Series(name, values)

@@ -1,0 +1,264 @@
+"""Opening a chunk: matching its columns to those seen before, and choosing how each is read."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._columns import CATEGORIES, FLAGS, NUMBERS, TEXT, TIMES, ArrayColumn, Column, is_missing
+from ._frames import Frame
+from ._levels import Clusters, Coded, Levels
+from ._libraries import open_frame, open_series
+from ._names import Columns, Names, column_order, labels_of
+from ._numbers import as_floats, as_numbers, describe, only_column, whole_frame
+from ._source import ROLES, Chunk
+from ._tables import OneColumn, SideBySide, Table, Wrapped, open_array
+from ._vectors import Stretch, labels_column, named_column, require_one_per_row, warn_if_reordered
+
+
+class Schema(NamedTuple):
+    """What a model may ask before it says how the columns are to be read."""
+
+    columns: Columns
+    frame: Frame | None
+    sample: Callable[[Any], Frame | None]
+
+    def kind(self, column: int) -> str:
+        return (
+            NUMBERS if self.frame is None or not self.columns.names else self._column(self.frame, column).kind
+        )
+
+    def _column(self, frame: Frame, column: int) -> Column:
+        assert self.columns.names
+        return frame.column(self.columns.names[column])
+
+    def is_categorical(self, column: int) -> bool:
+        return self.kind(column) in (TEXT, CATEGORIES, FLAGS)
+
+    def describe(self, column: int) -> str:
+        """What a categorical column holds, with an example, and how to make numbers of it."""
+        assert self.columns.names
+        frame = self.sample(self.columns.names[column])
+        return (frame and describe(self._column(frame, column), "")) or f"{self.kind(column)}."
+
+
+class Encoding(NamedTuple):
+    """Only the `used` columns are read, and those with `levels` as codes."""
+
+    used: list[int]
+    levels: dict[int, Levels]
+
+
+class Opened(NamedTuple):
+    X: Table
+    y: Table | None
+    weight: Table | None
+    groups: Table | None
+
+
+class _CodedArray(Wrapped):
+    """An array of which some columns are levels."""
+
+    def __init__(self, table: Table, encoding: Encoding) -> None:
+        super().__init__(table)
+        self._encoding, self.is_costly = encoding, True
+        self.row_bytes += 2 * len(encoding.levels)
+
+    def read(self, first: int, stop: int) -> Any:
+        block, (used, levels) = self._table.read(first, stop), self._encoding
+        columns: list[Table | None] = [None] * self.shape[1]
+        for index in used:
+            column = ArrayColumn(block[:, index])
+            columns[index] = Coded(column, levels[index]) if index in levels else column
+        rows = SideBySide(columns, stop - first).read(0, stop - first)
+        for index in levels:
+            if (
+                np.fmax.reduce(np.abs(block[:, index]), initial=0, where=np.isfinite(block[:, index]))
+                >= 2**53
+            ):
+                raise ValueError(
+                    f"{levels[index].label} has codes too large to tell apart as floats; use a frame"
+                )
+        return rows
+
+
+@dataclass
+class Reader:
+    """How every chunk of one source is read. `columns`, and open levels, grow as chunks are opened."""
+
+    columns: Columns | None = None
+    name: str = "X"  # what errors call the rows
+    estimator: str | None = None  # makes the error for a wrong width read as scikit-learn's does
+    roles: Collection[str] = ()  # which of ROLES are read; a chunk's y and groups are otherwise ignored
+    missing: str | None = None  # None where the method has no such option
+    integers: bool = False  # whether the kernels read a matrix of them
+    times: bool = True  # whether dates and durations are numbers, or a mistake
+    vectors: bool = False  # whether a vector is a matrix of one column
+    encoding: Encoding | None = None
+    choose_encoding: Callable[[Schema], Encoding] | None = None  # at the first chunk
+    also_features: Collection[Any] = ()  # names that stay features if weights or groups name them
+    labels: Levels | None = None  # if y holds classes
+    clusters: Levels | None = None
+    saw_vector: bool = False
+    kinds: dict[int, str] = field(default_factory=dict)
+
+    def every_levels(self) -> list[Levels]:
+        factors = self.encoding.levels.values() if self.encoding else ()
+        return [*factors, *(levels for levels in (self.labels, self.clusters) if levels is not None)]
+
+    def copy(self) -> "Reader":
+        """With levels of its own, unless they are closed and so never change."""
+
+        def own(levels: Levels) -> Levels:
+            return levels if levels.closed else levels.copy()
+
+        encoding = self.encoding and Encoding(
+            self.encoding.used, {c: own(v) for c, v in self.encoding.levels.items()}
+        )
+        labels, clusters = (levels and own(levels) for levels in (self.labels, self.clusters))
+        return replace(self, encoding=encoding, choose_encoding=None, labels=labels, clusters=clusters)
+
+    @property
+    def skips_unseen(self) -> bool:
+        return self.encoding is not None and any(v.unseen == "nan" for v in self.encoding.levels.values())
+
+    @property
+    def may_skip(self) -> bool:
+        return self.missing == "drop" or self.skips_unseen
+
+    def needed(self, chunk: Chunk) -> Names | None:
+        """The names of the columns that are read, if all are known."""
+        if self.columns is None or (names := self.columns.names) is None:
+            return None
+        features = names if self.encoding is None else tuple(names[column] for column in self.encoding.used)
+        return (*features, *(name for name in chunk[1:] if isinstance(name, str)))
+
+    def open(self, chunk: Chunk, sample: Callable[[Any], Frame | None] | None = None) -> Opened:
+        if "sample_weight" not in self.roles and chunk.sample_weight is not None and self.encoding is None:
+            raise ValueError("a chunk has sample_weight, which this method does not support")
+        frame = open_frame(chunk.X)
+        X = self._array(chunk.X) if frame is None else self._frame(frame, chunk, sample or (lambda _: frame))
+        return Opened(X, *(self._vector(getattr(chunk, role), role, frame, X.shape[0]) for role in ROLES))
+
+    def _check_shape(self, shape: tuple[int, ...], hint: str = "") -> None:
+        name = self.name
+        if len(shape) != 2:
+            raise ValueError(
+                f"{name} must be two-dimensional (rows × columns), got shape {shape}. Reshape your data: "
+                + (hint or f"{name}.reshape(-1, 1) is one column, and {name}.reshape(1, -1) is one row.")
+            )
+        if shape[1] == 0:
+            raise ValueError(f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+        if self.columns is not None and shape[1] != (size := self.columns.size):
+            hint = "; the array may be transposed" if shape[0] == size else ""
+            if self.estimator:
+                raise ValueError(
+                    f"{name} has {shape[1]} features, but {self.estimator} is expecting {size} features as "
+                    f"input{hint}"
+                )
+            raise ValueError(f"{name} has {shape[1]} columns, but {size} were expected{hint}")
+
+    def _settle(self, found: Columns, frame: Frame | None, sample: Callable[[Any], Frame | None]) -> bool:
+        """Take the columns of this chunk, unless earlier ones have fixed them. Returns whether it did."""
+        if self.columns is not None and (self.columns.names is not None or self.encoding is not None):
+            return False
+        self.columns = found
+        if self.choose_encoding is not None:
+            self.encoding = self.choose_encoding(Schema(found, frame, sample))
+        return True
+
+    def _array(self, X: Any) -> Table:
+        if (series := open_series(X)) is None:
+            table = open_array(X, self.name, self.columns and self.columns.names, integers=self.integers)
+        else:
+            table = as_floats(series, self.name, times=self.times) if self.vectors else series
+        if self.vectors and len(table.shape) == 1:
+            table, self.saw_vector = OneColumn(table), True
+        is_series = len(table.shape) == 1 and hasattr(X, "iloc") and labels_of(X) is not None
+        hint = "one column of a frame is frame[[name]], and one row is frame.iloc[[i]]." if is_series else ""
+        self._check_shape(table.shape, hint)
+        self._settle(Columns(table.shape[1], table.names), None, lambda _: None)
+        return _CodedArray(table, self.encoding) if self.encoding and self.encoding.levels else table
+
+    def _features(self, frame: Frame, chunk: Chunk) -> tuple[Names, Names]:
+        """The frame's columns that are features, and those that are set aside."""
+        known = self.columns
+        named = {role: name for role in ROLES if isinstance(name := getattr(chunk, role), str)}
+        for role, name in named.items():
+            if name not in frame.places and role in self.roles:
+                named_column(frame, name, role)
+        kept = {
+            *((known and known.names) or ()),
+            *(name for name in self.also_features if name != named.get("y")),
+        }
+        aside = tuple(
+            dict.fromkeys(n for n in (*(known.aside if known else ()), *named.values()) if n not in kept)
+        )
+        return tuple(name for name in frame.names if name not in aside) if aside else frame.names, aside
+
+    def _frame(self, frame: Frame, chunk: Chunk, sample: Callable[[Any], Frame | None]) -> Table:
+        names, aside = self._features(frame, chunk)
+        if self.columns is None or self.columns.names is None:
+            self._check_shape((frame.n_rows, len(names)))
+        is_first = self._settle(Columns(len(names), names, (), aside), frame, sample)
+        assert self.columns is not None
+        wanted = self.columns.names or names
+        used, levels = self.encoding or (range(len(wanted)), {})
+        if self.encoding is None:
+            column_order(names, wanted, self.name)
+        elif absent := [wanted[column] for column in used if wanted[column] not in frame.places]:
+            raise ValueError(f"the columns of {self.name} differ from those seen before: missing {absent}")
+        if aside != self.columns.aside:
+            self.columns = self.columns._replace(aside=aside)
+        is_plain = not levels and not self.columns.times and len(used) == len(wanted)
+        if is_plain and (table := whole_frame(frame, wanted, self.name)) is not None:
+            return table
+        columns = {index: frame.column(wanted[index]) for index in used}
+        self.kinds = {index: columns[index].kind for index in levels}
+        if is_first:
+            times = [
+                (i, column.kind) for i, column in columns.items() if i not in levels and column.kind in TIMES
+            ]
+            self.columns = self.columns._replace(times=tuple(times) if self.times else ())
+        tables: list[Table | None] = [None] * len(wanted)
+        for index, column in columns.items():
+            label = f"column {wanted[index]!r} of {self.name}"
+            tables[index] = (
+                Coded(column, levels[index]) if index in levels else self._numbers(column, index, label)
+            )
+        return SideBySide(tables, frame.n_rows)
+
+    def _numbers(self, column: Column, index: int, label: str) -> Column:
+        assert self.columns is not None
+        otherwise = ", or name it in a Factor" if self.encoding else ", or leave it out"
+        numbers = as_numbers(column, label, times=self.times, otherwise=otherwise)
+        before = dict(self.columns.times).get(index, NUMBERS)
+        if before != (now := numbers.kind if numbers.kind in TIMES else NUMBERS) and numbers.shape[0]:
+            values = (value for value in numbers.factorise(0, numbers.shape[0])[0] if not is_missing(value))
+            if (example := next(values, None)) is not None:
+                raise ValueError(
+                    f"{label} held {before}, but now holds {now}, such as {example!r}; convert it"
+                )
+        return numbers
+
+    def _vector(self, values: Any, role: str, frame: Frame | None, n_rows: int) -> Table | None:
+        if values is None or role not in self.roles:
+            return None
+        if isinstance(values, Stretch):
+            values = values.beside(n_rows, role)
+        if role == "groups" and self.clusters is None:
+            self.clusters = Clusters("groups")
+        levels = self.clusters if role == "groups" else self.labels if role == "y" else None
+        column: Column | None
+        if isinstance(values, str):
+            column = named_column(frame, values, role)
+        else:
+            column = only_column(values) if levels is None else labels_column(values, role)
+        table = open_array(values, role) if column is None else column
+        require_one_per_row(table.shape, role, n_rows)
+        warn_if_reordered(frame, values, role)
+        if column is None:
+            return table
+        label = f"{role} (column {values!r})" if isinstance(values, str) else role
+        return as_floats(column, label, times=self.times) if levels is None else Coded(column, levels)

@@ -1,0 +1,84 @@
+"""What goes with the rows: y, weights and groups, which are paired with them by position."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import warn
+from ._columns import COMPLEX, Column, column_of_values
+from ._frames import Frame
+from ._names import class_of
+from ._numbers import only_column
+from ._suspects import DataWarning
+
+
+def rows_of(vector: Any, first: int, stop: int) -> Any:
+    return getattr(vector, "iloc", vector)[first:stop]
+
+
+class Stretch(NamedTuple):
+    """A vector for all the rows of a stream, from that of a chunk's first row on."""
+
+    values: Any
+    first: int
+
+    def beside(self, n_rows: int, role: str) -> Any:
+        if len(self.values) < self.first + n_rows:
+            raise wrong_length(role, len(self.values), f"at least {self.first + n_rows}")
+        return rows_of(self.values, self.first, self.first + n_rows)
+
+
+def wrong_length(role: str, length: int, n_rows: int | str) -> ValueError:
+    return ValueError(f"{role} must have one {entry(role)} per row: got {length} for {n_rows} rows")
+
+
+def entry(role: str) -> str:
+    return "label" if role == "groups" else "value"
+
+
+def require_one_per_row(shape: tuple[int, ...], role: str, n_rows: int) -> None:
+    if shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"{role} must have one {entry(role)} per row of X, shape ({n_rows},), got {shape}. "
+            "Rows are samples: X may be transposed."
+        )
+
+
+def named_column(frame: Frame | None, name: str, role: str) -> Column:
+    if frame is None:
+        raise ValueError(
+            f"{role} names the column {name!r}, but X has no column names; pass its values instead"
+        )
+    if name not in frame.places:
+        raise ValueError(
+            f"{role} names the column {name!r}, which X lacks; its columns are {list(frame.names)}"
+        )
+    return frame.column(name)
+
+
+def labels_column(values: Any, role: str) -> Column:
+    column = only_column(values) or column_of_values(values)
+    if len(column.shape) == 1 and column.kind == COMPLEX:
+        raise ValueError(f"Complex data not supported: {role} is complex")
+    return column
+
+
+def warn_if_reordered(frame: Frame | None, vector: Any, role: str) -> None:
+    """pandas would pair the rows by their labels. Which was meant cannot be told."""
+    if frame is None or frame.index is None:
+        return
+    if not isinstance(vector, (class_of("pandas", "Series"), class_of("pandas", "DataFrame"))):
+        return
+    ours, theirs = frame.index, vector.index
+    if ours.equals(theirs) or ours.nlevels != theirs.nlevels:
+        return
+    if ours.isin(theirs).all() and theirs.isin(ours).all():
+        row = int(np.argmax(np.asarray(ours != theirs)))
+        by_label = f"{role}.loc[X.index]" if ours.is_unique else f"{role} as the name of a column of X"
+        warn(
+            f"X and {role} have the same index in different orders: row {row} has the label "
+            f"{ours[row : row + 1].tolist()[0]!r} in X and {theirs[row : row + 1].tolist()[0]!r} in {role}. "
+            f"They were paired by position. Pass {by_label} to pair them by label, or {role}.to_numpy() if "
+            "position is right.",
+            DataWarning,
+        )

@@ -1,0 +1,129 @@
+"""Lists of columns as the kernels see them, and two scans of any rows: for gaps, and for changes."""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, uint8_t, uint64_t
+
+from runtime.memory cimport allocate, release
+from runtime.outputs cimport output
+from runtime.rows cimport (column_of, column_view, read_column, rows_of_list, rows_view, view_array,
+                           view_numbers)
+from runtime.segments cimport segment_sum, sum_segments
+from runtime.tasks cimport find_team, pieces
+
+import numpy as np
+
+find_team()
+
+cdef enum:
+    BLOCK_ROWS = 512
+    N_CHAINS = 4  # of additions, side by side
+
+
+cdef void release_view(object capsule) noexcept:
+    release(<double *> PyCapsule_GetPointer(capsule, "rows"))
+
+
+def view_columns(tuple arrays not None):
+    """The capsule that `view_numbers` reads, for vectors of one length. The caller keeps them alive."""
+    cdef Py_ssize_t c, d = len(arrays)
+    cdef rows_view column
+    if not d:
+        raise ValueError("expected at least one column")
+    cdef rows_view *rows = <rows_view *> allocate(1, pieces(sizeof(rows_view) + d * sizeof(column_view), 8))
+    cdef column_view *columns = <column_view *> (rows + 1)
+    capsule = PyCapsule_New(rows, "rows", release_view)
+    for c in range(d):
+        column = view_array(arrays[c])
+        if column.n_columns != 1 or (c and column.n_rows != rows.n_rows):
+            raise ValueError("the columns differ in shape")
+        rows.n_rows, columns[c] = column.n_rows, column_of(&column, 0)
+    rows[0] = rows_of_list(columns, d, rows.n_rows)
+    return capsule
+
+
+ctypedef struct gap_job:
+    rows_view rows
+    uint8_t *marks
+
+
+cdef void mark_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *values,
+                       double *n_gaps) noexcept nogil:
+    cdef const gap_job *job = <const gap_job *> context
+    cdef Py_ssize_t c, t, count
+    cdef double *found = values + BLOCK_ROWS
+    while first < stop:
+        count = min(BLOCK_ROWS, stop - first)
+        for t in range(count):
+            found[t] = 0
+        for c in range(job.rows.n_columns):
+            read_column(column_of(&job.rows, c), first, count, 0, values)
+            for t in range(count):
+                found[t] += 1.0 if values[t] != values[t] else 0.0
+        for t in range(count):
+            if found[t] != 0:
+                job.marks[first + t] = 1
+                n_gaps[0] += 1
+        first += count
+
+
+def mark_gaps(rows, uint8_t[::1] marks not None):
+    """Set the mark of each row that has a NaN, and return how many have."""
+    cdef gap_job job = gap_job(view_numbers(rows), &marks[0])
+    cdef segment_sum work
+    cdef double n_gaps
+    if marks.shape[0] != job.rows.n_rows:
+        raise ValueError("expected a mark for each row")
+    work.function, work.job, work.n_rows = mark_segment, &job, job.rows.n_rows
+    work.n_sums, work.scratch_size, work.block_rows = 1, 2 * BLOCK_ROWS, BLOCK_ROWS
+    work.row_cost = 16.0 * (1 + job.rows.n_columns)
+    sum_segments(&work, 1, &n_gaps)
+    return int(n_gaps)
+
+
+ctypedef struct checksum_job:
+    rows_view rows
+    uint64_t first_row
+
+
+cdef void add_checksums(const void *context, Py_ssize_t first, Py_ssize_t stop, double *values,
+                        double *sums) noexcept nogil:
+    cdef const checksum_job *job = <const checksum_job *> context
+    cdef Py_ssize_t c, t, i, count, d = job.rows.n_columns
+    cdef double *weights = values + BLOCK_ROWS
+    cdef double plain[N_CHAINS]
+    cdef double size[N_CHAINS]
+    cdef double placed[N_CHAINS]
+    cdef uint64_t mixed
+    while first < stop:
+        count = min(BLOCK_ROWS, stop - first)
+        for t in range(BLOCK_ROWS):
+            mixed = (job.first_row + first + t) * 0x9E3779B97F4A7C15ULL
+            weights[t] = <int32_t> (((mixed ^ (mixed >> 32)) * 0xBF58476D1CE4E5B9ULL) >> 33) / 2147483648.0
+            values[t] = 0
+        for c in range(d):
+            read_column(column_of(&job.rows, c), first, count, 0, values)
+            for i in range(N_CHAINS):
+                plain[i] = size[i] = placed[i] = 0
+            for t in range(pieces(count, N_CHAINS)):
+                for i in range(N_CHAINS):
+                    plain[i] += values[N_CHAINS * t + i]
+                    size[i] += fabs(values[N_CHAINS * t + i])
+                    placed[i] += weights[N_CHAINS * t + i] * values[N_CHAINS * t + i]
+            for i in range(N_CHAINS):
+                sums[c] += plain[i]
+                sums[d + c] += size[i]
+                sums[2 * d + c] += placed[i]
+        first += count
+
+
+def checksums(rows, uint64_t first_row, int n_threads):
+    """Σ x, Σ |x| and Σ w x for each column, shape (3, d). A row's w in [0, 1) is a hash of its number."""
+    cdef checksum_job job = checksum_job(view_numbers(rows), first_row)
+    cdef segment_sum work
+    work.function, work.job, work.n_rows = add_checksums, &job, job.rows.n_rows
+    work.n_sums, work.scratch_size, work.block_rows = 3 * job.rows.n_columns, 2 * BLOCK_ROWS, BLOCK_ROWS
+    work.row_cost = 16.0 * (1 + job.rows.n_columns)
+    result = np.empty((3, job.rows.n_columns))
+    sum_segments(&work, n_threads, output(result, work.n_sums))
+    return result
