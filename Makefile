@@ -13,11 +13,11 @@ KERNEL_TESTS = $(addprefix tests/, \
 	stream/test_integers.py stream/test_ranges.py online/test_ftl.py online/test_sets.py \
 	online/test_set_leaders.py online/test_regularised.py online/test_experts.py online/test_combiner.py \
 	online/test_prod.py stream/test_float32.py ica/test_float32.py stream/test_plans.py \
-	gplm/test_losses.py test_instruction_sets.py)
+	gplm/test_losses.py data/test_column_lists.py test_instruction_sets.py)
 # Of those, the sweeps over sizes and layouts.
 SWEEPS = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
 	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent \
-	or test_plans or plain_c
+	or test_plans or plain_c or every_list
 # A short selection that still reaches every micro-kernel. `make sanitize KERNEL_CASES=` runs the files whole.
 KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted or test_tensors or every_shape \
 	or looking_ahead or every_number_of_linear or (every_mix and splines) or sweeps_match or unfinished_sweeps \
@@ -26,14 +26,15 @@ KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted
 	or ((every_width_and_layout or decisions_and_regrets) and (-4- or -5-) and not polytope) \
 	or (test_ftl and every_width and (-8- or -33- or -64-)) or (many_waves and ball) or (gaps_priors and -9-) \
 	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) \
-	or dense_formulas or huber_solves or test_affine or test_ranges or (every_type and (int16 or uint64))
+	or dense_formulas or huber_solves or test_affine or test_ranges or (every_type and (int16 or uint64)) \
+	or (every_list and (-5- or -9- or scores or checksums))
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
 NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py ica/test_likelihood_pass.py \
 	ica/test_float32.py gplm/test_losses.py)
 NEON_CASES = neon and (plain_c or every_shape or strided_and_wide or (test_float32 and every_width) or dense_formulas)
 
 # A little of each family, for the wheel. `make check-wheel WHEEL_TESTS=tests` runs the whole suite.
-WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core tests/data/test_sources.py \
+WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core tests/data \
 	"tests/stateful/test_guest.py::test_a_failed_allocation_loses_no_state[gramian-precise]"
 
 # With two workers, an idle thread of BLAS would take the other's core.
@@ -88,7 +89,7 @@ check-neon: $(VENV)/.extra-test
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python -m pytest benchmarks --ignore benchmarks/real --benchmark-quiet $(ARGS)
 
-# These peers get an environment of their own: they bring numexpr and pyarrow, which would change how pandas
+# These peers get an environment of their own: they bring numexpr, which would change how pandas
 # and Picard run in the tests and in `bench`. It imports the in-place build from the working directory.
 REAL = $(VENV)/real
 bench-real: build $(REAL)/.installed

@@ -32,7 +32,7 @@ clean_environment "${NEWER:-$PYTHON}" "$OUTSIDE/newest" "$WHEEL"
 demo "$OUTSIDE/newest"
 "$OUTSIDE/newest/bin/python" -W "ignore:This process" tools/check_bundled_openmp.py
 
-"$PYTHON" tools/requirements.py --lowest dask mne plot test > "$OUTSIDE/lowest.txt"
+"$PYTHON" tools/requirements.py --lowest dask mne parquet plot test > "$OUTSIDE/lowest.txt"
 clean_environment "$PYTHON" "$OUTSIDE/lowest" "$WHEEL" --requirement "$OUTSIDE/lowest.txt"
 demo "$OUTSIDE/lowest"
 "$OUTSIDE/lowest/bin/python" tools/check_bundled_openmp.py

@@ -5,6 +5,7 @@ from ._batch import Batch
 from ._column_list import ColumnList
 from ._columns import DURATIONS, TEXT
 from ._levels import Levels
+from ._libraries import has_one_axis
 from ._names import Columns, labels_of
 from ._numbers import has_labels, matched_by_name, open_table
 from ._outputs import Output, map_rows
@@ -38,6 +39,7 @@ __all__ = [
     "check_missing",
     "doubts_about_levels",
     "has_labels",
+    "has_one_axis",
     "labels_of",
     "map_rows",
     "matched_by_name",

@@ -17,7 +17,6 @@ _NONE = Chunk(None)
 
 def _arrow_source(X: Any, names: Chunk) -> Source | None:
     kinds = {
-        "ParquetFiles": isinstance(X, Parquet),
         "Dataset": isinstance(X, class_of("pyarrow.dataset", "Dataset")),
         "Scanner": isinstance(X, class_of("pyarrow.dataset", "Scanner")),
         "Relation": isinstance(X, class_of("duckdb", "DuckDBPyRelation")),
@@ -36,11 +35,13 @@ def _streaming_source(X: Any, names: Chunk) -> Source | None:
         return None
     if isinstance(X, class_of("narwhals", "LazyFrame")):
         X = X.to_native()
+    if isinstance(X, Parquet) or names_files(X):
+        from ._parquet_files import ParquetFiles
+
+        return ParquetFiles(X if isinstance(X, Parquet) else Parquet(X), names)
     if isinstance(X, class_of("polars", "LazyFrame")):
         return LazyPolars(X, names)
-    return _arrow_source(Parquet(X) if names_files(X) else X, names) or (
-        Dealt(X, names) if holds_chunks(X) else None
-    )
+    return _arrow_source(X, names) or (Dealt(X, names) if holds_chunks(X) else None)
 
 
 def open_source(given: Chunk) -> tuple[Source, Chunk]:

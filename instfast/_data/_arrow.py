@@ -1,6 +1,5 @@
 """Arrow's tables, record batches and arrays."""
 
-import itertools
 import re
 from collections.abc import Hashable
 from typing import Any
@@ -25,6 +24,7 @@ from ._columns import (
     OTHER,
     TEXT,
     ZONED_DATES,
+    BufferColumn,
     Column,
     Factorised,
     occurring,
@@ -32,7 +32,9 @@ from ._columns import (
 from ._frames import Frame
 from ._names import Names
 
-__all__ = ["ArrowColumn", "ArrowFrame", "is_text", "pa", "without_row_labels"]
+__all__ = ["ArrowFrame", "arrow_column", "is_text", "pa", "without_row_labels"]
+
+_FLOATS = (pa.float64(), pa.float32())
 
 
 def is_text(kind: Any) -> bool:
@@ -67,28 +69,17 @@ def _factorise(array: Any) -> Factorised:
     return occurring(indices.to_numpy(), len(dictionary), lambda used: dictionary.take(used).to_pylist())
 
 
-class ArrowColumn(Column):
-    def __init__(self, values: Any, *, has_order: bool = False) -> None:
-        """`has_order` says that a dictionary's order is the user's own, even if its type does not."""
-        self._values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-        self.shape, kind = (len(values),), values.type
-        self.kind, self._has_order = _kind_of(kind), has_order or getattr(kind, "ordered", False)
-        self._is_float = kind in (pa.float64(), pa.float32())
-        self._in_place = (self._is_float or pa.types.is_integer(kind)) and not values.null_count
-        if self._in_place:
-            self.holds_floats = self._is_float
-            self.edges = list(itertools.accumulate(map(len, self._values.chunks)))[:-1]
-        else:
-            self._is_converted()
+class _ArrowColumn(Column):
+    def __init__(self, values: Any, has_order: bool) -> None:
+        self._values, self.shape, self.kind = values, (len(values),), _kind_of(values.type)
+        self._has_order = has_order or getattr(values.type, "ordered", False)
+        self._is_converted()
 
     def read(self, first: int, stop: int) -> Any:
         values, kind = self._values.slice(first, stop - first), self._values.type
-        if self._in_place or self._is_float:
-            chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks if len(chunk)]
-            array = chunks[0] if len(chunks) == 1 else np.concatenate(chunks or [values.to_numpy()])
-            return array if array.flags.aligned else array.copy()
         if self.kind == NUMBERS:
-            return values.cast(pa.float64(), safe=False).to_numpy()
+            floats = values if kind == pa.float32() else values.cast(pa.float64(), safe=False)
+            return np.require(floats.to_numpy(), requirements="A")
         per_day = 1 if kind == pa.date32() else PER_DAY[getattr(kind, "unit", "ms")]
         counts = values.cast(pa.int32() if kind.bit_width == 32 else pa.int64())
         return counts.cast(pa.float64(), safe=False).to_numpy() / per_day
@@ -109,6 +100,15 @@ class ArrowColumn(Column):
         return [level for chunk in self._values.chunks for level in chunk.dictionary.to_pylist()]
 
 
+def arrow_column(values: Any, *, has_order: bool = False) -> Column:
+    """`has_order` says that a dictionary's order is the user's own, even if its type does not."""
+    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    kind = values.type
+    if (kind in _FLOATS or pa.types.is_integer(kind)) and not values.null_count:
+        return BufferColumn([chunk.to_numpy() for chunk in values.chunks or [pa.array([], kind)]])
+    return _ArrowColumn(values, has_order)
+
+
 def without_row_labels(names: list[str]) -> list[str]:
     """pandas writes an index that has no name as such a column."""
     return [name for name in names if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
@@ -125,7 +125,7 @@ class ArrowFrame(Frame):
 
     def column(self, name: Hashable) -> Column:
         values = self.native.column(name)
-        return ArrowColumn(
+        return arrow_column(
             values, has_order=pa.types.is_dictionary(values.type) and name in self._pandas_categories
         )
 

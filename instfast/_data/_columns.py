@@ -1,7 +1,9 @@
 """One column of a table: what it holds, and reading that as numbers or as distinct values."""
 
+import bisect
 import datetime
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Hashable
 from numbers import Number
 from typing import Any
 
@@ -95,7 +97,7 @@ def _kind_of_objects(values: NDArray[Any]) -> str:
             return DURATIONS
         return DATES if getattr(first, "tzinfo", None) is None else ZONED_DATES
     if not all(issubclass(kind, Number | np.bool_) for kind in types):
-        return CATEGORIES
+        return CATEGORIES if all(issubclass(kind, Hashable) for kind in types) else OTHER
     return FLAGS if types & {bool, np.bool_} else NUMBERS
 
 
@@ -134,6 +136,29 @@ class ArrayColumn(Column):
 
     def factorise(self, first: int, stop: int) -> Factorised:
         return factorise_array(self._values[first:stop])
+
+
+class BufferColumn(Column):
+    """Numbers with no gap, in consecutive arrays that the kernels read as they are."""
+
+    kind = NUMBERS
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self._arrays = [array if array.flags.aligned else array.copy() for array in arrays]
+        self._starts = list(itertools.accumulate(map(len, arrays), initial=0))
+        self.shape, self.edges = (self._starts[-1],), self._starts[1:-1]
+        self.holds_floats = arrays[0].dtype.kind == "f"
+
+    def read(self, first: int, stop: int) -> Any:
+        begin, end = bisect.bisect_right(self.edges, first), bisect.bisect_left(self.edges, stop)
+        parts = [
+            self._arrays[i][max(first - self._starts[i], 0) : stop - self._starts[i]]
+            for i in range(begin, max(begin, end) + 1)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def factorise(self, first: int, stop: int) -> Factorised:
+        return factorise_array(self.read(first, stop))
 
 
 def column_of_values(values: Any) -> ArrayColumn:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray
 from ._columns import Column, is_missing
+from ._source import passes_differ
 from ._suspects import disguise, nearest_spelling
 from ._tables import Table
 
@@ -105,10 +106,7 @@ class Levels:
         if self.unseen == "nan":
             return UNSEEN
         if self.unseen is None:
-            raise ValueError(
-                f"the rows changed between passes: {self.label} has the level {level!r}, which the first did "
-                "not have"
-            )
+            raise passes_differ(f"{self.label} has the level {level!r}, which the first did not have")
         known = ", ".join(map(repr, list(self.codes)[:10])) + ", …" * (len(self.codes) > 10)
         near = nearest_spelling(level, self.codes)
         raise ValueError(

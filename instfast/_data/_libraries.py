@@ -46,6 +46,16 @@ def open_frame(values: Any) -> Frame | None:
     return None
 
 
+def has_one_axis(values: Any) -> bool:
+    """A structured array has a second, in its fields. Asking a query for its shape would run it."""
+    if isinstance(values, np.ndarray):
+        return values.ndim == 1 and not values.dtype.names
+    return (
+        not isinstance(values, class_of("duckdb", "DuckDBPyRelation"))
+        and len(getattr(values, "shape", ())) == 1
+    )
+
+
 def open_series(values: Any) -> Column | None:
     """None for anything but a series of a library of frames."""
     if isinstance(values, np.ndarray):
@@ -61,7 +71,7 @@ def open_series(values: Any) -> Column | None:
 
         return polars_column(values)
     if isinstance(values, (class_of("pyarrow", "Array"), class_of("pyarrow", "ChunkedArray"))):
-        from ._arrow import ArrowColumn
+        from ._arrow import arrow_column
 
-        return ArrowColumn(values)
+        return arrow_column(values)
     return None

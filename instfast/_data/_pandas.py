@@ -72,9 +72,9 @@ def pandas_column(values: Any) -> Column:
         return _NumpyColumn(values.to_numpy())
     array = getattr(values, "array", values)
     if isinstance(values.dtype, pd.ArrowDtype):
-        from ._arrow import ArrowColumn
+        from ._arrow import arrow_column
 
-        return ArrowColumn(array.__arrow_array__())
+        return arrow_column(array.__arrow_array__())
     if isinstance(values.dtype, pd.PeriodDtype):
         return _NumpyColumn(array.to_timestamp().to_numpy())
     if hasattr(values.dtype, "numpy_dtype") and not array.isna().any():  # nullable, but with no gap

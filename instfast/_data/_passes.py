@@ -12,8 +12,8 @@ from ._batching import Step, steps
 from ._levels import Levels
 from ._names import Columns
 from ._reader import Opened, Reader
-from ._rereading import FirstPass, is_reordered, passes_differ, refuse_reordering
-from ._source import ROLES, Chunk, Source
+from ._rereading import FirstPass, is_reordered, refuse_reordering
+from ._source import ROLES, Chunk, Source, passes_differ
 from ._vectors import Stretch, wrong_length
 
 _GROUP = 32
@@ -212,7 +212,7 @@ class Rows:
             if (vector := getattr(self._beside, role)) is not None:
                 if getattr(chunk, role) is not None:
                     raise ValueError(f"{role} is given twice: in the call, and in a chunk")
-                chunk = chunk._replace(**{role: Stretch(vector, first)})
+                chunk = chunk._replace(**{role: Stretch(vector, first, self._n_passes > 0)})
         return chunk
 
     def _opened(self, chunk: Chunk, first: int) -> Opened:

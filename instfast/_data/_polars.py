@@ -1,6 +1,5 @@
 """Polars' frames and series."""
 
-import itertools
 from collections.abc import Hashable
 from typing import Any
 
@@ -18,9 +17,9 @@ from ._columns import (
     TEXT,
     ZONED_DATES,
     ArrayColumn,
+    BufferColumn,
     Column,
     Factorised,
-    factorise_array,
 )
 from ._frames import SMALL_FRAME, Frame
 from ._names import Names
@@ -48,16 +47,11 @@ class _PolarsColumn(Column):
         self.kind = NUMBERS if dtype.is_numeric() else _KINDS.get(self._type, OTHER)
         if getattr(dtype, "time_zone", None):
             self.kind = ZONED_DATES
-        self._in_place = (self._type in _FLOATS or self._type in _INTEGERS) and not series.null_count()
-        if self._in_place:
-            self.holds_floats = self._type in _FLOATS
-            self.edges = list(itertools.accumulate(series.chunk_lengths()))[:-1]
-        else:
-            self._is_converted()
+        self._is_converted()
 
     def read(self, first: int, stop: int) -> Any:
         series = self._series.slice(first, stop - first)
-        if self._in_place or self._type in _FLOATS:
+        if self._type in _FLOATS:
             return series.to_numpy()
         if self.kind == NUMBERS:
             return series.cast(pl.Float64).to_numpy()
@@ -65,8 +59,6 @@ class _PolarsColumn(Column):
         return series.to_physical().cast(pl.Float64).to_numpy() / per_day
 
     def factorise(self, first: int, stop: int) -> Factorised:
-        if self._in_place:
-            return factorise_array(self.read(first, stop))
         series = self._series.slice(first, stop - first)
         levels = series.drop_nulls().unique(maintain_order=True)
         if not len(levels):
@@ -84,7 +76,10 @@ class _PolarsColumn(Column):
 
 
 def polars_column(series: Any) -> Column:
-    return ArrayColumn(series.to_numpy()) if series.dtype == pl.Object else _PolarsColumn(series)
+    kind = series.dtype.base_type()
+    if (kind in _FLOATS or kind in _INTEGERS) and not series.null_count():
+        return BufferColumn([chunk.to_numpy() for chunk in series.get_chunks() or [series]])
+    return ArrayColumn(series.to_numpy()) if kind == pl.Object else _PolarsColumn(series)
 
 
 class PolarsFrame(Frame):

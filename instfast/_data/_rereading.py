@@ -9,6 +9,7 @@ from .._native.columns import checksums
 from ._batch import Batch
 from ._batching import Step, batch_bytes, used_columns
 from ._reader import Reader
+from ._source import passes_differ
 
 CACHE_SIZE = 512  # MB
 _ROUNDING = 1e-13  # of Σ |x|: more than another order of the rows explains
@@ -19,10 +20,6 @@ def check_cache_size(cache_size: float) -> float:
     if cache_size != np.inf and check_number(cache_size, "cache_size") < 0:
         raise ValueError(f"cache_size is in MB and must not be negative, got {cache_size}")
     return 1e6 * float(cache_size)
-
-
-def passes_differ(how: str) -> ValueError:
-    return ValueError(f"the rows changed between passes: {how}. Each pass must give the same rows.")
 
 
 def batch_checksums(batch: Batch, reader: Reader, first_row: int, n_threads: int) -> FloatArray:

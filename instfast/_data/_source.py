@@ -12,6 +12,10 @@ from ._names import Names
 ROLES = ("y", "sample_weight", "groups")
 
 
+def passes_differ(how: str) -> ValueError:
+    return ValueError(f"the rows changed between passes: {how}. Each pass must give the same rows.")
+
+
 class Chunk(NamedTuple):
     """Consecutive rows as the user gave them. A string names a column of X."""
 

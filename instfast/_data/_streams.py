@@ -1,9 +1,11 @@
 """Tables that are read a batch at a time, by column, while the batch before is being summed."""
 
+import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from ._frames import Frame
 from ._libraries import open_frame
@@ -11,19 +13,27 @@ from ._names import Names
 from ._source import Chunk, Source
 
 _BATCH_VALUES = 1 << 21
-_N_AHEAD = 2
+
+Item = TypeVar("Item")
 
 
-def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
-    """Another thread takes the next items. Decoders release the GIL, and so do the kernels."""
-    pool = ThreadPoolExecutor(1, "instfast-reader")
+def in_background(jobs: Iterable[Callable[[], Item]], n_threads: int) -> Iterator[Item]:
+    """The jobs' results in order, from threads that run a little ahead. Decoders release the GIL."""
+    pool, waiting = ThreadPoolExecutor(n_threads, "instfast-reader"), iter(jobs)
     try:
-        pending = deque(pool.submit(next, items, None) for _ in range(_N_AHEAD))
-        while (item := pending.popleft().result()) is not None:
-            pending.append(pool.submit(next, items, None))
-            yield item
+        pending = deque(map(pool.submit, itertools.islice(waiting, n_threads + 1)))
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(map(pool.submit, itertools.islice(waiting, 1)))
+            yield result
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # a slow query must not hold up an interrupt
+
+
+def read_ahead(frames: Iterable[Any]) -> Iterator[Any]:
+    """The same for frames that can only be made one after another."""
+    results = in_background(itertools.repeat(partial(next, iter(frames), None)), 1)
+    return itertools.takewhile(lambda frame: frame is not None, results)
 
 
 class Stream(Source):
@@ -39,6 +49,9 @@ class Stream(Source):
         """These columns, about n_rows rows at a time."""
         raise NotImplementedError
 
+    def _frames_ahead(self, names: list[Any], n_rows: int) -> Iterable[Any]:
+        return read_ahead(self._frames(names, n_rows))
+
     def head(self) -> Chunk:
         return self._roles._replace(X=self._empty)
 
@@ -47,7 +60,7 @@ class Stream(Source):
 
     def chunks(self) -> Iterator[Chunk]:
         n_rows = min(max(_BATCH_VALUES // max(len(self._names), 1), 4096), 1 << 18)
-        for frame in _read_ahead(iter(self._frames(self._names, n_rows))):
+        for frame in self._frames_ahead(self._names, n_rows):
             yield self._roles._replace(X=frame)
 
     def sample(self, name: Any) -> Frame | None:

@@ -9,6 +9,7 @@ from ._columns import COMPLEX, Column, column_of_values
 from ._frames import Frame
 from ._names import class_of
 from ._numbers import only_column
+from ._source import passes_differ
 from ._suspects import DataWarning
 
 
@@ -21,9 +22,12 @@ class Stretch(NamedTuple):
 
     values: Any
     first: int
+    fitted_before: bool  # whether an earlier pass had as many rows as it has values
 
     def beside(self, n_rows: int, role: str) -> Any:
         if len(self.values) < self.first + n_rows:
+            if self.fitted_before:
+                raise passes_differ(f"there are more than the {len(self.values)} rows of the first")
             raise wrong_length(role, len(self.values), f"at least {self.first + n_rows}")
         return rows_of(self.values, self.first, self.first + n_rows)
 

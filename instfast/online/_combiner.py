@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from .._core import FloatArray, Stateful, check_count, finite_array, isa_code, public
-from .._data import SUPERVISED, Batch, Columns, Output, RowSource, labels_of
+from .._data import SUPERVISED, Batch, Columns, Output, RowSource, has_one_axis, labels_of
 from .._native import experts
 from ._expert_ledger import entry, migrated_ledger, new_ledger, restored_ledger, saved_ledger
 from ._forecasts import checked_loss, require_targets, require_usable
@@ -79,7 +79,7 @@ def _is_one_row(forecasts: Any) -> bool:
         )
     if isinstance(forecasts, list | tuple):
         return bool(forecasts) and (forecasts[0] is np.ma.masked or not isinstance(forecasts[0], Iterable))
-    return len(getattr(forecasts, "shape", ())) == 1
+    return has_one_axis(forecasts)
 
 
 def _as_rows(row: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray, Versioned, check_count, check_number, finite_array, public, resolve_threads
-from .._data import Columns, Output, RowSource
+from .._data import Columns, Output, RowSource, has_one_axis
 from .._native import sets
 from .._native.rounds import Ledger as NativeLedger
 
@@ -29,7 +29,7 @@ def check_radius(value: object) -> float:
 def _is_one_vector(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return bool(values) and (np.isscalar(values[0]) or values[0] is np.ma.masked)
-    return len(getattr(values, "shape", ())) == 1
+    return has_one_axis(values)
 
 
 class ConvexSet(Versioned):

@@ -2,7 +2,7 @@
 
 NumPy would take a dozen calls for each of these, which is most of the time on a short chunk, and it
 would warn of an overflow that the caller reports as an error. A state is a CoMoments of
-instfast/stream/_comoments.py.
+instfast/_moments/_comoments.py.
 """
 
 from libc.math cimport fabs, isfinite

@@ -4,7 +4,7 @@ A block of rows becomes a panel with the columns
 
     1 | the inputs minus their shift | projections of those | products
 
-and a plan (instfast/stream/_plans.py) says which products to form and which columns to dot.
+and a plan (instfast/_moments/_plans.py) says which products to form and which columns to dot.
 """
 
 cimport cython

@@ -1,7 +1,7 @@
 /* The rank and the smallest positive eigenvalue of G = C + m mᵀ, whatever the columns' units and means,
  * for one matrix per lane.
  *
- * G is equilibrated as in instfast/stream/_spectrum.py and factored as L Lᵀ. The wanted eigenvalue is
+ * G is equilibrated as in instfast/_moments/_spectrum.py and factored as L Lᵀ. The wanted eigenvalue is
  * one over the largest of L⁻¹ L⁻ᵀ, and a largest eigenvalue is accurate relative to itself.
  */
 #ifndef INSTFAST_GRADED_H

@@ -46,7 +46,7 @@ typedef struct {
     /* Doubles of scratch memory that `solve` needs, aligned to 64 bytes. */
     ptrdiff_t (*scratch_size)(ptrdiff_t d);
 
-    /* `threshold` and `value_noise` define the rank as in instfast/stream/_spectrum.py. */
+    /* `threshold` and `value_noise` define the rank as in instfast/_moments/_spectrum.py. */
     void (*solve)(const checkpoint *points, ptrdiff_t count, ptrdiff_t d, const double *shift,
                   double threshold, double value_noise, double *scratch, spectra out);
 } monitor_kernels;

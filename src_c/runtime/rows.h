@@ -50,11 +50,6 @@ static inline column_view column_of(const rows_view *rows, ptrdiff_t column)
     return view;
 }
 
-static inline int holds_doubles(column_view column)
-{
-    return column.kind == FLOATS && column.item_size == 8 && column.stride == 8;
-}
-
 /* A view of `count` ≥ 1 columns, as a matrix if they are adjacent floats. */
 static inline rows_view rows_of_list(const column_view *list, ptrdiff_t count, ptrdiff_t n_rows)
 {

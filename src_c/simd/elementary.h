@@ -14,8 +14,6 @@ INLINE vec vec_log(vec x) { return log(x); }
 
 #else
 
-typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
-
 /* eˣ = 2ⁿ eʳ with |r| ≤ ln 2 / 2. It stays near 1e-308 below −708, and is infinite above 709.5. */
 INLINE vec vec_exp(vec x)
 {

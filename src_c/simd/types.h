@@ -43,6 +43,7 @@ typedef int64_t mask; /* the result of comparing vecs: nonzero where true */
 #else
 typedef real vec __attribute__((vector_size(8 * LANES)));
 typedef __typeof__((vec){0} < (vec){0}) mask;
+typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
 #define LANE(v, i) (v)[i]
 #endif
 

@@ -8,7 +8,7 @@ import pytest
 from instfast._data._source import holds_chunks
 from instfast.gplm import GPLMClassifier, GPLMRegressor, Kernel, Spline
 from instfast.stream import Chunks
-from tests.stateful.suite import FORMS, NAMES, SAVED, SavedSuite, StatefulSuite, with_response
+from tests.stateful.suite import FORMS, NAMES, SAVED, MergeableSuite, SavedSuite, StatefulSuite, with_response
 from tests.support import assert_close
 
 TERMS = [
@@ -31,7 +31,7 @@ def assert_no_private_module(model):
 
 
 @pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # six functions cannot follow these rows
-class TestPartialFit(StatefulSuite):
+class TestPartialFit(MergeableSuite):
     name = "gplm-regressor"
     tolerance = 1e-9
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from instfast import ICA
-from tests.stateful.suite import D, StatefulSuite
+from tests.stateful.suite import D, MergeableSuite
 
 
 # The shared suite feeds a few hundred rows at a time, which rightly draws a warning.
 @pytest.mark.filterwarnings("ignore::instfast.ica.IdentifiabilityWarning")
-class TestPartialFit(StatefulSuite):
+class TestPartialFit(MergeableSuite):
     name = "ica"
     tolerance = 1e-9
 

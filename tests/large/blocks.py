@@ -60,3 +60,11 @@ def fatal_once(array, marker):
 def threads_in_use(_, n_threads):
     blas = max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
     return [(os.getpid(), n_threads, blas)]
+
+
+def logged_partition(frame, path, partition_info=None):
+    return _logged(frame, path, [partition_info["number"]])
+
+
+def fatal_partition(frame, marker, test_pid, partition_info=None):
+    return _fatal(frame, marker, test_pid, [partition_info["number"]])

@@ -4,7 +4,6 @@ import operator
 import os
 import warnings
 
-import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -58,20 +57,6 @@ def feed(suite, state, X):
         suite.source = lambda X: {"X": X, "y": 1.5 + da.zeros_like(X[:, 0])}
     suite.feed(state, X)
     return state
-
-
-@pytest.fixture
-def received(cluster, monkeypatch):
-    """The size in bytes of each thing that the client fetches from the cluster."""
-    sizes, gather = [], cluster._gather
-
-    async def measured(*arguments, **options):
-        result = await gather(*arguments, **options)
-        sizes.append(len(cloudpickle.dumps(result)))
-        return result
-
-    monkeypatch.setattr(cluster, "_gather", measured)
-    return sizes
 
 
 @every_suite

@@ -3,10 +3,10 @@ import pytest
 
 from instfast._data._source import holds_chunks
 from instfast.lasso import ConstrainedLasso, Lasso, LassoCV
-from tests.stateful.suite import StatefulSuite, with_response
+from tests.stateful.suite import MergeableSuite, with_response
 
 
-class LassoSuite(StatefulSuite):
+class LassoSuite(MergeableSuite):
     tolerance = 1e-9
 
     def feed(self, state, X):
@@ -43,6 +43,11 @@ class TestLassoCV(LassoSuite):
 
     def read(self, state):
         return {**super().read(state), "alpha": state.alpha_, "errors": state.mse_path_}
+
+    def merge_order(self, rng, n_parts):
+        """Rows are dealt to the folds in turn, so only neighbours merge."""
+        first = rng.integers(n_parts - 1)
+        return first, first + 1
 
 
 class TestConstrainedLasso(LassoSuite):

@@ -397,15 +397,18 @@ class StatefulSuite(SavedSuite):
 
 
 class MergeableSuite(StatefulSuite):
+    def merge_order(self, rng, n_parts):
+        return rng.choice(n_parts, 2, replace=False)
+
     @given(seed=st.integers(0, 2**16), cuts=st.lists(st.integers(0, 3000), max_size=8))
     def test_any_merge_tree_equals_one_batch(self, seed, cuts):
         rng = np.random.default_rng(seed)
         X = self.rows(3000, seed) + np.linspace(0, 5, 3000)[:, None]  # the parts differ in their means
         parts = [self.fed(part) for part in np.split(X, sorted(cuts))]
         while len(parts) > 1:
-            left, right = (parts.pop(rng.integers(len(parts))) for _ in range(2))
-            assert left.merge(right) is left
-            parts.append(left)
+            left, right = self.merge_order(rng, len(parts))
+            assert parts[left].merge(parts[right]) is parts[left]
+            del parts[right]
         self.assert_same(parts[0], self.fed(X))
 
     def test_merging_leaves_the_other_alone_and_may_take_self(self):

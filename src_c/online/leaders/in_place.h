@@ -86,12 +86,16 @@ INLINE int scan_across(scan *s, const block_group *group, const char *const *blo
 }
 
 /* Add `width` columns from c on to the squares and dot products of every round. */
-INLINE void add_columns(int width, scan *s, const char *const *columns, ptrdiff_t across, ptrdiff_t c, int item_size,
+INLINE void add_columns(int width, scan *s, const block_group *group, ptrdiff_t done, ptrdiff_t c, int item_size,
                         uintptr_t ahead, ptrdiff_t ahead_across)
 {
     const vec *restrict base = s->base + c;
     const ptrdiff_t down = s->ahead_down;
     vec partial[COLUMN_TILE];
+    column_tile columns;
+    tile_room room;
+    find_tile(width, group->rows, item_size, group->first + done, group->block, group->n_blocks, c, SCAN_MAX_STEP,
+              room, &columns);
     UNROLL for (int j = 0; j < width; j++)
         partial[j] = s->partial[c + j];
     for (ptrdiff_t t = 0; t < SCAN_MAX_STEP; t += 2, ahead += 2 * down) {
@@ -104,7 +108,7 @@ INLINE void add_columns(int width, scan *s, const char *const *columns, ptrdiff_
         UNROLL for (int j = 0; j < width; j++) {
             vec first, second;
             prefetch_bytes(ahead + j * ahead_across, 16 * LANES);
-            load_pair(columns, j * across + t * item_size, item_size, &first, &second);
+            load_rounds(&columns, item_size, j, t, &first, &second);
             add_two_losses(&found, first, second, base[j], partial + j);
         }
         store_tile(2, s, t, &found);
@@ -133,14 +137,12 @@ INLINE int scan_down(scan *s, const block_group *group, ptrdiff_t done, int item
         const uintptr_t ahead =
             (uintptr_t)rows_address(rows, row, wanted) + (s->totals_ahead ? (uintptr_t)(part * step_bytes) : into_later);
         const ptrdiff_t ahead_across = bytes_across(rows, row, wanted);
-        const char *columns[LANES];
-        tile_room room;
-        const ptrdiff_t across =
-            find_tile(rows, group->first + done, group->block, group->n_blocks, c, SCAN_MAX_STEP, room, columns);
-        if (c + COLUMN_TILE <= d)
-            add_columns(COLUMN_TILE, s, columns, across, c, item_size, ahead, ahead_across);
+        if (c + COLUMN_TILE > d)
+            add_columns(1, s, group, done, c, item_size, ahead, ahead_across);
+        else if (item_size == ANY_TYPES && holds_doubles(rows, c))
+            add_columns(COLUMN_TILE, s, group, done, c, 8, ahead, ahead_across);
         else
-            add_columns(1, s, columns, across, c, item_size, ahead, ahead_across);
+            add_columns(COLUMN_TILE, s, group, done, c, item_size, ahead, ahead_across);
         if (s->totals_ahead && ++part == n_steps) {
             total_column_tile(rows, later, group->block, LANES, totalled, ahead + step_bytes, ahead_across,
                               group->totals);
@@ -159,7 +161,7 @@ INLINE int scan_down(scan *s, const block_group *group, ptrdiff_t done, int item
 INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, int item_size)
 {
     const ptrdiff_t d = s->rounds.d;
-    const int by_column = group->rows->row_stride == item_size;
+    const int by_column = item_size == ANY_TYPES || group->rows->row_stride == item_size;
     const char *blocks[LANES];
     find_blocks(group->rows, group->first + done, group->block, group->n_blocks, blocks);
     vec *saved = s->rounds.sums;
@@ -175,7 +177,9 @@ INLINE int scan_in_place(scan *s, const block_group *group, ptrdiff_t done, int 
 static int step_in_place(scan *s, const block_group *group, ptrdiff_t done)
 {
     s->rounds.count = SCAN_MAX_STEP;
-    s->in_place = group->rows->item_size == 4 ? scan_in_place(s, group, done, 4) : scan_in_place(s, group, done, 8);
+    s->in_place = group->rows->kind == MIXED    ? scan_in_place(s, group, done, ANY_TYPES)
+                  : group->rows->item_size == 4 ? scan_in_place(s, group, done, 4)
+                                                : scan_in_place(s, group, done, 8);
     return s->in_place;
 }
 

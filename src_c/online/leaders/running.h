@@ -17,6 +17,8 @@ typedef struct {
     double diameter, bend;              /* W and 2 / λ */
     uintptr_t ahead;                    /* the next address to prefetch */
     ptrdiff_t ahead_across, ahead_down; /* its bytes per column and per round */
+    const column_view *list;            /* NULL, or the columns, where those bytes differ for each */
+    ptrdiff_t ahead_row;                /* the first of the group ahead */
 } scan;
 
 /* One round's part in the tally. */
@@ -165,10 +167,15 @@ INLINE void packed_tile(int height, scan *s, ptrdiff_t t, ptrdiff_t d, vec *leas
     const vec *restrict losses = s->rounds.losses + t * d, *restrict base = s->base;
     vec *restrict sums = s->rounds.sums + t * d, *restrict partial = s->partial;
     const ptrdiff_t across = s->ahead_across;
+    const column_view *list = s->list;
+    const ptrdiff_t row = s->ahead_row;
+    const uintptr_t into_group = list ? s->ahead - (uintptr_t)(list->data + row * list->stride) : 0;
     uintptr_t ahead = s->ahead;
     tile found = {0};
     for (ptrdiff_t c = 0; c < d; c++) {
         vec part = partial[c], sum = sums[c];
+        if (list)
+            ahead = (uintptr_t)(list[c].data + row * list[c].stride) + into_group;
         prefetch_column(&ahead, across);
         UNROLL for (int i = 0; i < height; i++)
             sums[(i + 1) * d + c] = sum = add_loss(&found, i, losses[i * d + c], sum, base[c], &part);

@@ -71,7 +71,9 @@ static void start_scan(scan *s, const convex_set *set, const block_group *group,
 
     /* The group ahead is prefetched in memory order, at the pace at which this one is read. Where its
      * totals have a loop that prefetches, that takes a quarter. */
-    s->ahead = (uintptr_t)rows_address(rows, group->first + group->ahead, 0);
+    s->list = rows->list;
+    s->ahead_row = group->first + group->ahead;
+    s->ahead = (uintptr_t)rows_address(rows, s->ahead_row, 0);
     s->ahead_across = by_column ? rows->column_stride : 2 * LANES * rows->column_stride;
     s->ahead_down = LANES * rows->row_stride;
     if (s->totals_ahead || has_wide_rows(rows) || by_column || (d == LANES && rows->column_stride == 8)) {

@@ -2,8 +2,8 @@
 #ifndef INSTFAST_TOTALS_H
 #define INSTFAST_TOTALS_H
 
-#include "online/leaders/blocks.h"
 #include "online/leaders/scan.h"
+#include "online/leaders/tiles.h"
 
 INLINE void prefetch_bytes(uintptr_t address, int count)
 {
@@ -83,39 +83,79 @@ INLINE void total_narrow_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t 
         vec_store(totals + block_of(b, n_blocks) * LANES, sums[b]);
 }
 
-/* Contiguous columns from c on, side by side so that their additions overlap. Prefetches the first quarter
- * of two columns, at `ahead` and `ahead_across` further on. */
-INLINE void total_columns(const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
-                          ptrdiff_t c, uintptr_t ahead, ptrdiff_t ahead_across, double *totals)
+/* `width` contiguous columns from c on, side by side so that their additions overlap. Prefetches the first
+ * quarter of as many columns, at `ahead` and `ahead_across` further on. */
+INLINE void total_columns(int width, const rows_view *rows, int item_size, ptrdiff_t first, ptrdiff_t count,
+                          ptrdiff_t n_blocks, ptrdiff_t c, uintptr_t ahead, ptrdiff_t ahead_across, double *totals)
 {
-    const ptrdiff_t d = rows->n_columns, length = rows->kind == MIXED && count > TILE_ROWS ? TILE_ROWS : count;
-    const char *blocks[LANES];
+    const ptrdiff_t d = rows->n_columns, length = item_size == ANY_TYPES && count > TILE_ROWS ? TILE_ROWS : count;
+    const int share = 2 * LANES * (item_size == ANY_TYPES ? 8 : item_size);
     vec sums[COLUMN_TILE] = {0};
+    column_tile tile;
     tile_room room;
     for (ptrdiff_t done = 0; done < count; done += length) {
-        const ptrdiff_t across = find_tile(rows, first + done, count, n_blocks, c, length, room, blocks);
-        for (ptrdiff_t t = 0; t < length; t += 8, ahead += 2 * LANES * item_size)
-            UNROLL for (int j = 0; j < COLUMN_TILE; j++) {
-                prefetch_bytes(ahead + j * ahead_across, 2 * LANES * item_size);
+        find_tile(width, rows, item_size, first + done, count, n_blocks, c, length, room, &tile);
+        for (ptrdiff_t t = 0; t < length; t += 8, ahead += share)
+            UNROLL for (int j = 0; j < width; j++) {
+                prefetch_bytes(ahead + j * ahead_across, share);
                 UNROLL for (int i = 0; i < 8; i += 2) {
                     vec one, next;
-                    load_pair(blocks, j * across + (t + i) * item_size, item_size, &one, &next);
+                    load_rounds(&tile, item_size, j, t + i, &one, &next);
                     sums[j] = (sums[j] + one) + next;
                 }
             }
     }
-    UNROLL for (int j = 0; j < COLUMN_TILE; j++)
+    UNROLL for (int j = 0; j < width; j++)
         for (ptrdiff_t b = 0; b < n_blocks && c + j < d; b++)
             totals[b * d + c + j] = LANE(sums[j], b);
+}
+
+/* A block's sums of integers below 2⁴³ are exact, so any order gives them, and with no converting or transposing.
+ * Returns whether column c is of such integers. */
+static int total_integers(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks, ptrdiff_t c,
+                          uintptr_t ahead, double *totals)
+{
+    const int type = type_of(rows->list[c]);
+    const uint64_t bias = (uint64_t)1 << 43;
+    if (type != LONGS && type != INTS)
+        return 0;
+    for (ptrdiff_t b = 0; b < n_blocks; b++) {
+        const char *source = rows_address(rows, first + b * count, c);
+        uint64_t sum = 0, seen = 0;
+        for (ptrdiff_t t = 0; t < count; t += SCAN_MAX_STEP, ahead += 64)
+            PREFETCH((const char *)ahead);
+        if (type == LONGS)
+            for (ptrdiff_t t = 0; t < count; t++) {
+                sum += ((const uint64_t *)source)[t];
+                seen |= ((const uint64_t *)source)[t] + bias;
+            }
+        else
+            for (ptrdiff_t t = 0; t < count; t++)
+                sum += (uint64_t)(int64_t)((const int32_t *)source)[t];
+        if (seen >= 2 * bias)
+            return 0;
+        totals[b * rows->n_columns + c] = (double)(int64_t)sum;
+    }
+    return 1;
 }
 
 static void total_column_tile(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,
                               ptrdiff_t c, uintptr_t ahead, ptrdiff_t ahead_across, double *totals)
 {
-    if (rows->item_size == 4)
-        total_columns(rows, 4, first, count, n_blocks, c, ahead, ahead_across, totals);
-    else
-        total_columns(rows, 8, first, count, n_blocks, c, ahead, ahead_across, totals);
+    if (rows->kind == MIXED && !holds_doubles(rows, c)) {
+        const int has_one = total_integers(rows, first, count, n_blocks, c, ahead, totals);
+        const int has_next = c + 1 == rows->n_columns ||
+                             total_integers(rows, first, count, n_blocks, c + 1, ahead + ahead_across, totals);
+        if (!has_one && !has_next)
+            total_columns(COLUMN_TILE, rows, ANY_TYPES, first, count, n_blocks, c, ahead, ahead_across, totals);
+        else if (!has_one || !has_next)
+            total_columns(1, rows, ANY_TYPES, first, count, n_blocks, c + has_one, ahead + has_one * ahead_across, 0,
+                          totals);
+    } else if (rows->item_size == 4) {
+        total_columns(COLUMN_TILE, rows, 4, first, count, n_blocks, c, ahead, ahead_across, totals);
+    } else {
+        total_columns(COLUMN_TILE, rows, 8, first, count, n_blocks, c, ahead, ahead_across, totals);
+    }
 }
 
 static void total(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, ptrdiff_t n_blocks,

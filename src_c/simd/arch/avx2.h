@@ -50,6 +50,14 @@ INLINE void load_pair(const char *const *rows, ptrdiff_t offset, int item_size, 
     *second = _mm256_unpackhi_pd(pairs[0], pairs[1]);
 }
 
+/* Each half is exact as the mantissa of 2⁸⁴ or 2⁵². */
+INLINE vec vec_of_int64(vec raw)
+{
+    const vec high = (vec)(((bits)raw >> 32) ^ 0x4530000080000000u);
+    const vec low = (vec)_mm256_blend_ps((__m256)raw, (__m256)vec_splat(0x1p52), 0xaa);
+    return (high - (0x1p84 + 0x1p63 + 0x1p52)) + low;
+}
+
 INLINE void load_quad(const char *const *rows, ptrdiff_t offset, int item_size, vec *items)
 {
     load_pair(rows, offset, item_size, items, items + 1);

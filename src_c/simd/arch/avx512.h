@@ -97,6 +97,8 @@ INLINE vec load_two_quads(const char *low, const char *high, int item_size)
 }
 
 /* Lane i of items[c] = item c of the four that are adjacent at rows[i] + offset */
+INLINE vec vec_of_int64(vec raw) { return _mm512_cvtepi64_pd((__m512i)raw); }
+
 INLINE void load_quad(const char *const *rows, ptrdiff_t offset, int item_size, vec *items)
 {
     vec evens[2], odds[2];

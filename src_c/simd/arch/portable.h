@@ -124,6 +124,11 @@ INLINE void load_quad(const char *const *rows, ptrdiff_t offset, int item_size, 
     load_pair(rows, offset + 2 * item_size, item_size, items + 2, items + 3);
 }
 
+#if LANES > 1
+/* The numbers that the lanes' bits are as 64-bit integers. */
+INLINE vec vec_of_int64(vec raw) { return __builtin_convertvector((mask)raw, vec); }
+#endif
+
 #endif
 
 #endif
