@@ -27,7 +27,9 @@ from ._columns import (
     BufferColumn,
     Column,
     Factorised,
+    factorise_array,
     occurring,
+    taken,
 )
 from ._frames import Frame
 from ._names import Names
@@ -62,11 +64,17 @@ def _without_views(values: Any) -> Any:
 def _factorise(array: Any) -> Factorised:
     if array.null_count == len(array):
         return [], np.full(len(array), -1)
+    if array.type == pa.bool_() and not array.null_count:
+        return factorise_array(array.to_numpy(zero_copy_only=False))
     if not pa.types.is_dictionary(array.type):
         array = pc.dictionary_encode(_without_views(array))
     indices = array.indices.cast(pa.int64()).fill_null(-1) if array.null_count else array.indices
     dictionary = _without_views(array.dictionary)
-    return occurring(indices.to_numpy(), len(dictionary), lambda used: dictionary.take(used).to_pylist())
+    return occurring(
+        indices.to_numpy(),
+        len(dictionary),
+        lambda used: (dictionary.take(used) if len(used) < len(dictionary) else dictionary).to_pylist(),
+    )
 
 
 class _ArrowColumn(Column):
@@ -90,7 +98,9 @@ class _ArrowColumn(Column):
         parts = []
         for chunk in values.chunks:
             found, indices = _factorise(chunk)
-            parts.append(np.where(indices < 0, -1, indices + len(levels)) if levels else indices)
+            parts.append(
+                taken(np.r_[len(levels) : len(levels) + len(found), -1], indices) if levels else indices
+            )
             levels += found
         return levels, parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.intp), *parts])
 

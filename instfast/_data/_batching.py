@@ -109,5 +109,8 @@ def steps(opened: Opened, reader: Reader, first_row: int, first_input_row: int) 
             yield Step(None, stop - first, 0)
             continue
         _check_vectors(batch)
-        yield Step(batch, stop - first, row_bytes * (stop - first) if batch is whole else batch_bytes(batch))
+        # Codes may have come out wider than their tables foretold.
+        codes = [batch.X.arrays[column] for column in (reader.encoding.levels if reader.encoding else ())]
+        new_bytes = (row_bytes + sum(array.itemsize - 1 for array in codes)) * (stop - first)
+        yield Step(batch, stop - first, new_bytes if batch is whole else batch_bytes(batch))
         first_row += len(batch.X)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import TIME_TYPES, array_in_days, as_float64, cached_property, in_days
+from .._native.columns import look_up, mark_used
 from ._tables import Table, is_integral, is_plain
 
 # What a column holds. Saved states name the three kinds of time.
@@ -48,18 +49,34 @@ class Column(Table):
         self.row_bytes, self.is_costly = 8, True
 
 
+def _as_indices(values: NDArray[Any]) -> NDArray[Any]:
+    narrow = (
+        np.int8
+        if np.can_cast(values.dtype, np.int8)
+        else np.int32
+        if np.can_cast(values.dtype, np.int32)
+        else None
+    )
+    return np.require(values, narrow or np.int64, ["C", "A"])
+
+
+def taken(table: NDArray[Any], indices: NDArray[Any]) -> NDArray[Any]:
+    """table[indices], for indices from −1 on. NumPy would first widen them to 64 bits."""
+    out, bits = np.empty(len(indices), table.dtype), f"u{table.itemsize}"
+    look_up(_as_indices(indices), np.concatenate([table[-1:], table]).view(bits), out.view(bits))
+    return out
+
+
 def occurring(
     indices: NDArray[Any], size: int, values_at: Callable[[NDArray[np.intp]], list[Any]]
 ) -> Factorised:
     """From indices into a dictionary of that size, of which some entries may be unused."""
-    indices = indices.astype(np.intp, copy=False)
-    seen = np.zeros(size + 1, dtype=bool)
-    seen[indices] = True
-    used = np.flatnonzero(seen[:-1])
+    mark_used(indices := _as_indices(indices), marks := np.zeros(size + 1, np.uint8))
+    used = np.flatnonzero(marks[1:])
     if len(used) < size:
-        places = np.full(size + 1, -1)
+        places = np.full(size + 1, -1, np.min_scalar_type(-1 - len(used)))
         places[used] = np.arange(len(used))
-        indices = places[indices]
+        indices = taken(places, indices)
     return values_at(used), indices
 
 
@@ -68,10 +85,10 @@ def factorise_array(values: NDArray[Any]) -> Factorised:
         seen: dict[Any, int] = {}
         indices = np.fromiter((seen.setdefault(value, len(seen)) for value in values), np.intp, len(values))
         return list(seen), indices
-    if values.dtype.kind in "iub" and len(values) and (high := int(values.max())) < 2**63:
-        low = int(values.min())
-        if high - low <= 4 * len(values):  # no need to sort
-            places = values.astype(np.intp) - low
+    if is_integral(values) and len(values) and (high := int(values.max())) < 2**63:
+        low, most = int(values.min()), min(4 * len(values), 1 << 30)
+        if high - (low := 0 if 0 <= low <= high < most else low) < most:  # no need to sort
+            places = values.astype(np.intp) - low if low else values
             return occurring(places, high - low + 1, lambda used: (used + low).astype(values.dtype).tolist())
     levels = np.unique(values)
     is_fine = (

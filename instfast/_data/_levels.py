@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray
-from ._columns import Column, is_missing
+from ._columns import Column, is_missing, taken
 from ._source import passes_differ
 from ._suspects import disguise, nearest_spelling
 from ._tables import Table
 
 MAX_LEVELS = 4096
 UNSEEN = -1  # the code of a level that closed levels were asked to skip
-_PIECE_ROWS = 1 << 16
+_PIECE_ROWS = 1 << 18
 
 
 def _plain(value: Any) -> Any:
@@ -143,8 +143,8 @@ class Levels:
         codes = self.lookup(levels)
         largest = np.nanmax(codes, initial=1)
         if np.isnan(codes[:-1]).any() or indices.min(initial=0) < 0:
-            return codes.astype(np.float32 if largest < 2**24 else np.float64).take(indices)
-        return codes[:-1].astype(np.min_scalar_type(-1 - int(largest))).take(indices)
+            return taken(codes.astype(np.float32 if largest < 2**24 else np.float64), indices)
+        return taken(codes[:-1].astype(np.min_scalar_type(-1 - int(largest))), indices)
 
     def declare(self, levels: Sequence[Any]) -> None:
         if levels:
@@ -185,7 +185,7 @@ class Coded(Table):
 
     def __init__(self, column: Column, levels: Levels) -> None:
         self._column, self._levels, self.shape = column, levels, column.shape
-        self.row_bytes = 4 if isinstance(levels, Clusters) else 2
+        self.row_bytes = 4 if isinstance(levels, Clusters) else 1  # or a little more
         if column.shape[:1] != (0,) and not (levels.closed or isinstance(levels, Clusters)):
             levels.declare(column.declared())
 

@@ -121,7 +121,7 @@ class ParquetFiles(Stream):
         decode = partial(
             self._batches, names=names, n_rows=n_rows, use_threads=pa.cpu_count() > _MOST_DECODERS
         )
-        jobs = (partial(list, decode(file, row_groups=groups)) for file, groups, _ in runs)
+        jobs: Iterable[Any] = (partial(list, decode(file, row_groups=groups)) for file, groups, _ in runs)
         decoded = in_background(jobs, min(pa.cpu_count(), _MOST_DECODERS))
         return gathered(itertools.chain.from_iterable(decoded), n_rows)
 

@@ -20,6 +20,7 @@ from ._columns import (
     BufferColumn,
     Column,
     Factorised,
+    factorise_array,
 )
 from ._frames import SMALL_FRAME, Frame
 from ._names import Names
@@ -60,6 +61,8 @@ class _PolarsColumn(Column):
 
     def factorise(self, first: int, stop: int) -> Factorised:
         series = self._series.slice(first, stop - first)
+        if self._type == pl.Boolean and not series.null_count():
+            return factorise_array(series.to_numpy())
         levels = series.drop_nulls().unique(maintain_order=True)
         if not len(levels):
             return [], np.full(len(series), -1)

@@ -63,7 +63,7 @@ class _CodedArray(Wrapped):
     def __init__(self, table: Table, encoding: Encoding) -> None:
         super().__init__(table)
         self._encoding, self.is_costly = encoding, True
-        self.row_bytes += 2 * len(encoding.levels)
+        self.row_bytes += len(encoding.levels)
 
     def read(self, first: int, stop: int) -> Any:
         block, (used, levels) = self._table.read(first, stop), self._encoding

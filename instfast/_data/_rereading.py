@@ -86,8 +86,8 @@ class FirstPass:
                 n_read += step.n_input_rows
                 if step.batch is not None:
                     n_bytes += batch_bytes(step.batch) if self._copies else step.new_bytes + 1024
-                # A table whose first rows foretell twice the budget is not kept even in part.
-                if max(n_bytes, n_bytes / n_read * (self._n_rows or 0) / 2) > self._budget:
+                # A table whose first rows foretell well over the budget is not kept even in part.
+                if max(n_bytes, n_bytes / n_read * (self._n_rows or 0) / 1.25) > self._budget:
                     for earlier in self.kept:
                         self._check(earlier)
                     self.kept = None

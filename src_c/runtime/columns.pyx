@@ -1,8 +1,8 @@
-"""Lists of columns as the kernels see them, and two scans of any rows: for gaps, and for changes."""
+"""Lists of columns as the kernels see them, and the scans that reading needs: for gaps, levels and changes."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from runtime.memory cimport allocate, release
 from runtime.outputs cimport output
@@ -79,6 +79,50 @@ def mark_gaps(rows, uint8_t[::1] marks not None):
     work.row_cost = 16.0 * (1 + job.rows.n_columns)
     sum_segments(&work, 1, &n_gaps)
     return int(n_gaps)
+
+
+ctypedef fused item:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+ctypedef fused index:
+    int8_t
+    int32_t
+    int64_t
+
+
+def look_up(const index[::1] indices not None, const item[::1] table not None, item[::1] out not None):
+    """out = table[1 + indices]"""
+    cdef Py_ssize_t t = 0, n = indices.shape[0]
+    cdef uint64_t place, size = table.shape[0]
+    with nogil:
+        while t < n == out.shape[0]:
+            place = <uint64_t> indices[t] + 1
+            if place >= size:
+                break
+            out[t] = table[place]
+            t += 1
+    if t < n:
+        raise ValueError("the indices do not fit the table or the output")
+
+
+def mark_used(const index[::1] indices not None, uint8_t[::1] marks not None):
+    """marks[1 + indices] = 1"""
+    cdef Py_ssize_t t = 0, n = indices.shape[0]
+    cdef uint64_t place, size = marks.shape[0]
+    cdef uint8_t *flags = &marks[0]
+    with nogil:
+        while t < n:
+            place = <uint64_t> indices[t] + 1
+            if place >= size:
+                break
+            flags[place] = 1
+            t += 1
+    if t < n:
+        raise ValueError("the indices do not fit the marks")
 
 
 ctypedef struct checksum_job:

@@ -11,6 +11,7 @@ import pytest
 from instfast import Cumulants, Gramian, online
 from instfast._core import isa_code
 from instfast._data import ColumnList, RowSource
+from instfast._data._columns import factorise_array, taken
 from instfast._native import columns as native
 from instfast._native.likelihood import score_sums
 from instfast._native.ranges import column_ranges
@@ -138,6 +139,21 @@ def test_long_buffers_are_batches_and_short_ones_are_joined():
     np.testing.assert_array_equal(np.concatenate([batch.X for batch in batches]), np.c_[values, values])
     assert len(batches) < 6
     assert np.shares_memory(batches[0].X.arrays[0], values)
+
+
+@pytest.mark.parametrize("kind", ["i1", "u1", "i4", "i8", "?"])
+def test_levels_of_every_list_are_looked_up_as_numpy_would(rng, kind):
+    indices = rng.integers(-1 if kind[0] == "i" else 0, 5, 1300).astype(kind)
+    for table in (rng.integers(-100, 100, 9).astype(dtype) for dtype in ("i1", "i2", "f4", "f8")):
+        np.testing.assert_array_equal(taken(table, indices), table[indices.astype(int)], strict=True)
+    levels, places = factorise_array(indices)
+    assert (sorted(levels), np.array(levels)[places.astype(int)].tolist()) == (
+        sorted({*indices.tolist()}),
+        indices.tolist(),
+    )
+    for bad in (9, -2, 2**40):
+        with pytest.raises(ValueError, match="do not fit"):
+            taken(table, np.array([0, bad]))
 
 
 def test_a_list_indexes_and_pickles_as_its_array_does(rng):

@@ -303,6 +303,16 @@ def test_a_solution_computed_during_an_update_does_not_outlive_it(suite):
     suite.assert_same(state, suite.fed(*parts))
 
 
+def count_rows(state):
+    if hasattr(state, "n_samples") or hasattr(state, "n_samples_"):
+        return getattr(state, "n_samples", None) or state.n_samples_
+    return (
+        state._state.summary.n_rows
+        if hasattr(state._state, "summary")
+        else state._state.moments.second.n_samples
+    )
+
+
 @pytest.mark.parametrize("name", sorted(name for name in SUITES if isinstance(SUITES[name], MergeableSuite)))
 def test_merges_in_opposite_order_do_not_deadlock(name):
     suite = SUITES[name]
@@ -311,9 +321,10 @@ def test_merges_in_opposite_order_do_not_deadlock(name):
     with held_by_another_thread(b._lock):  # as b.merge(a) would hold it
         a.merge(b)
     at_once(lambda: a.merge(b), lambda: b.merge(a))
-    for state in (a, b):
-        suite.assert_same(state, suite.fed(*[rows] * (state.n_samples // 300)))
-    assert (a.n_samples // 300, b.n_samples // 300) in [(3, 3), (3, 4), (5, 3)]
+    copies = [count_rows(state) // 300 for state in (a, b)]
+    for state, count in zip((a, b), copies, strict=True):
+        suite.assert_same(state, suite.fed(*[rows] * count))
+    assert copies in [[3, 3], [3, 4], [5, 3]]
 
 
 @pytest.mark.parametrize("make", [FITS["ica"][0], FITS["huber"][0], partial(Lasso, 0.01)])
