@@ -129,15 +129,18 @@ class ArrowFrame(Frame):
         super().__init__(table, without_row_labels(table.schema.names), table.num_rows)
 
     @cached_property
-    def _pandas_categories(self) -> set[str]:
-        described = (self.native.schema.pandas_metadata or {}).get("columns", ())
-        return {column.get("field_name") for column in described if column["pandas_type"] == "categorical"}
+    def _declared(self) -> set[str]:
+        """The columns that were pandas' categoricals or Polars' enums."""
+        schema = self.native.schema
+        described = (schema.pandas_metadata or {}).get("columns", ())
+        enums = {field.name for field in schema if any(b"ENUM" in key for key in field.metadata or ())}
+        return enums | {
+            column.get("field_name") for column in described if column["pandas_type"] == "categorical"
+        }
 
     def column(self, name: Hashable) -> Column:
         values = self.native.column(name)
-        return arrow_column(
-            values, has_order=pa.types.is_dictionary(values.type) and name in self._pandas_categories
-        )
+        return arrow_column(values, has_order=pa.types.is_dictionary(values.type) and name in self._declared)
 
     def like(self, rows: NDArray[Any], names: Names) -> Any:
         return type(self.native).from_pydict(self._in_own_order(rows, names))

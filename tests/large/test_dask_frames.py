@@ -18,6 +18,8 @@ from tests.data.forms import table
 from tests.large.blocks import blocked, fatal_partition, logged_partition, of_unknown_length, read_log
 from tests.support import assert_close
 
+pytestmark = pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")  # older Dask
+
 FRAME = table(4000, gaps=True).assign(y=lambda frame: frame.y.gt(0.5).map({True: "yes", False: "no"}))
 MODEL = GPLMClassifier(Spline("day", n_basis=8), missing="drop")
 
