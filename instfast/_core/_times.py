@@ -1,6 +1,7 @@
 """Dates and durations as numbers. Whatever their storage, the unit is the day, and dates count from 1970."""
 
 import datetime
+import re
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ def times_in_days(values: Any) -> Any:
         array = np.asarray(values)
     except ValueError:  # ragged, which the caller's own check explains
         return values
+    if array.dtype.kind == "U" and all(re.match(r"\d{4}-\d\d-\d\d", text) for text in array.flat):
+        array = array.astype("datetime64[us]")
     if array.dtype.kind in "mM":
         return array_in_days(array.reshape(-1)).reshape(array.shape)
     return np.frompyfunc(in_days, 1, 1)(array) if array.dtype.kind == "O" else values

@@ -9,7 +9,7 @@ from ._dask import DaskArray, DaskFrame, is_dask_frame, is_dask_matrix, local_ve
 from ._libraries import open_frame, open_series
 from ._names import class_of
 from ._parquet import Parquet, names_files
-from ._source import Chunk, Dealt, Held, Source, as_chunk, holds_chunks, is_dict
+from ._source import ROLES, Chunk, Dealt, Held, Source, as_chunk, holds_chunks, is_dict
 from ._streams import LazyPolars
 
 _NONE = Chunk(None)
@@ -53,9 +53,17 @@ def open_source(given: Chunk) -> tuple[Source, Chunk]:
             if outer is not None and (inner is not None or (role != "groups" and not isinstance(outer, str))):
                 raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
         X, *vectors = (outer if inner is None else inner for inner, outer in zip(own, given, strict=True))
-    if is_dask_matrix(X) or is_dask_frame(X):
-        return (DaskFrame if is_dask_frame(X) else DaskArray)(Chunk(X, *vectors)), _NONE
+    for role, vector in zip(ROLES, vectors, strict=True):
+        if isinstance(vector, (class_of("polars", "LazyFrame"), class_of("duckdb", "DuckDBPyRelation"))):
+            raise ValueError(
+                f"{role} is a query, whose rows need not come in the order of X's. Select it in X, and pass "
+                "the name of its column."
+            )
+    if is_dask_frame(X):
+        return DaskFrame(Chunk(X, *vectors)), _NONE
     vectors = [*map(local_vector, vectors)]
+    if is_dask_matrix(X):
+        return DaskArray(Chunk(X, *vectors)), _NONE
     names = Chunk(None, *(vector if isinstance(vector, str) else None for vector in vectors))
     if (source := _streaming_source(X, names)) is None:
         return Held(Chunk(X, *vectors)), _NONE

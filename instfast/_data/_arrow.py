@@ -1,7 +1,6 @@
 """Arrow's tables, record batches and arrays."""
 
-import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ from ._columns import (
 from ._frames import Frame
 from ._names import Names
 
-__all__ = ["ArrowFrame", "arrow_column", "is_text", "pa", "without_row_labels"]
+__all__ = ["ArrowFrame", "arrow_column", "is_text", "pa", "pandas_types"]
 
 _FLOATS = (pa.float64(), pa.float32())
 
@@ -78,8 +77,8 @@ def _factorise(array: Any) -> Factorised:
 
 
 class _ArrowColumn(Column):
-    def __init__(self, values: Any, has_order: bool) -> None:
-        self._values, self.shape, self.kind = values, (len(values),), _kind_of(values.type)
+    def __init__(self, values: Any, has_order: bool, kind: str | None = None) -> None:
+        self._values, self.shape, self.kind = values, (len(values),), kind or _kind_of(values.type)
         self._has_order = has_order or getattr(values.type, "ordered", False)
         self._is_converted()
 
@@ -119,31 +118,39 @@ def arrow_column(values: Any, *, has_order: bool = False) -> Column:
     return _ArrowColumn(values, has_order)
 
 
-def without_row_labels(names: list[str]) -> list[str]:
-    """pandas writes an index that has no name as such a column."""
-    return [name for name in names if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
+def pandas_types(schema: Any) -> dict[str, str]:
+    """What each column was, if pandas made the table."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    return {
+        column.get("field_name"): "unicode" if column["numpy_type"] == "str" else column["pandas_type"]
+        for column in described
+    }
 
 
 class ArrowFrame(Frame):
-    def __init__(self, table: Any) -> None:
-        super().__init__(table, without_row_labels(table.schema.names), table.num_rows)
+    """`kinds` says which columns are text or categories, where their types may not."""
+
+    def __init__(self, table: Any, kinds: Mapping[str, str] | None = None) -> None:
+        super().__init__(table, table.schema.names, table.num_rows)
+        self._kinds: Mapping[Any, str] = kinds or {}
+        self.was_an_array = isinstance(table, pa.RecordBatch)
 
     @cached_property
     def _declared(self) -> set[str]:
         """The columns that were pandas' categoricals or Polars' enums."""
         schema = self.native.schema
-        described = (schema.pandas_metadata or {}).get("columns", ())
         enums = {field.name for field in schema if any(b"ENUM" in key for key in field.metadata or ())}
-        return enums | {
-            column.get("field_name") for column in described if column["pandas_type"] == "categorical"
-        }
+        return enums | {name for name, kind in pandas_types(schema).items() if kind == "categorical"}
 
     def column(self, name: Hashable) -> Column:
-        values = self.native.column(name)
-        return arrow_column(values, has_order=pa.types.is_dictionary(values.type) and name in self._declared)
+        values, kind = self.native.column(self.places[name]), self._kinds.get(name)
+        is_dictionary = pa.types.is_dictionary(values.type)
+        if kind == (TEXT if is_dictionary else CATEGORIES):
+            return _ArrowColumn(values, False, kind)
+        return arrow_column(values, has_order=is_dictionary and name in self._declared)
 
     def like(self, rows: NDArray[Any], names: Names) -> Any:
-        return type(self.native).from_pydict(self._in_own_order(rows, names))
+        return pa.table(self._in_own_order(rows, names))
 
     def like_column(self, values: NDArray[Any], name: str) -> Any:
-        return pa.array(values) if isinstance(self.native, pa.RecordBatch) else pa.chunked_array([values])
+        return pa.chunked_array([values])

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ._arrow import pa, without_row_labels
+from ._arrow import pa
+from ._names import is_row_label
 from ._source import ROLES, Chunk
 from ._streams import Stream
 
@@ -60,15 +61,15 @@ class Relation(Stream):
 def _feature_names(schema: Any) -> list[str]:
     """As `pandas.read_parquet` has them: without the columns that hold its index."""
     index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return [name for name in without_row_labels(schema.names) if name not in index]
+    return [name for name in schema.names if name not in index and not is_row_label(name)]
 
 
 def shown_columns(schema: Any, names: list[str] | None, roles: Chunk, where: str) -> Any:
     """An empty table of the features, and of the columns that the roles name."""
-    names = _feature_names(schema) if names is None else names
-    if absent := [name for name in names if name not in schema.names]:
+    names, present = _feature_names(schema) if names is None else names, set(schema.names)
+    if absent := [name for name in names if name not in present]:
         raise ValueError(f"{where} has no column {absent[0]!r}; its columns are {schema.names}")
-    named = [name for role in ROLES if (name := getattr(roles, role)) in schema.names]
+    named = [name for role in ROLES if (name := getattr(roles, role)) in present]
     return _empty_table(schema).select(list(dict.fromkeys([*names, *named])))
 
 

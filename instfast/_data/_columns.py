@@ -80,6 +80,11 @@ def occurring(
     return values_at(used), indices
 
 
+def kept_apart(times: list[Any], nanoseconds: list[int | None]) -> list[Any]:
+    """Python's times stop at microseconds, so a finer one stays a count."""
+    return [count if count and count % 1000 else time for time, count in zip(times, nanoseconds, strict=True)]
+
+
 def factorise_array(values: NDArray[Any]) -> Factorised:
     if values.dtype.kind in "OT":
         seen: dict[Any, int] = {}
@@ -91,11 +96,10 @@ def factorise_array(values: NDArray[Any]) -> Factorised:
             places = values.astype(np.intp) - low if low else values
             return occurring(places, high - low + 1, lambda used: (used + low).astype(values.dtype).tolist())
     levels = np.unique(values)
-    is_fine = (
-        values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns"
-    )  # would list as integers
-    listed = levels.astype(f"{values.dtype.kind}8[us]") if is_fine else levels
-    return listed.tolist(), np.searchsorted(levels, values)
+    listed = levels.tolist()
+    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns":  # which list as integers
+        listed = kept_apart(levels.astype(f"{values.dtype.kind}8[us]").tolist(), listed)
+    return listed, np.searchsorted(levels, values)
 
 
 def _kind_of_objects(values: NDArray[Any]) -> str:

@@ -12,7 +12,7 @@ from ._libraries import open_frame
 from ._names import Names, class_of
 from ._source import ROLES, Chunk, Source
 from ._tasks import Task
-from ._vectors import entry, rows_of
+from ._vectors import entry, has_index, rows_of, warn_if_reordered
 
 
 def _is_array(values: Any) -> bool:
@@ -36,7 +36,7 @@ def _is_remote(values: Any) -> bool:
 
 
 def local_vector(values: Any) -> Any:
-    """Beside rows in this process, a Dask series must be here too."""
+    """Beside anything but a Dask frame, a Dask series must be in this process."""
     return values.compute() if _is_series(values) or is_dask_frame(values) else values
 
 
@@ -57,6 +57,12 @@ def _stand_in(values: Any) -> Any:
 def _assembled(local: Sequence[Any], remote: Sequence[Any]) -> Chunk:
     """Each of a chunk's parts is in one of the two lists, or in neither."""
     X, *vectors = (here if there is None else there for here, there in zip(local, remote, strict=True))
+    for role, vector in zip(ROLES, remote[1:], strict=True):
+        if has_index(X) and has_index(vector) and not X.index.equals(vector.index):
+            raise ValueError(
+                f"X and {role} have different indexes in a partition. To pair them by label, assign {role} "
+                f"to X as a column and pass its name; to pair them by position, pass {role}.values."
+            )
     return Chunk(X, *(v[:, 0] if isinstance(v, np.ndarray) and v.shape[1:] == (1,) else v for v in vectors))
 
 
@@ -150,8 +156,11 @@ class Partitioned(Source):
             alone = (None if part is None else Delayed(part.key, own) for part in remote)
             yield _assembled(local, compute(*alone, optimize_graph=False))
 
-    def map(self, function: Callable[[Any], Any], empty: Any, names: Names | str) -> Any:
-        """A collection of function(partition), which is an array like `empty`, with those column names."""
+    def map(self, function: Callable[[Any], Any], empty: Any, names: Names | str, classes: Any) -> Any:
+        """A collection of function(partition), which is an array like `empty`, with those column names.
+
+        `classes` are its possible values, or None for numbers.
+        """
         raise NotImplementedError
 
 
@@ -160,7 +169,7 @@ class DaskArray(Partitioned):
         X = given.X.rechunk({1: -1}) if given.X.numblocks[1] > 1 else given.X
         super().__init__(given._replace(X=X), None if math.isnan(X.shape[0]) else [*map(int, X.chunks[0])])
 
-    def map(self, function: Callable[[Any], Any], empty: Any, names: Names | str) -> Any:
+    def map(self, function: Callable[[Any], Any], empty: Any, names: Names | str, classes: Any) -> Any:
         chunks = (self._X.chunks[0], *((width,) for width in empty.shape[1:]))
         dropped = [1] * (empty.ndim == 1)
         return self._X.map_blocks(
@@ -168,13 +177,13 @@ class DaskArray(Partitioned):
         )
 
 
-def _labelled(function: Callable[[Any], Any], names: Names | str, frame: Any) -> Any:
+def _labelled(function: Callable[[Any], Any], names: Names | str, dtype: Any, frame: Any) -> Any:
     import pandas as pd
 
     values = function(frame)
     if isinstance(names, str):
-        return pd.Series(values, frame.index, values.dtype, names, copy=False)
-    return pd.DataFrame(values, frame.index, list(names), values.dtype, copy=False)
+        return pd.Series(values, frame.index, dtype, names, copy=False)
+    return pd.DataFrame(values, frame.index, list(names), dtype, copy=False)
 
 
 class DaskFrame(Partitioned):
@@ -182,6 +191,10 @@ class DaskFrame(Partitioned):
 
     def __init__(self, given: Chunk) -> None:
         super().__init__(given, None)
+        if indexed := [role for role in ROLES if has_index(getattr(given, role))]:
+            index = given.X.index.compute()
+            for role in indexed:
+                warn_if_reordered(index, getattr(given, role), role, is_local=False)
 
     def head(self) -> Chunk:
         head = super().head()
@@ -196,7 +209,8 @@ class DaskFrame(Partitioned):
 
     def select(self, names: Names) -> None:
         if self._own_parts is None and names:  # or its partitions, which selecting may change, are in use
-            self._X = self._X[[name for name in self._X.columns if name in set(names)]]
+            wanted = set(names)
+            self._X = self._X[[name for name in self._X.columns if name in wanted]]
 
     def sample(self, name: Any) -> Frame | None:
         return open_frame(self._X[[name]].partitions[0].compute())
@@ -204,6 +218,12 @@ class DaskFrame(Partitioned):
     def template(self) -> Frame | None:
         return open_frame(self._X._meta.reindex(self._X.index.compute()))
 
-    def map(self, function: Callable[[Any], Any], empty: Any, names: Names | str) -> Any:
-        meta = _labelled(lambda _: empty, names, self._X._meta)
-        return self._X.map_partitions(Task(_labelled, function, names), meta=meta, enforce_metadata=False)
+    def map(self, function: Callable[[Any], Any], empty: Any, names: Names | str, classes: Any) -> Any:
+        import pandas as pd
+
+        # Dask cannot save a column of objects without being told their type.
+        dtype = pd.array(classes.tolist()).dtype if empty.dtype == object else empty.dtype
+        meta = _labelled(lambda _: empty, names, dtype, self._X._meta)
+        return self._X.map_partitions(
+            Task(_labelled, function, names, dtype), meta=meta, enforce_metadata=False
+        )

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._columns import ArrayColumn, Column, column_of_values
-from ._names import Names, plain_labels
+from ._columns import NUMBERS, ArrayColumn, Column, column_of_values
+from ._names import Names, is_row_label, plain_labels
 from ._tables import Table, open_array
 
 SMALL_FRAME = 1 << 17  # values, which one copy reads sooner than a look at each column
@@ -16,6 +16,8 @@ SMALL_FRAME = 1 << 17  # values, which one copy reads sooner than a look at each
 
 class Frame:
     index: Any = None  # pandas' labels of the rows
+    is_matrix = False  # of numbers, which is read by rows
+    was_an_array = False  # to programs that count on that: its results are arrays, and foreign names no error
 
     def __init__(self, native: Any, names: Any, n_rows: int) -> None:
         self.native, self.names, self.n_rows = native, plain_labels(names), n_rows
@@ -25,9 +27,13 @@ class Frame:
             raise ValueError(
                 f"the frame has several columns named {repeated[0]!r}; rename or drop all but one"
             )
+        self.names = tuple(name for name in self.names if not is_row_label(name))
 
     def column(self, name: Hashable) -> Column:
         raise NotImplementedError
+
+    def kind(self, name: Hashable) -> str:
+        return NUMBERS if self.is_matrix else self.column(name).kind
 
     def matrix(self) -> Table | None:
         """All the columns at once, if they are numbers and that costs no large copy."""
@@ -59,21 +65,14 @@ class Records(Frame):
 class LabelledArray(Frame):
     """An xarray matrix whose second dimension has coordinates."""
 
-    def __init__(self, array: Any) -> None:
-        super().__init__(array, array.indexes[array.dims[1]], len(array))
+    was_an_array = True
+
+    def __init__(self, array: Any, names: Names) -> None:
+        super().__init__(array, names, len(array))
+        self.is_matrix = array.dtype.kind in "fiub"
 
     def column(self, name: Hashable) -> Column:
         return ArrayColumn(np.asarray(self.native[:, self.places[name]]))
 
     def matrix(self) -> Table | None:
-        return open_array(self.native, "X") if self.native.dtype.kind in "fiub" else None
-
-    def like(self, rows: NDArray[Any], names: Names) -> Any:
-        columns = self._in_own_order(rows, names)
-        kept = self.native[:, [self.places[name] for name in columns]]
-        return kept.copy(deep=False, data=np.column_stack(list(columns.values())))
-
-    def like_column(self, values: NDArray[Any], name: str) -> Any:
-        return (
-            self.native.isel({self.native.dims[1]: 0}, drop=True).copy(deep=False, data=values).rename(name)
-        )
+        return open_array(self.native, "X") if self.is_matrix else None

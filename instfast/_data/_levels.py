@@ -41,6 +41,8 @@ def _meaning(level: Any) -> Any:
             with suppress(ValueError):
                 return _meaning(parse(level))
         return {"true": True, "false": False}.get(level.lower(), level)
+    if isinstance(level, float) and abs(level) < 2**23 and float(np.float32(level)) == level:
+        return float(str(np.float32(level)))  # as it prints
     is_day = isinstance(level, datetime.datetime) and level.timetz() == datetime.time()
     return level.date() if is_day else level
 
@@ -64,6 +66,7 @@ class Levels:
         self.declared = list(declared)
         self._forms: set[type] | None = None
         self._by_meaning: dict[Any, list[Any]] | None = None  # made once the forms are mixed
+        self._spellings: dict[Any, str] = {}  # the text that each level of another form has been taken for
 
     def save(self) -> dict[str, Any]:
         return {"label": self.label, "codes": self.codes, "declared": self.declared}
@@ -91,11 +94,17 @@ class Levels:
             self._index(self.codes)
         twins = [known for known in self._by_meaning.get(_meaning(level), ()) if _form(known) is not form]
         if len(twins) > 1:
-            raise ValueError(
-                f"{self.label} has the level {level!r}, which could be {twins[0]!r} or {twins[1]!r}; "
-                "read the column as text throughout"
-            )
+            raise self._ambiguous(level, *twins[:2])
+        is_spelling = twins and form is str and not self.closed
+        if is_spelling and (earlier := self._spellings.setdefault(twins[0], level)) != level:
+            raise self._ambiguous(twins[0], earlier, level)
         return twins[0] if twins else None
+
+    def _ambiguous(self, level: Any, first: Any, second: Any) -> ValueError:
+        return ValueError(
+            f"{self.label} has the level {level!r}, which could be {first!r} or {second!r}; "
+            "read the column as text throughout"
+        )
 
     def _index(self, levels: Iterable[Any]) -> None:
         if self._by_meaning is not None:
@@ -116,8 +125,10 @@ class Levels:
         )
 
     def _code(self, level: Any) -> float:
-        if is_missing(level) or level in (np.inf, -np.inf):
+        if is_missing(level):
             return np.nan  # reported with its row, as in any other column
+        if level in (np.inf, -np.inf) and not isinstance(self, Clusters):
+            raise ValueError(f"{self.label} has infinity, which is no level")
         if (known := self.find(level)) is not None:
             return self.codes[known]
         if self.closed:

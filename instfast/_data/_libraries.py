@@ -6,7 +6,7 @@ import numpy as np
 
 from ._columns import Column
 from ._frames import Frame, LabelledArray, Records
-from ._names import class_of
+from ._names import class_of, coordinate_names
 
 
 def _unwrapped(values: Any, kind: str) -> Any:
@@ -25,6 +25,8 @@ def open_frame(values: Any) -> Frame | None:
     """None for anything but a table in memory whose columns have names."""
     if isinstance(values, np.ndarray):
         return Records(values) if values.dtype.names and values.ndim == 1 else None
+    if isinstance(values, Frame):
+        return values
     values = _unwrapped(values, "DataFrame")
     if isinstance(values, class_of("xarray", "Dataset")) and len(values.sizes) == 1:
         values = values.to_dataframe()[list(values.data_vars)]
@@ -41,8 +43,8 @@ def open_frame(values: Any) -> Frame | None:
 
         return ArrowFrame(values)
     if isinstance(values, class_of("xarray", "DataArray")) and values.ndim == 2:
-        labels = values.indexes.get(values.dims[1])
-        return LabelledArray(values) if labels is not None and labels.is_unique else None
+        names = coordinate_names(values.indexes.get(values.dims[1]))
+        return LabelledArray(values, names) if names else None
     return None
 
 

@@ -1,5 +1,6 @@
 """The columns that a state has seen, and matching others to them by name."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Names = tuple[Hashable, ...]
+_ROW_LABELS = r"__index_level_\d+__|__null_dask_index__"
 
 
 class Columns(NamedTuple):
@@ -45,6 +47,18 @@ def plain_labels(labels: Iterable[Hashable]) -> Names:
     return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
 
 
+def is_row_label(name: Hashable) -> bool:
+    """pandas and Dask write an index that has no name as such a column."""
+    return isinstance(name, str) and name[:2] == "__" and bool(re.fullmatch(_ROW_LABELS, name))
+
+
+def coordinate_names(index: Any) -> Names | None:
+    """xarray's, as text, so that a whole number in a term stays a position. 0, 1, … are no names."""
+    if index is None or not index.is_unique or (labels := index.tolist()) == list(range(len(labels))):
+        return None
+    return tuple(map(str, labels))
+
+
 def may_have_labels(kind: type[Any]) -> bool:
     """Whether the entries of such a vector can have names."""
     if issubclass(kind, tuple):
@@ -60,8 +74,7 @@ def labels_of(vector: Any) -> Names | None:
         return tuple(vector._fields)  # type: ignore[attr-defined]
     if hasattr(vector, "iloc"):
         return plain_labels(vector.index)
-    has_coordinates = vector.ndim == 1 and vector.dims[0] in vector.indexes
-    return plain_labels(vector.indexes[vector.dims[0]]) if has_coordinates else None
+    return coordinate_names(vector.indexes.get(vector.dims[0])) if vector.ndim == 1 else None
 
 
 def column_order(present: Names, wanted: Names, name: str) -> list[int]:

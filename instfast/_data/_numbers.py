@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core import FloatArray
+from .._core import FloatArray, warn
 from ._columns import COMPLEX, FLAGS, NUMBERS, TEXT, TIMES, ArrayColumn, Column, is_missing
 from ._frames import Frame
 from ._libraries import open_frame, open_series
 from ._names import Columns, Names, column_order, labels_of
-from ._suspects import disguise
+from ._suspects import DataWarning, disguise
 from ._tables import Floats, Reordered, SideBySide, Table, is_plain, open_array
 
 _SHOWN_ROWS = 1 << 16
@@ -74,9 +74,25 @@ def as_floats(column: Column, label: str, *, times: bool = True) -> Table:
 
 def whole_frame(frame: Frame, names: Names, name: str) -> Table | None:
     """Every column in that order, if the library gives them as one matrix of numbers."""
-    if len(names) != len(frame.names) or (table := frame.matrix()) is None:
+    if not len(names) == len(frame.names) == len(frame.places) or (table := frame.matrix()) is None:
         return None
     return table if names == frame.names else Reordered(table, column_order(frame.names, names, name))
+
+
+def match_foreign_names(frame: Frame, wanted: Names | None, name: str) -> None:
+    """Rename by position the columns of a frame that was once an array, if it has none of those wanted."""
+    if (
+        frame.was_an_array
+        and wanted
+        and len(wanted) == len(frame.places)
+        and not frame.places.keys() & wanted
+    ):
+        warn(
+            f"the columns of {name}, such as {frame.names[0]!r}, have none of the names expected, such as "
+            f"{wanted[0]!r}, and were matched by position. Rename them, or pass an array.",
+            DataWarning,
+        )
+        frame.names, frame.places = wanted, {label: place for place, label in enumerate(wanted)}
 
 
 def open_table(values: Any, name: str, wanted: Names | None = None) -> Table:
@@ -85,6 +101,7 @@ def open_table(values: Any, name: str, wanted: Names | None = None) -> Table:
         return as_floats(column, name)
     if (frame := open_frame(values)) is None:
         return open_array(values, name, wanted)
+    match_foreign_names(frame, wanted, name)
     column_order(frame.names, names := wanted or frame.names, name)
     return whole_frame(frame, names, name) or SideBySide(
         [as_numbers(frame.column(label), f"column {label!r} of {name}") for label in names], frame.n_rows

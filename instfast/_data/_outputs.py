@@ -53,6 +53,7 @@ class Output:
         self._pieces: list[tuple[Any, NDArray[Any]]] = []  # with their rows' numbers
         self._n_filled = 0
         _require_memory((rows.n_input_rows or 0, *row_shape))
+        rows.warn_of_order("The results are in the order of the rows")
 
     def room(self, batch: Batch) -> NDArray[Any]:
         """Where the results for `batch` go."""
@@ -123,13 +124,16 @@ def map_rows(
     names: Names | str,
     *,
     dtype: DTypeLike | None = np.float64,
+    classes: NDArray[Any] | None = None,
     lazy: bool = False,
 ) -> Any:
     """A vector of that name, or a matrix with those columns, that fill(batch, out, n_threads) writes.
 
     It is an array, or with `lazy` a Dask collection like the source's, which alone has the names.
+    If the results are `classes`, they have their type.
     """
     row_shape = () if isinstance(names, str) else (len(names),)
+    dtype = dtype if classes is None else classes.dtype
     if not isinstance(lazy, bool | np.bool_):
         raise TypeError(f"lazy must be True or False, got {lazy!r}")
     if not lazy:
@@ -141,4 +145,6 @@ def map_rows(
     assert source._head is not None
     own = np.dtype(_precision(source._head[1].X.read(0, 0)) if dtype is None else dtype)
     empty = np.empty((0, *row_shape), _with_gaps(own) if source.may_skip or own.kind == "U" else own)
-    return partitioned.map(partial(_map_partition, source._reader.copy(), fill, own, empty), empty, names)
+    return partitioned.map(
+        partial(_map_partition, source._reader.copy(), fill, own, empty), empty, names, classes
+    )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._core import array_in_days, as_float64
 from ._columns import (
     CATEGORIES,
+    DATES,
     NUMBERS,
     OTHER,
     TEXT,
@@ -42,6 +43,8 @@ class _ExtensionColumn(Column):
             self.kind = TEXT
         elif isinstance(dtype, pd.DatetimeTZDtype):
             self.kind = ZONED_DATES
+        elif isinstance(dtype, pd.PeriodDtype):
+            self.kind = DATES
         else:
             self.kind = NUMBERS if dtype.kind in "fiub" else OTHER
 
@@ -49,6 +52,8 @@ class _ExtensionColumn(Column):
         values = self._values[first:stop]
         if self.kind == ZONED_DATES:
             return array_in_days(values.tz_convert(None).to_numpy())
+        if self.kind == DATES:
+            return array_in_days(values.to_timestamp().to_numpy())
         if isinstance(values.dtype, pd.SparseDtype):
             return as_float64(np.asarray(values), "a column")
         return values.to_numpy(np.float64, na_value=np.nan)
@@ -75,8 +80,6 @@ def pandas_column(values: Any) -> Column:
         from ._arrow import arrow_column
 
         return arrow_column(array.__arrow_array__())
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return _NumpyColumn(array.to_timestamp().to_numpy())
     if hasattr(values.dtype, "numpy_dtype") and not array.isna().any():  # nullable, but with no gap
         return _NumpyColumn(array.to_numpy(values.dtype.numpy_dtype))
     return _ExtensionColumn(array)

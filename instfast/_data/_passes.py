@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Bar, FloatArray, Merge, Summary, joined
+from .._core import Bar, FloatArray, Merge, Summary, joined, warn
 from ._batch import Batch
 from ._batching import Step, steps
 from ._levels import Levels
@@ -14,6 +14,7 @@ from ._names import Columns
 from ._reader import Opened, Reader
 from ._rereading import FirstPass, is_reordered, refuse_reordering
 from ._source import ROLES, Chunk, Source, passes_differ
+from ._suspects import DataWarning
 from ._vectors import Stretch, wrong_length
 
 _GROUP = 32
@@ -76,7 +77,9 @@ class Rows:
             if (names := reader.needed(head)) is not None:
                 source.select(names)
         self.columns, self.n_rows = reader.columns, None if reader.may_skip else self.n_input_rows
-        self._needs_order = any(vector is not None for vector in self._beside)
+        if beside := [role for role in ROLES if getattr(self._beside, role) is not None]:
+            self._needs_order = True
+            self.warn_of_order(f"{beside[0]} is paired with the rows by position")
 
     @property
     def rereadable(self) -> bool:
@@ -144,7 +147,7 @@ class Rows:
         under that name to continue.
         """
         if per_row:
-            self._require_order()
+            self.require_order()
         summary = of_rows(self, n_threads, *per_row, **({} if onto is None else {"onto": onto}))
         return summary if finish is None or summary is None else finish(summary, n_threads)
 
@@ -157,7 +160,12 @@ class Rows:
         summary: Summary | None = self.reduce(partial(_by_batch, of_batch, merge), merge, n_threads)
         return summary
 
-    def _require_order(self) -> None:
+    def warn_of_order(self, consequence: str) -> None:
+        if self._whole is None and self._source.order_doubt:
+            warn(f"{consequence}, and {self._source.order_doubt}.", DataWarning)
+
+    def require_order(self) -> None:
+        """Passes must agree on the order of the rows, since values are paired with them by position."""
         self._needs_order = True
         if self._was_reordered:
             raise refuse_reordering()
@@ -165,10 +173,8 @@ class Rows:
     def _compare(self, checksums: FloatArray | None) -> None:
         if self.checksums is None or checksums is None:
             self.checksums = checksums if self.checksums is None else self.checksums
-        elif is_reordered(self.checksums, checksums, self._reader):
+        elif is_reordered(self.checksums, checksums, self._reader, self._needs_order):
             self._was_reordered = True
-            if self._needs_order:
-                raise refuse_reordering()
 
     def __iter__(self) -> Iterator[Batch]:
         return self._batches() if self._whole is None else iter((self._whole,))

@@ -21,6 +21,7 @@ from ._columns import (
     Column,
     Factorised,
     factorise_array,
+    kept_apart,
 )
 from ._frames import SMALL_FRAME, Frame
 from ._names import Names
@@ -39,6 +40,12 @@ _KINDS = {
     pl.Duration: DURATIONS,
     pl.Time: DURATIONS,
 }
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return tuple(map(_hashable, value.values() if isinstance(value, dict) else value))
+    return value
 
 
 class _PolarsColumn(Column):
@@ -63,6 +70,8 @@ class _PolarsColumn(Column):
         series = self._series.slice(first, stop - first)
         if self._type == pl.Boolean and not series.null_count():
             return factorise_array(series.to_numpy())
+        if series.dtype.is_nested():
+            return factorise_array(np.fromiter(map(_hashable, series.to_list()), object, len(series)))
         levels = series.drop_nulls().unique(maintain_order=True)
         if not len(levels):
             return [], np.full(len(series), -1)
@@ -72,7 +81,10 @@ class _PolarsColumn(Column):
             indices = series.to_physical().replace_strict(
                 levels.to_physical(), np.arange(len(levels)), default=None
             )
-        return levels.to_list(), indices.cast(pl.Int64).fill_null(-1).to_numpy()
+        listed = levels.to_list()
+        if self._type == pl.Time or getattr(series.dtype, "time_unit", None) == "ns":
+            listed = kept_apart(listed, levels.to_physical().to_list())
+        return listed, indices.cast(pl.Int64).fill_null(-1).to_numpy()
 
     def declared(self) -> list[Any]:
         return self._series.dtype.categories.to_list() if self._type == pl.Enum else []

@@ -10,10 +10,10 @@ from ._columns import CATEGORIES, FLAGS, NUMBERS, TEXT, TIMES, ArrayColumn, Colu
 from ._frames import Frame
 from ._levels import Clusters, Coded, Levels
 from ._libraries import open_frame, open_series
-from ._names import Columns, Names, column_order, labels_of
-from ._numbers import as_floats, as_numbers, describe, only_column, whole_frame
+from ._names import Columns, Names, column_order, is_row_label, labels_of
+from ._numbers import as_floats, as_numbers, describe, match_foreign_names, only_column, whole_frame
 from ._source import ROLES, Chunk
-from ._tables import OneColumn, SideBySide, Table, Wrapped, open_array
+from ._tables import OneColumn, Reordered, SideBySide, Table, Wrapped, open_array
 from ._vectors import Stretch, labels_column, named_column, require_one_per_row, warn_if_reordered
 
 
@@ -25,13 +25,8 @@ class Schema(NamedTuple):
     sample: Callable[[Any], Frame | None]
 
     def kind(self, column: int) -> str:
-        return (
-            NUMBERS if self.frame is None or not self.columns.names else self._column(self.frame, column).kind
-        )
-
-    def _column(self, frame: Frame, column: int) -> Column:
-        assert self.columns.names
-        return frame.column(self.columns.names[column])
+        names = self.columns.names
+        return NUMBERS if self.frame is None or not names else self.frame.kind(names[column])
 
     def is_categorical(self, column: int) -> bool:
         return self.kind(column) in (TEXT, CATEGORIES, FLAGS)
@@ -39,8 +34,8 @@ class Schema(NamedTuple):
     def describe(self, column: int) -> str:
         """What a categorical column holds, with an example, and how to make numbers of it."""
         assert self.columns.names
-        frame = self.sample(self.columns.names[column])
-        return (frame and describe(self._column(frame, column), "")) or f"{self.kind(column)}."
+        frame = self.sample(name := self.columns.names[column])
+        return (frame and describe(frame.column(name), "")) or f"{self.kind(column)}."
 
 
 class Encoding(NamedTuple):
@@ -177,6 +172,8 @@ class Reader:
             table, self.saw_vector = OneColumn(table), True
         is_series = len(table.shape) == 1 and hasattr(X, "iloc") and labels_of(X) is not None
         hint = "one column of a frame is frame[[name]], and one row is frame.iloc[[i]]." if is_series else ""
+        if not table.shape and not np.isscalar(X):
+            hint = f"a {type(X).__name__} is no table; pass an array, a frame, a path or a query."
         self._check_shape(table.shape, hint)
         self._settle(Columns(table.shape[1], table.names), None, lambda _: None)
         return _CodedArray(table, self.encoding) if self.encoding and self.encoding.levels else table
@@ -188,6 +185,12 @@ class Reader:
         for role, name in named.items():
             if name not in frame.places and role in self.roles:
                 named_column(frame, name, role)
+        if "y" in named and "y" in self.roles and known and named["y"] in (known.names or ()):
+            assert known.names
+            if self.encoding is None or known.names.index(named["y"]) in self.encoding.used:
+                raise ValueError(
+                    f"y names the column {named['y']!r}, which is a feature of the rows seen before"
+                )
         kept = {
             *((known and known.names) or ()),
             *(name for name in self.also_features if name != named.get("y")),
@@ -195,9 +198,13 @@ class Reader:
         aside = tuple(
             dict.fromkeys(n for n in (*(known.aside if known else ()), *named.values()) if n not in kept)
         )
-        return tuple(name for name in frame.names if name not in aside) if aside else frame.names, aside
+        names = frame.names
+        if len(names) < len(frame.places):  # a stored index, which is a feature only if it was one before
+            names = tuple(name for name in frame.places if name in kept or not is_row_label(name))
+        return tuple(name for name in names if name not in aside) if aside else names, aside
 
     def _frame(self, frame: Frame, chunk: Chunk, sample: Callable[[Any], Frame | None]) -> Table:
+        match_foreign_names(frame, self.columns and self.columns.names, self.name)
         names, aside = self._features(frame, chunk)
         if self.columns is None or self.columns.names is None:
             self._check_shape((frame.n_rows, len(names)))
@@ -214,6 +221,10 @@ class Reader:
         is_plain = not levels and not self.columns.times and len(used) == len(wanted)
         if is_plain and (table := whole_frame(frame, wanted, self.name)) is not None:
             return table
+        if frame.is_matrix and not self.columns.times and (table := frame.matrix()) is not None:
+            if wanted != frame.names:  # one that is not used may be absent
+                table = Reordered(table, [frame.places.get(name, 0) for name in wanted])
+            return _CodedArray(table, Encoding(list(used), levels)) if levels else table
         columns = {index: frame.column(wanted[index]) for index in used}
         self.kinds = {index: columns[index].kind for index in levels}
         if is_first:
@@ -257,7 +268,7 @@ class Reader:
             column = only_column(values) if levels is None else labels_column(values, role)
         table = open_array(values, role) if column is None else column
         require_one_per_row(table.shape, role, n_rows)
-        warn_if_reordered(frame, values, role)
+        warn_if_reordered(frame and frame.index, values, role)
         if column is None:
             return table
         label = f"{role} (column {values!r})" if isinstance(values, str) else role

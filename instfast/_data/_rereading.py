@@ -25,18 +25,18 @@ def check_cache_size(cache_size: float) -> float:
 def batch_checksums(batch: Batch, reader: Reader, first_row: int, n_threads: int) -> FloatArray:
     """For the used columns, and then y, the weights and the groups."""
     parts = (used_columns(batch.X, reader), batch.y, batch.weight, batch.groups)
-    sums = [
-        np.zeros((3, 1)) if part is None else checksums(part, batch.first_row - first_row, n_threads)
-        for part in parts
-    ]
-    return np.concatenate(sums, axis=1)
+    return checksums(parts, batch.first_row - first_row, n_threads)
 
 
-def is_reordered(first: FloatArray, later: FloatArray, reader: Reader) -> bool:
+def is_reordered(first: FloatArray, later: FloatArray, reader: Reader, needs_order: bool) -> bool:
     """Raise if two passes had other values, and say whether they had them in another order."""
     with np.errstate(all="ignore"):
-        differs = np.abs(first - later) > _ROUNDING * first[1]
-    if (changed := differs[0] | differs[1]).any():
+        differs = np.abs(first - later) > _ROUNDING * first[[1, 1, 1, 4, 4]]
+    changed, is_moved = differs[0] | differs[1], bool(differs[2].any())
+    if is_moved and needs_order and not changed.any():
+        raise refuse_reordering()
+    unpaired = (differs[3] | differs[4]) & is_moved
+    if changed.any() or unpaired.any():
         assert reader.columns is not None
         used = range(reader.columns.size) if reader.encoding is None else reader.encoding.used or [0]
         labels = [
@@ -45,8 +45,12 @@ def is_reordered(first: FloatArray, later: FloatArray, reader: Reader) -> bool:
             "sample_weight",
             "groups",
         ]
-        raise passes_differ(f"{labels[int(np.argmax(changed))]} has other values than on the first pass")
-    return bool(differs[2].any())
+        if changed.any():
+            raise passes_differ(f"{labels[int(np.argmax(changed))]} has other values than on the first pass")
+        raise passes_differ(
+            f"{labels[int(np.argmax(unpaired))]} and the columns before it were not shuffled together"
+        )
+    return is_moved
 
 
 def refuse_reordering() -> ValueError:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._core import Bar, Merge, Summary, check_progress, joined
@@ -132,7 +133,7 @@ class RowSource(Rows):
         if self._partitions is None:
             return super().reduce(of_rows, merge, n_threads, per_row=per_row, finish=finish, onto=onto)
         if per_row:
-            self._require_order()
+            self.require_order()
         whole = self._partitions.reduce(of_rows, merge, per_row, finish, self._bar, self._budget)
         self.n_rows, self.n_input_rows = sum(whole.kept), sum(whole.lengths)
         self._compare(whole.checksums)
@@ -143,6 +144,10 @@ class RowSource(Rows):
         if self._whole is not None or (frame := self._source.template()) is None:
             return values
         if values.ndim == 1:
-            return frame.like_column(values, name)
+            return values if frame.was_an_array else frame.like_column(values, name)
         assert self.columns is not None
-        return frame.like(values, self.columns.names or frame.names)
+        names = self.columns.names or frame.names
+        if not frame.was_an_array:
+            return frame.like(values, names)
+        places = [frame.places.get(name, place) for place, name in enumerate(names)]
+        return values if places == sorted(places) else values[:, np.argsort(places)]

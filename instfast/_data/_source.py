@@ -1,5 +1,6 @@
 """The protocol that every kind of input meets, and the inputs that the caller holds or deals out."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple, cast
@@ -33,6 +34,7 @@ class Source:
     is_table = True  # and not chunks of the user's own making, which may be endless
     may_change = False  # between two passes, as the result of the user's code or query can
     n_rows: int | None = None  # if known without reading
+    order_doubt = ""  # why the user may expect the rows in another order
 
     def head(self) -> Chunk | None:
         """The first chunk, or a stand-in with no rows, which shows the columns. None if there is no chunk."""
@@ -133,7 +135,13 @@ class Dealt(Source):
         self.rereadable, self.is_held = not isinstance(chunks, Iterator), isinstance(chunks, list | tuple)
         self.may_change = not self.is_held
         self._started: Iterator[Chunk] | None = self._begin()
-        self._taken = [] if (first := next(self._started, None)) is None else [first]
+        self._taken = list(itertools.islice(self._started, 1))
+        # A frame with no rows cannot show what its columns of objects hold, so a later one stands for it.
+        while len(self._taken) == 1 and (frame := open_frame(self._taken[0].X)) and not frame.n_rows:
+            if (later := next(self._started, None)) is None:
+                break
+            after = open_frame(later.X)
+            self._taken = [later] if after and after.names == frame.names else [*self._taken, later]
 
     def _begin(self) -> Iterator[Chunk]:
         for chunk in map(as_chunk, self._chunks):
@@ -146,6 +154,6 @@ class Dealt(Source):
 
     def chunks(self) -> Iterator[Chunk]:
         started, self._started = self._started, None
-        if self._taken:
-            yield self._taken.pop()  # and let go of it
+        while self._taken:
+            yield self._taken.pop(0)  # and let go of it
         yield from started or self._begin()

@@ -43,7 +43,7 @@ class Stream(Source):
         self._empty, self._roles = empty, roles
         frame = open_frame(empty)
         assert frame is not None
-        self._all = self._names = list(frame.names)
+        self._places, self._names = frame.places, list(frame.names)
 
     def _frames(self, names: list[Any], n_rows: int) -> Iterable[Any]:
         """These columns, about n_rows rows at a time."""
@@ -56,7 +56,8 @@ class Stream(Source):
         return self._roles._replace(X=self._empty)
 
     def select(self, names: Names) -> None:
-        self._names = [name for name in self._all if name in set(names)] or self._all[:1]
+        wanted = set(names)
+        self._names = [name for name in self._places if name in wanted] or [*self._places][:1]
 
     def chunks(self) -> Iterator[Chunk]:
         n_rows = min(max(_BATCH_VALUES // max(len(self._names), 1), 4096), 1 << 18)
@@ -77,9 +78,8 @@ class LazyPolars(Stream):
     def _frames(self, names: list[Any], n_rows: int) -> Iterable[Any]:
         import polars as pl
 
-        query = self._query.select(
-            pl.nth([self._all.index(name) for name in names])
-        )  # a name may look like a pattern
+        places = [self._places[name] for name in names]  # since a name may look like a pattern
+        query = self._query.select(pl.nth(places))
         if not hasattr(query, "collect_batches"):  # before Polars 1.34
             return [query.collect()]
         frames: Iterable[Any] = query.collect_batches(chunk_size=n_rows, maintain_order=True)

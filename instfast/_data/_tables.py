@@ -116,7 +116,7 @@ class Wrapped(Table):
 class Reordered(Wrapped):
     def __init__(self, table: Table, order: list[int]) -> None:
         super().__init__(table)
-        self._order, self.row_bytes = order, 8 * len(order)
+        self._order, self.row_bytes, self.shape = order, 8 * len(order), (table.shape[0], len(order))
 
     def read(self, first: int, stop: int) -> Any:
         return self._table.read(first, stop)[:, self._order]
@@ -161,9 +161,14 @@ class SideBySide(Table):
 
 
 def _field_names(fields: Names, wanted: Names | None) -> Names | None:
-    """What a named tuple's fields stand for. A label that is no identifier became "_" and its place."""
+    """What xarray's coordinates or a named tuple's fields stand for.
+
+    The former are text. Among the latter, a label that is no identifier became "_" and its place.
+    """
     if wanted is None:
         return None if any(str(field).startswith("_") for field in fields) else fields
+    by_text = {str(label): label for label in wanted}
+    fields = tuple(by_text.get(str(field), field) for field in fields)
     if set(fields).isdisjoint(wanted):
         return None
     unmatched = (label for label in wanted if label not in fields)
@@ -177,11 +182,18 @@ def _labelled_rows(rows: Sequence[Any], name: str, wanted: Names | None) -> Tabl
     beside columns that have one of them as a name.
     """
     values = as_array(rows, name).copy()
+    if values.dtype.kind == "U" and values.ndim == 2 and (first := labels_of(rows[0])):
+        for label, value in zip(first, rows[0], strict=True):
+            if isinstance(value, str):
+                raise ValueError(
+                    f"{name} has the text {value!r} under {label!r}; pass such rows as "
+                    f"pandas.DataFrame({name})"
+                )
     check_real_dtype(values.dtype, name)
     labels, fields = {}, {}
     for i, row in enumerate(rows):
         found = labels_of(row)
-        if found and isinstance(row, tuple):
+        if found and not hasattr(row, "iloc"):
             if found not in fields:
                 fields[found] = _field_names(found, wanted)
             found = fields[found]

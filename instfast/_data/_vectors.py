@@ -67,18 +67,21 @@ def labels_column(values: Any, role: str) -> Column:
     return column
 
 
-def warn_if_reordered(frame: Frame | None, vector: Any, role: str) -> None:
+def has_index(vector: Any) -> bool:
+    return isinstance(vector, (class_of("pandas", "Series"), class_of("pandas", "DataFrame")))
+
+
+def warn_if_reordered(ours: Any, vector: Any, role: str, *, is_local: bool = True) -> None:
     """pandas would pair the rows by their labels. Which was meant cannot be told."""
-    if frame is None or frame.index is None:
+    if ours is None or not has_index(vector):
         return
-    if not isinstance(vector, (class_of("pandas", "Series"), class_of("pandas", "DataFrame"))):
-        return
-    ours, theirs = frame.index, vector.index
+    theirs = vector.index
     if ours.equals(theirs) or ours.nlevels != theirs.nlevels:
         return
     if ours.isin(theirs).all() and theirs.isin(ours).all():
         row = int(np.argmax(np.asarray(ours != theirs)))
-        by_label = f"{role}.loc[X.index]" if ours.is_unique else f"{role} as the name of a column of X"
+        index = "X.index" if is_local else "X.index.compute()"
+        by_label = f"{role}.loc[{index}]" if ours.is_unique else f"{role} as the name of a column of X"
         warn(
             f"X and {role} have the same index in different orders: row {row} has the label "
             f"{ours[row : row + 1].tolist()[0]!r} in X and {theirs[row : row + 1].tolist()[0]!r} in {role}. "

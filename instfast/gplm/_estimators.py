@@ -319,9 +319,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
             For a Dask array or DataFrame, return another that stays on the workers.
         """
         fit, classes = self._fitted(), self.classes_
-        return self._map(
-            fit, X, partial(_likelier_class, fit.settings, classes), "prediction", lazy, classes.dtype
-        )
+        return self._map(fit, X, partial(_likelier_class, fit.settings, classes), "prediction", lazy, classes)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The weighted share of rows that are classified right. A class that the fit did not see is wrong.

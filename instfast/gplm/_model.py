@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from .._core import FloatArray, resolve_threads, warn
 from .._data import ROLES, SUPERVISED, Batch, DataWarning, Levels, RowSource, check_cache_size, map_rows
@@ -124,13 +124,11 @@ class PartiallyLinearModel(Estimator[Fit]):
         design = Design(fit.formula, solution.n_levels, solution.shift)
         return source, partial(_linear_predictor, design, solution.raw[None])
 
-    def _map(
-        self, fit: Fit, X: Any, finish: Finish, names: Any, lazy: bool, dtype: DTypeLike = np.float64
-    ) -> Any:
+    def _map(self, fit: Fit, X: Any, finish: Finish, names: Any, lazy: bool, classes: Any = None) -> Any:
         """finish(linear predictor) for each row."""
         source, predict = self._predictor(fit, X)
         fill = partial(_fill, predict, finish)
-        return map_rows(source, fill, resolve_threads(self.n_threads), names, dtype=dtype, lazy=lazy)
+        return map_rows(source, fill, resolve_threads(self.n_threads), names, classes=classes, lazy=lazy)
 
     def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
         """The covariance of `coef_`, NaN where the data cannot give it.

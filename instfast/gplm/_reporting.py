@@ -96,6 +96,9 @@ def _find_term(fit: Fit, key: Any) -> KernelTerm | SplineTerm:
     label = smooth_label(fit.columns, key) if isinstance(key, Spline | Kernel) else key
     if isinstance(label, str) and label in terms:
         return terms[label]
+    for term in terms.values():  # as it would be called in an array
+        if isinstance(label, str) and label == f"{term.label[0]}({', '.join(f'x{c}' for c in term.columns)})":
+            return term
     try:
         columns = tuple(find_column(fit.columns, part) for part in as_list(label))
     except ValueError:

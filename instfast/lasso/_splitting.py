@@ -1,6 +1,7 @@
 """Asking a splitter for its splits, whatever the rows come from."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ def _vectors(rows: Rows, _: int) -> list[tuple[NDArray[Any], ...]]:
     ]
 
 
+def _read_vectors(source: RowSource) -> Any:
+    source.require_order()
+    return source.reduce(_vectors, operator.add, 1)
+
+
 def reads_groups(groups: Any, missing: str) -> bool:
     """Whether they must come through the source, and cannot go to the splitter as they are."""
     return isinstance(groups, str) or missing == "drop"
@@ -41,15 +47,16 @@ def splits_of(cv: Any, source: RowSource, X: Any, y: Any, groups: Any) -> tuple[
     if not hasattr(cv, "split"):
         if not source.n_dropped:
             return given_folds(cv, n_rows)
-        kept = np.concatenate([part[0] for part in source.reduce(_vectors, operator.add, 1)])
+        kept = np.concatenate([part[0] for part in _read_vectors(source)])
         return given_folds(cv, n_rows + source.n_dropped, kept)
-    if not source.is_held or source.n_dropped or y is None or isinstance(y, str) or source.clusters:
+    if isinstance(X, Mapping) and "X" in X:
+        X, y = X["X"], X.get("y", y)
+    has_values = source.is_held and not source.n_dropped
+    if not has_values or y is None or isinstance(y, str) or source.clusters:
         assert source.columns is not None
-        parts = source.reduce(_vectors, operator.add, 1)
-        X, y = (
-            np.broadcast_to(0.0, (n_rows, source.columns.size)),
-            np.concatenate([part[1] for part in parts]),
-        )
+        parts = _read_vectors(source)
+        X = X if has_values else np.broadcast_to(np.nan, (n_rows, source.columns.size))
+        y = np.concatenate([part[1] for part in parts])
         if (clusters := source.clusters) is not None:  # numbered in sort order, as a splitter would
             ranks = np.argsort(clusters.lookup(clusters.ordered(list(clusters.codes)))[:-1])
             groups = ranks[np.concatenate([part[2] for part in parts])]

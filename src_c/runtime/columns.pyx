@@ -18,6 +18,8 @@ find_team()
 cdef enum:
     BLOCK_ROWS = 512
     N_CHAINS = 4  # of additions, side by side
+    N_CHECKSUMS = 5
+    MAX_PARTS = 4
 
 
 cdef void release_view(object capsule) noexcept:
@@ -126,48 +128,77 @@ def mark_used(const index[::1] indices not None, uint8_t[::1] marks not None):
 
 
 ctypedef struct checksum_job:
-    rows_view rows
+    rows_view parts[MAX_PARTS]
+    Py_ssize_t first_columns[MAX_PARTS]
+    Py_ssize_t n_parts, n_columns
     uint64_t first_row
+
+
+cdef inline void add_column(const double *values, const double *weights, double *before, Py_ssize_t count,
+                            double *sums, Py_ssize_t stride) noexcept nogil:
+    cdef double chains[N_CHECKSUMS][N_CHAINS]
+    cdef double x
+    cdef Py_ssize_t t, i, k
+    for k in range(N_CHECKSUMS):
+        for i in range(N_CHAINS):
+            chains[k][i] = 0
+    for t in range(pieces(count, N_CHAINS)):
+        for i in range(N_CHAINS):
+            x = values[N_CHAINS * t + i]
+            chains[0][i] += x
+            chains[1][i] += fabs(x)
+            chains[2][i] += x * weights[N_CHAINS * t + i]
+            chains[3][i] += x * before[N_CHAINS * t + i]
+            chains[4][i] += fabs(x * before[N_CHAINS * t + i])
+    for t in range(count):
+        before[t] += values[t]
+    for k in range(N_CHECKSUMS):
+        for i in range(N_CHAINS):
+            sums[k * stride] += chains[k][i]
 
 
 cdef void add_checksums(const void *context, Py_ssize_t first, Py_ssize_t stop, double *values,
                         double *sums) noexcept nogil:
     cdef const checksum_job *job = <const checksum_job *> context
-    cdef Py_ssize_t c, t, i, count, d = job.rows.n_columns
+    cdef Py_ssize_t part, c, t, count
     cdef double *weights = values + BLOCK_ROWS
-    cdef double plain[N_CHAINS]
-    cdef double size[N_CHAINS]
-    cdef double placed[N_CHAINS]
+    cdef double *before = weights + BLOCK_ROWS
     cdef uint64_t mixed
     while first < stop:
         count = min(BLOCK_ROWS, stop - first)
         for t in range(BLOCK_ROWS):
             mixed = (job.first_row + first + t) * 0x9E3779B97F4A7C15ULL
             weights[t] = <int32_t> (((mixed ^ (mixed >> 32)) * 0xBF58476D1CE4E5B9ULL) >> 33) / 2147483648.0
-            values[t] = 0
-        for c in range(d):
-            read_column(column_of(&job.rows, c), first, count, 0, values)
-            for i in range(N_CHAINS):
-                plain[i] = size[i] = placed[i] = 0
-            for t in range(pieces(count, N_CHAINS)):
-                for i in range(N_CHAINS):
-                    plain[i] += values[N_CHAINS * t + i]
-                    size[i] += fabs(values[N_CHAINS * t + i])
-                    placed[i] += weights[N_CHAINS * t + i] * values[N_CHAINS * t + i]
-            for i in range(N_CHAINS):
-                sums[c] += plain[i]
-                sums[d + c] += size[i]
-                sums[2 * d + c] += placed[i]
+            values[t] = before[t] = 0
+        for part in range(job.n_parts):
+            for c in range(job.parts[part].n_columns):
+                read_column(column_of(&job.parts[part], c), first, count, 0, values)
+                add_column(values, weights, before, count, sums + job.first_columns[part] + c, job.n_columns)
         first += count
 
 
-def checksums(rows, uint64_t first_row, int n_threads):
-    """Σ x, Σ |x| and Σ w x for each column, shape (3, d). A row's w in [0, 1) is a hash of its number."""
-    cdef checksum_job job = checksum_job(view_numbers(rows), first_row)
+def checksums(tuple parts, uint64_t first_row, int n_threads):
+    """Σ x, Σ |x|, Σ w x, Σ s x and Σ |s x| for each column of the parts side by side, shape (5, d).
+
+    A row's w in [0, 1) is a hash of its number, and s is the sum of its earlier columns. So only the third
+    sum changes with the order of whole rows. A part that is None counts as a column of zeros.
+    """
+    cdef checksum_job job
     cdef segment_sum work
-    work.function, work.job, work.n_rows = add_checksums, &job, job.rows.n_rows
-    work.n_sums, work.scratch_size, work.block_rows = 3 * job.rows.n_columns, 2 * BLOCK_ROWS, BLOCK_ROWS
-    work.row_cost = 16.0 * (1 + job.rows.n_columns)
-    result = np.empty((3, job.rows.n_columns))
+    job.first_row, job.n_parts, job.n_columns = first_row, 0, 0
+    lengths = {len(part) for part in parts if part is not None}
+    if len(parts) > MAX_PARTS or len(lengths) > 1:
+        raise ValueError("the parts do not fit side by side")
+    for part in parts:
+        if part is None:
+            job.n_columns += 1
+            continue
+        job.parts[job.n_parts], job.first_columns[job.n_parts] = view_numbers(part), job.n_columns
+        job.n_columns += job.parts[job.n_parts].n_columns
+        job.n_parts += 1
+    work.function, work.job, work.n_rows = add_checksums, &job, max(lengths, default=0)
+    work.n_sums, work.scratch_size, work.block_rows = N_CHECKSUMS * job.n_columns, 3 * BLOCK_ROWS, BLOCK_ROWS
+    work.row_cost = 24.0 * (1 + job.n_columns)
+    result = np.empty((N_CHECKSUMS, job.n_columns))
     sum_segments(&work, n_threads, output(result, work.n_sums))
     return result

@@ -51,7 +51,7 @@ def as_file(frame, folder, **options):
 def as_folder(frame, folder):
     (folder / "parts").mkdir(exist_ok=True)
     for number, part in zip((1, 2, 9, 10), thirds(frame), strict=True):
-        pq.write_table(arrow(part), folder / "parts" / f"part.{number}.parquet")
+        pq.write_table(arrow(part), folder / "parts" / f"part.{number:02}.parquet")
     (folder / "parts" / "_SUCCESS").touch()
     return folder / "parts"
 
@@ -99,7 +99,7 @@ FORMS = {
     "folder": as_folder,
     "pattern": lambda frame, folder: Parquet(as_folder(frame, folder) / "part.*.parquet"),
     "list of paths": lambda frame, folder: [
-        as_folder(frame, folder) / f"part.{n}.parquet" for n in (1, 2, 9, 10)
+        as_folder(frame, folder) / f"part.{n:02}.parquet" for n in (1, 2, 9, 10)
     ],
     "dataset": lambda frame, folder: ds.dataset(as_file(frame, folder, row_group_size=100)),
     "scanner": lambda frame, folder: ds.dataset(as_file(frame, folder)).scanner(batch_size=100),

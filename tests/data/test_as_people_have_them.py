@@ -6,6 +6,8 @@ import decimal
 import io
 import pickle
 
+import dask.array as da
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,6 +18,7 @@ import xarray as xr
 from instfast import ICA, GPLMClassifier, GPLMRegressor, Gramian, Lasso
 from instfast._data import RowSource
 from instfast.gplm import Factor, Kernel, Spline
+from instfast.lasso import LassoCV
 from instfast.online import FTL, Ball, ForecastCombiner
 from instfast.stream import DataWarning, contract
 from tests.data.forms import rows_of, table
@@ -264,10 +267,138 @@ def test_named_tuples_and_xarray_are_matched_by_name(rng):
     unrelated = collections.namedtuple("Point", "x y z")(*X.iloc[0])
     assert combiner.predict(unrelated) == combiner.predict(X.iloc[0])
     ica = ICA(method="jade").fit(X)
-    xr.testing.assert_allclose(ica.remove(labelled, [0]), labelled.copy(data=ica.remove(swapped, [0])))
+    assert_close(ica.remove(labelled, [0]), ica.remove(swapped, [0]).to_numpy())
     assert Gramian().update(labelled).names == ("c", "a", "b b")
 
 
 def test_repeated_names_are_refused():
     with pytest.raises(ValueError, match="several columns named 'a'"):
         Gramian().update(pd.DataFrame(np.eye(3), columns=["a", "b", "a"]))
+
+
+# What programs that passed labelled arrays count on
+
+
+def labelled(values, coordinates):
+    return xr.DataArray(values, dims=["t", "c"], coords={"c": coordinates})
+
+
+def test_whole_numbers_in_terms_are_positions_in_xarray(rng):
+    X, y = rng.normal(size=(300, 3)), rng.normal(size=300)
+    model, expected = (
+        GPLMRegressor(Spline(1)).fit(labelled(X, [1, 2, 3]), y),
+        GPLMRegressor(Spline(1)).fit(X, y),
+    )
+    assert_close(model.coef_, expected.coef_)
+    assert_close(model.effect("s(x1)").value, expected.effect("s(x1)").value)
+    assert_close(model.predict(labelled(X[:, ::-1], [3, 2, 1])), expected.predict(X))
+
+
+@pytest.mark.parametrize("make", [labelled, lambda X, names: pa.record_batch(list(X.T), names)])
+def test_labelled_arrays_give_arrays_and_foreign_names_a_warning(rng, make):
+    X = rng.laplace(size=(900, 2))
+    ica = ICA(random_state=0).fit(make(X, ["a", "b"]))
+    assert type(ica.remove(make(X, ["a", "b"]), [0])) is np.ndarray
+    with pytest.warns(DataWarning, match="such as 'u'.*matched by position"):
+        assert_close(ica.inverse_transform(make(ica.transform(X), ["u", "v"])), X)
+    with pytest.raises(ValueError, match=r"missing \['b'\]"):
+        ica.transform(make(X, ["v", "a"]))
+
+
+def test_a_lazy_xarray_is_computed_once_a_pass(rng):
+    X, y, computed = rng.normal(size=(400, 4)), rng.normal(size=400), []
+    X[:, 3] = X[:, 3] > 0
+    lazy = da.from_array(X, (100, 4)).map_blocks(lambda block: computed.append(1) or block, meta=X[:0])
+    model = GPLMRegressor(linear=[2, 0, Factor(3)])
+    assert_close(model.fit(labelled(lazy, list("abcd")), y).coef_, model.fit(X, y).coef_)
+    assert len(computed) == 4
+
+
+def test_a_splitter_sees_the_rows_that_are_in_memory():
+    class BySign:
+        def split(self, X, y, groups):
+            yield np.flatnonzero(X.a > 0), np.flatnonzero(X.a < 0)
+
+    frame, model = table()[["a", "b", "y"]], LassoCV(cv=BySign())
+    expected = model.fit(X := frame[["a", "b"]], frame.y).mse_path_
+    assert_close(model.fit({"X": X, "y": frame.y}).mse_path_, expected)
+    assert_close(model.fit(frame, "y").mse_path_, expected)
+
+
+def test_a_stored_index_that_was_a_feature_stays_one():
+    frame = table()[["a", "y"]].sample(frac=1, random_state=0)
+    with_index = pa.table(frame[["a"]])
+    model = GPLMRegressor(linear=["a", "__index_level_0__"]).fit(with_index, frame.y)
+    expected = GPLMRegressor().fit(X := np.c_[frame.a, frame.index], frame.y)
+    assert_close(model.predict(with_index), expected.predict(X))
+
+
+# Labels of every type
+
+LABELS = {
+    "nanoseconds": lambda codes: np.datetime64("2020", "ns") + 250 * codes,
+    "nanoseconds in Polars": lambda codes: pl.Series(np.datetime64("2020", "ns") + 250 * codes),
+    "infinity": lambda codes: np.where(codes == 3, np.inf, codes),
+    "lists": lambda codes: pl.Series([[code % 2, code // 2] for code in codes.tolist()]),
+    "structs": lambda codes: pl.DataFrame({"a": codes % 2, "b": codes // 2}).to_struct(),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_groups_of_any_type_are_kept_apart(rng, kind):
+    X, y, codes = rng.normal(size=(300, 2)), rng.normal(size=300), rng.integers(0, 20, 300)
+    errors = [GPLMRegressor().fit(X, y, groups=g).stderr("clustered") for g in (LABELS[kind](codes), codes)]
+    assert_close(*errors)
+
+
+def test_periods_are_dates_or_levels():
+    frame = table()[["y"]].assign(month=table().day.dt.to_period("M"))
+    starts = frame.assign(month=frame.month.dt.start_time)
+    assert_close(GPLMRegressor().fit(frame, "y").coef_, GPLMRegressor().fit(starts, "y").coef_)
+    assert GPLMRegressor(linear=Factor("month")).fit(frame, "y").coef_names_[0] == "month[2021-02]"
+
+
+def test_a_number_is_not_taken_for_two_texts():
+    chunks = [pd.DataFrame({"g": levels, "y": [1.0, 2, 4]}) for levels in ([1, 2, 1], ["1", "01", "x"])]
+    for ordered in (chunks, chunks[::-1]):
+        with pytest.raises(ValueError, match="level 1, which could be '1' or '01'"):
+            GPLMRegressor(linear=Factor("g")).fit(ordered, "y")
+
+
+def test_a_single_float_is_the_text_that_it_prints_as():
+    frame = pd.DataFrame({"g": ["0.1", "0.2"] * 5, "y": np.arange(10.0)})
+    model = GPLMRegressor().fit(frame, "y")
+    assert_close(model.predict(frame.astype({"g": np.float32})), model.predict(frame))
+
+
+def test_infinity_in_a_factor_is_not_dropped():
+    frame = pd.DataFrame({"g": [1, 2, np.inf] * 5, "y": np.arange(15.0)})
+    with pytest.raises(ValueError, match="column 'g' has infinity"):
+        GPLMRegressor(linear=Factor("g"), missing="drop").fit(frame, "y")
+
+
+def test_empty_first_chunks_do_not_decide_what_a_column_holds():
+    frame = table()[["a", "g", "y"]].astype({"g": object})
+    model = GPLMRegressor()
+    assert_close(model.fit([frame[:0], frame[:0], frame], "y").coef_, model.fit(frame, "y").coef_)
+
+
+def test_bounds_and_grids_may_be_dates_as_text():
+    ends = ["2021-01-01", "2022-03-01"]
+    fits = [
+        GPLMRegressor(Spline("day", bounds=b), linear=[]).fit(table(), "y")
+        for b in (ends, pd.to_datetime(ends))
+    ]
+    assert_close(fits[0].effect("day", ends).value, fits[1].effect("day", pd.to_datetime(ends)).value)
+
+
+def test_what_is_no_table_or_no_response_is_named():
+    frame = table()[["a", "y"]]
+    with pytest.raises(ValueError, match="'a', which is a feature"):
+        Lasso().partial_fit(frame[["a"]], frame.y).partial_fit(frame[["a"]], "a")
+    with pytest.raises(ValueError, match="y is a query"):
+        Lasso().fit(frame[["a"]], pl.LazyFrame({"y": frame.y}))
+    with pytest.raises(ValueError, match="a DuckDBPyConnection is no table"):
+        Gramian().update(duckdb.connect().execute("select 1"))
+    with pytest.raises(ValueError, match="the text 'm' under 'g'"):
+        GPLMRegressor().fit(list(table()[["a", "g"]].itertuples(index=False)), frame.y)

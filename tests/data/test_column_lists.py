@@ -111,10 +111,12 @@ def test_float32_products_of_every_list(isa, rng, both):
 def test_gaps_and_checksums_of_every_list(rng):
     columns = ColumnList(columns_of(rng, 1234, 8, MIXES["common"]))
     X = np.asarray(columns)
-    sums = native.checksums(columns, 0, 2)
+    sums, products = native.checksums((columns,), 0, 2), X * (X.cumsum(axis=1) - X)
     np.testing.assert_array_equal(sums[:2], [X.sum(axis=0), np.abs(X).sum(axis=0)])
-    assert_close(native.checksums(X[:700], 0, 1) + native.checksums(X[700:], 700, 1), sums)
-    assert (native.checksums(X[::-1], 0, 1)[2] != sums[2]).all()
+    assert_close(sums[3:], [products.sum(axis=0), np.abs(products).sum(axis=0)])
+    assert_close(native.checksums((X[:700],), 0, 1) + native.checksums((X[700:],), 700, 1), sums)
+    assert_close(native.checksums((X[:, :7], None, X[:, 7]), 0, 1), np.insert(sums, 7, 0, axis=1))
+    assert (native.checksums((X[::-1],), 0, 1)[2] != sums[2]).all()
     columns.arrays[0][[0, 600]] = columns.arrays[2][[600, 1233]] = np.nan
     columns.arrays[1][5] = np.inf
     assert native.mark_gaps(columns, marks := np.zeros(1234, np.uint8)) == 3

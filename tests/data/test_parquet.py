@@ -1,5 +1,6 @@
 """What is particular to files and queries."""
 
+import datetime
 import threading
 import time
 
@@ -13,7 +14,7 @@ import pytest
 
 from instfast import ICA, GPLMClassifier, GPLMRegressor, Gramian, Lasso
 from instfast._data import RowSource
-from instfast.stream import Parquet
+from instfast.stream import DataWarning, Parquet
 from tests.data.forms import arrow, as_file, as_folder, rows_of, table
 from tests.support import assert_close, run_python
 
@@ -169,3 +170,78 @@ def test_without_pyarrow_the_extra_is_named():
         "import sys; sys.modules['pyarrow'] = None; import instfast; instfast.Gramian().update('t.parquet')"
     )
     assert "instfast[parquet]" in run_python(code).stderr.splitlines()[-1]
+
+
+def test_an_order_that_other_readers_do_not_share_is_named_where_position_matters(tmp_path):
+    frame = table()[["a", "y"]].assign(month=np.arange(900) // 75 + 1)
+    frame.to_parquet(tmp_path, partition_cols=["month"])
+    model = Lasso(0.01).fit(tmp_path, "y")
+    with pytest.warns(DataWarning, match="results .* 'month=9.*before those of 'month=10.*as a list"):
+        assert_close(model.predict(tmp_path), model.predict(frame))
+    with pytest.warns(DataWarning, match="y is paired with the rows by position"):
+        Lasso().fit(Parquet(tmp_path, columns="a"), frame.y)
+    folders = [tmp_path / f"month={month}" for month in range(1, 13)]
+    assert_close(model.predict(folders), model.predict(frame))
+    assert_close(model.predict(pl.scan_parquet(tmp_path)), model.predict(pl.read_parquet(tmp_path)))
+
+
+KEYS = {
+    "text": ["a b", "c/d", "é=f"],
+    "codes": ["02134", "10001", "94110"],
+    "whole": [-1, 0, 12],
+    "floats": [1.0, 2.5, -0.125],
+    "flags": [True, False, True],
+    "dates": [datetime.date(2024, 1, day) for day in (1, 9, 30)],
+    "times": [datetime.datetime(2024, 1, 1, hour) for hour in (0, 9, 23)],
+}
+PARTITIONERS = {
+    "pandas": lambda frame, path: frame.to_parquet(path, partition_cols=["key"]),
+    "polars": lambda frame, path: pl.from_pandas(frame).write_parquet(path, partition_by="key"),
+    "duckdb": lambda frame, path: duckdb.from_df(frame).to_parquet(str(path), partition_by=["key"]),
+}
+
+
+@pytest.mark.parametrize("writer", PARTITIONERS)
+@pytest.mark.parametrize("kind", KEYS)
+def test_partitioning_by_a_column_does_not_change_the_model(tmp_path, kind, writer):
+    frame = table()[["a", "y"]].assign(key=KEYS[kind] * 300)
+    PARTITIONERS[writer](frame, tmp_path / "set")
+    model, expected = GPLMRegressor().fit(tmp_path / "set", "y"), GPLMRegressor().fit(frame, "y")
+    assert model.coef_names_ == expected.coef_names_
+    assert_close(model.coef_, expected.coef_, 1e-8)
+
+
+@pytest.mark.parametrize("partition_cols", [None, ["k"]])
+@pytest.mark.parametrize("kind", ["category", str])
+def test_whole_numbers_that_were_a_factor_in_pandas_stay_one(tmp_path, kind, partition_cols):
+    frame = table()[["a", "y", "k"]].assign(k=lambda frame: frame.k.abs().astype(kind))
+    frame.to_parquet(tmp_path / "set", partition_cols=partition_cols)
+    model, expected = GPLMRegressor().fit(tmp_path / "set", "y"), GPLMRegressor().fit(frame, "y")
+    assert model.coef_names_ == expected.coef_names_
+    assert_close(model.coef_, expected.coef_)
+
+
+def test_text_in_a_file_draws_the_warnings_of_text_in_a_frame(tmp_path):
+    frame = table()[["y", "k"]].astype({"k": str})
+    frame.loc[::50, "k"] = "?"
+    with pytest.warns(DataWarning, match=r"'k' holds numbers as text, among them '\?'"):
+        GPLMRegressor().fit(as_file(frame, tmp_path), "y")
+    GPLMRegressor().fit(as_file(frame.astype({"k": "category"}), tmp_path), "y")
+
+
+@pytest.mark.parametrize("short", ["1.parquet", "3.parquet"])
+def test_a_column_that_any_file_lacks_is_refused_if_it_is_used(tmp_path, short):
+    frame = table()[["a", "b", "y"]]
+    frame[:400].drop(columns="b").to_parquet(tmp_path / short)
+    frame[400:].to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ValueError, match=f"{short}' has no column 'b'"):
+        GPLMRegressor().fit(tmp_path, "y")
+    model = GPLMRegressor(linear=["a"])
+    assert_close(model.fit(tmp_path, "y").coef_, model.fit(frame, "y").coef_)
+
+
+@pytest.mark.parametrize("reader", [pl.scan_parquet, pl.read_parquet, pq.read_table, duckdb.read_parquet])
+def test_a_stored_index_is_no_feature_through_any_reader(tmp_path, reader):
+    frame = table()[["a", "y"]].sample(frac=1, random_state=0)
+    frame.to_parquet(path := tmp_path / "shuffled.parquet")
+    assert_close(Lasso(0.01).fit(reader(str(path)), "y").coef_, Lasso(0.01).fit(frame, "y").coef_)

@@ -3,13 +3,16 @@
 import itertools
 import tracemalloc
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GroupKFold
 
 from instfast import ICA, GPLMClassifier, GPLMRegressor
 from instfast._data._levels import Coded
 from instfast.gplm import Spline
+from instfast.lasso import LassoCV
 from instfast.stream import Chunks
 from tests.data.forms import as_file, table, thirds
 from tests.support import assert_close
@@ -119,3 +122,16 @@ def test_another_order_is_refused_only_where_it_matters(loss, groups, matters):
 def test_the_budget_is_checked(size):
     with pytest.raises((ValueError, TypeError), match="cache_size"):
         GPLMClassifier(cache_size=size).fit(FRAME, "y")
+
+
+def test_rows_that_are_shuffled_without_their_y_are_refused(rng):
+    X = rng.normal(size=(900, 3))
+    y, orders = X.sum(axis=1) + rng.normal(size=900) > 0, iter([np.arange(900), *[rng.permutation(900)] * 99])
+    with pytest.raises(ValueError, match="y and the columns before it were not shuffled together"):
+        GPLMClassifier().fit(Chunks(lambda: [{"X": X[next(orders)], "y": y}]))
+
+
+def test_a_splitter_refuses_a_query_that_changes_its_order():
+    query = duckdb.from_df(table()[["a", "firm", "y"]]).order("random()")
+    with pytest.raises(ValueError, match="another order"):
+        LassoCV(cv=GroupKFold(3)).fit(query, "y", groups="firm")

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from instfast import ICA, GPLMClassifier, GPLMRegressor, Gramian, Lasso
 from instfast.gplm import Spline
 from instfast.online import ForecastCombiner
+from instfast.stream import DataWarning
 from tests.data.forms import table
 from tests.large.blocks import blocked, fatal_partition, logged_partition, of_unknown_length, read_log
 from tests.support import assert_close
@@ -130,3 +131,31 @@ def test_unknown_categories_and_objects(cluster):
                 GPLMRegressor().fit(frame, "y").predict(frame),
                 1e-9,
             )
+
+
+def test_a_y_in_another_order_is_noticed(cluster):
+    frame = table()[["a", "y"]]
+    X, y, expected = partitioned(frame[["a"]]), frame.y.sort_values(), Lasso(0.01).fit(frame, "y").coef_
+    with pytest.warns(DataWarning, match=r"Pass y.loc\[X.index.compute\(\)\]"):
+        Lasso().fit(X, y)
+    assert_close(Lasso(0.01).fit(X, y.loc[X.index.compute()]).coef_, expected)
+    backwards = partitioned(frame).y.map_partitions(lambda part: part[::-1])
+    with pytest.raises(ValueError, match="different indexes in a partition"):
+        Lasso().fit(X, backwards)
+    assert_close(Lasso(0.01).fit(X.assign(y=backwards), "y").coef_, expected)
+    assert abs(Lasso(0.01).fit(X, backwards.values).coef_[0]) < 0.2
+
+
+def test_a_series_need_not_have_the_blocks_of_an_array():
+    frame = table()[["a", "y"]]
+    model = Lasso(0.01).fit(blocked(frame[["a"]].to_numpy()), partitioned(frame).y)
+    assert_close(model.coef_, Lasso(0.01).fit(frame, "y").coef_)
+
+
+@pytest.mark.parametrize("classes", [("no", "yes"), (False, True)])
+def test_lazy_classes_can_be_saved(tmp_path, classes):
+    model = GPLMClassifier(linear=["a"], missing="drop")
+    model.fit(FRAME[["a"]], np.where(FRAME.y == "yes", classes[1], classes[0]))
+    model.predict(partitioned(), lazy=True).to_frame().to_parquet(tmp_path)
+    saved, expected = pd.read_parquet(tmp_path).prediction, pd.Series(model.predict(FRAME))
+    assert saved.dropna().to_dict() == expected.dropna().to_dict()
