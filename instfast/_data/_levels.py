@@ -128,7 +128,7 @@ class Levels:
         if is_missing(level):
             return np.nan  # reported with its row, as in any other column
         if level in (np.inf, -np.inf) and not isinstance(self, Clusters):
-            raise ValueError(f"{self.label} has infinity, which is no level")
+            return np.inf  # likewise, but never dropped
         if (known := self.find(level)) is not None:
             return self.codes[known]
         if self.closed:
@@ -153,7 +153,7 @@ class Levels:
         """Each row's code, in the smallest type that holds it: floats, if one is missing."""
         codes = self.lookup(levels)
         largest = np.nanmax(codes, initial=1)
-        if np.isnan(codes[:-1]).any() or indices.min(initial=0) < 0:
+        if not np.isfinite(codes[:-1]).all() or indices.min(initial=0) < 0:
             return taken(codes.astype(np.float32 if largest < 2**24 else np.float64), indices)
         return taken(codes[:-1].astype(np.min_scalar_type(-1 - int(largest))), indices)
 

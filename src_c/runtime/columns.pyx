@@ -1,4 +1,4 @@
-"""Lists of columns as the kernels see them, and the scans that reading needs: for gaps, levels and changes."""
+"""Lists of columns as the kernels see them, and the scans that reading needs for gaps, levels and changes."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.math cimport fabs

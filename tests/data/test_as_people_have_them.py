@@ -373,7 +373,7 @@ def test_a_single_float_is_the_text_that_it_prints_as():
 
 def test_infinity_in_a_factor_is_not_dropped():
     frame = pd.DataFrame({"g": [1, 2, np.inf] * 5, "y": np.arange(15.0)})
-    with pytest.raises(ValueError, match="column 'g' has infinity"):
+    with pytest.raises(ValueError, match=r"inf.* at row 2, column 'g'"):
         GPLMRegressor(linear=Factor("g"), missing="drop").fit(frame, "y")
 
 
