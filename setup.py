@@ -33,6 +33,7 @@ DRIVERS = {
     "moments/ranges.pyx": [],
     "moments/symmetric.pyx": [],
     "monitor/monitor.pyx": ["monitor/monitor.c", "panel/panel.c", "panel/narrow.c"],
+    "monitor/windows.pyx": ["monitor/windows.c"],
     "ica/affine.pyx": ["panel/panel.c"],
     "ica/jacobi.pyx": [],
     "ica/likelihood.pyx": [*PANEL, "ica/score.c", "ica/score_single.c"],

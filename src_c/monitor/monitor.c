@@ -1,11 +1,5 @@
 #include "monitor/monitor.h"
-#include "monitor/graded.h"
-
-/* Above this ratio of the extreme eigenvalues the rank is full, and an error of a few roundings of the
- * largest is small beside the smallest. */
-#define WELL_CONDITIONED 1e-3
-
-enum { N_TRIANGLES = 3, N_VECTORS = 7 };
+#include "monitor/spectra.h"
 
 static void add_rows(const rows_view *rows, ptrdiff_t first, ptrdiff_t count, const double *shift,
                      const double *before, double *after, ptrdiff_t step)
@@ -84,23 +78,6 @@ static void load_moments(const eigenproblems *e, const checkpoint *restrict poin
     }
 }
 
-/* The extreme eigenvalues of C + m mᵀ, each to a few roundings of the largest. `smallest` may be NULL. */
-static void solve_directly(const eigenproblems *e, vec *smallest, batch largest)
-{
-    batch trace, shrink;
-    EACH(g) trace[g] = vec_splat(DBL_MIN);
-    for (ptrdiff_t i = 0; i < e->d; i++)
-        EACH(g) trace[g] += e->covariance[packed(i, i)][g] + e->mean[i][g] * e->mean[i][g];
-    EACH(g) shrink[g] = 1 / trace[g];
-    for (ptrdiff_t i = 0, at = 0; i < e->d; i++)
-        for (ptrdiff_t j = 0; j <= i; j++, at++)
-            EACH(g) e->work[at][g] = (e->covariance[at][g] + e->mean[i][g] * e->mean[j][g]) * shrink[g];
-    extreme_eigenvalues(e->work, e->d, &e->reduced, smallest, largest);
-    EACH(g) largest[g] *= trace[g];
-    if (smallest)
-        EACH(g) smallest[g] *= trace[g];
-}
-
 INLINE int well_conditioned(ptrdiff_t d, const batch rank, const batch smallest, const batch largest)
 {
     int any = 0;
@@ -108,32 +85,20 @@ INLINE int well_conditioned(ptrdiff_t d, const batch rank, const batch smallest,
     return !any;
 }
 
-static ptrdiff_t scratch_size(ptrdiff_t d) { return (N_TRIANGLES * packed(d, 0) + N_VECTORS * d) * BATCH; }
-
 static void solve(const checkpoint *points, ptrdiff_t count, ptrdiff_t d, const double *shift,
                   double threshold, double value_noise, double *scratch, spectra out)
 {
     ptrdiff_t order[MONITOR_MAX_COLUMNS];
-    eigenproblems e = {.d = d, .threshold = threshold, .value_noise = value_noise, .order = order};
-    batch **triangles[N_TRIANGLES] = {&e.covariance, &e.work, &e.factor};
-    batch **vectors[N_VECTORS] = {&e.mean, &e.scale, &e.ratio, &e.reciprocal,
-                                  &e.reduced.diagonal, &e.reduced.coupling, &e.reduced.spare};
-    batch *memory = (batch *)scratch;
-    for (int i = 0; i < N_VECTORS; i++, memory += d)
-        *vectors[i] = memory;
-    for (int i = 0; i < N_TRIANGLES; i++, memory += packed(d, 0))
-        *triangles[i] = memory;
-    for (ptrdiff_t i = 0; i < d; i++)
-        order[i] = i;
+    const eigenproblems e = open_eigenproblems(d, threshold, value_noise, order, scratch);
 
     int easy = 1; /* what the last batch was, the next will probably be */
     for (ptrdiff_t first = 0; first < count; first += BATCH) {
         checkpoint lanes[BATCH];
-        batch rank, smallest, largest;
+        batch rank, smallest, largest, trace;
         for (int lane = 0; lane < BATCH; lane++)
             lanes[lane] = points[first + lane < count ? first + lane : count - 1];
         load_moments(&e, lanes, shift);
-        solve_directly(&e, easy ? smallest : NULL, largest);
+        solve_directly(&e, easy ? smallest : NULL, largest, trace);
         EACH(g) rank[g] = vec_splat((double)d);
         if (!easy || !well_conditioned(d, rank, smallest, largest)) {
             solve_graded(&e, rank, smallest);
@@ -143,9 +108,10 @@ static void solve(const checkpoint *points, ptrdiff_t count, ptrdiff_t d, const 
         for (int lane = 0; lane < BATCH && first + lane < count; lane++) {
             out.smallest[first + lane] = MEMBER(smallest, lane);
             out.largest[first + lane] = MEMBER(largest, lane);
+            out.trace[first + lane] = MEMBER(trace, lane);
             out.rank[first + lane] = (int64_t)MEMBER(rank, lane);
         }
     }
 }
 
-ISA_TABLE(monitor_kernels) = {BATCH, add_rows, scratch_size, solve};
+ISA_TABLE(monitor_kernels) = {BATCH, add_rows, eigenproblems_size, solve};

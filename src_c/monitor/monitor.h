@@ -31,7 +31,7 @@ typedef struct {
 } checkpoint;
 
 typedef struct {
-    double *smallest, *largest;
+    double *smallest, *largest, *trace;
     int64_t *rank;
 } spectra;
 
