@@ -7,7 +7,7 @@ from ._core import build_info
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from . import bounds, datasets, gplm, ica, lasso, online, plot, stream
+    from . import bounds, datasets, gplm, ica, lasso, online, plot, rolling, stream
     from .gplm import GPLMClassifier, GPLMRegressor
     from .ica import ICA
     from .lasso import Lasso
@@ -29,6 +29,7 @@ __all__ = [
     "lasso",
     "online",
     "plot",
+    "rolling",
     "stream",
 ]
 

@@ -3,12 +3,12 @@
 from ._adapters import require_rereadable
 from ._batch import Batch
 from ._column_list import ColumnList
-from ._columns import DURATIONS, TEXT
-from ._levels import Levels
+from ._columns import DATES, DURATIONS, NUMBERS, TEXT
+from ._levels import Clusters, Levels
 from ._libraries import has_one_axis
 from ._names import Columns, labels_of
 from ._numbers import has_labels, matched_by_name, open_table
-from ._outputs import Output, map_rows
+from ._outputs import Output, map_rows, require_memory
 from ._parquet import Parquet
 from ._passes import Rows
 from ._reader import Encoding, Schema
@@ -16,15 +16,19 @@ from ._rereading import CACHE_SIZE, check_cache_size
 from ._rows import SUPERVISED, RowSource, check_missing
 from ._source import ROLES, Chunks
 from ._suspects import DataWarning, doubts_about_levels
+from ._vectors import has_index
 
 __all__ = [
     "CACHE_SIZE",
+    "DATES",
     "DURATIONS",
+    "NUMBERS",
     "ROLES",
     "SUPERVISED",
     "TEXT",
     "Batch",
     "Chunks",
+    "Clusters",
     "ColumnList",
     "Columns",
     "DataWarning",
@@ -38,11 +42,13 @@ __all__ = [
     "check_cache_size",
     "check_missing",
     "doubts_about_levels",
+    "has_index",
     "has_labels",
     "has_one_axis",
     "labels_of",
     "map_rows",
     "matched_by_name",
     "open_table",
+    "require_memory",
     "require_rereadable",
 ]

@@ -50,7 +50,9 @@ def open_source(given: Chunk) -> tuple[Source, Chunk]:
     if is_dict(X):
         own = as_chunk(X)
         for role, inner, outer in zip(Chunk._fields[1:], own[1:], vectors, strict=True):
-            if outer is not None and (inner is not None or (role != "groups" and not isinstance(outer, str))):
+            if outer is not None and (
+                inner is not None or (role in ROLES[:2] and not isinstance(outer, str))
+            ):
                 raise ValueError("with chunks, y and sample_weight go in each chunk: yield {'X': X, 'y': y}")
         X, *vectors = (outer if inner is None else inner for inner, outer in zip(own, given, strict=True))
     for role, vector in zip(ROLES, vectors, strict=True):

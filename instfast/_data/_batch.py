@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     groups: NDArray[Any] | None = None
     input_rows: range | NDArray[np.intp] | None = None  # their numbers in the input, if rows may be dropped
     may_drop: bool = False  # whether the method offers missing="drop"
+    times: NDArray[Any] | None = None
 
     def row(self, index: int | np.integer[Any]) -> int:
         """The number that the user knows a row by."""
@@ -49,20 +50,21 @@ class Batch(NamedTuple):
     def changed(self, change: Callable[[Any], Any]) -> "Batch":
         """With change(values) for everything that has a value for each row."""
         X = self.X.changed(change) if isinstance(self.X, ColumnList) else change(self.X)
-        y, weight, groups = (None if v is None else change(v) for v in (self.y, self.weight, self.groups))
-        return self._replace(X=X, y=y, weight=weight, groups=groups)
+        vectors = self.y, self.weight, self.groups, self.times
+        y, weight, groups, times = (None if v is None else change(v) for v in vectors)
+        return self._replace(X=X, y=y, weight=weight, groups=groups, times=times)
 
     def parts(self, n_values: int = BLOCK_VALUES) -> Iterator["Batch"]:
         """The same rows as views of about n_values values each, for code that makes temporaries."""
         step = max(n_values // self.columns.size, 256)
         for first in range(0, len(self.X), step):
             rows = slice(first, first + step)
-            y, weight, groups, numbers = (
+            y, weight, groups, numbers, times = (
                 None if values is None else values[rows]
-                for values in (self.y, self.weight, self.groups, self.input_rows)
+                for values in (self.y, self.weight, self.groups, self.input_rows, self.times)
             )
             place = (self.first_row + first, self.columns, self.name)
-            yield Batch(self.X[rows], y, weight, *place, groups, numbers, self.may_drop)  # type: ignore[arg-type]
+            yield Batch(self.X[rows], y, weight, *place, groups, numbers, self.may_drop, times)  # type: ignore[arg-type]
             if (listener := rows_listener.get()) is not None:
                 listener(first + step)
 
@@ -74,7 +76,8 @@ class Batch(NamedTuple):
     def require_finite(self) -> None:
         """Raise for the first NaN or infinity. Call it once a sum is not finite: it reads every row."""
         for block in self.blocks():
-            for name, values in ((self.name, block.X), ("y", block.y), ("sample_weight", block.weight)):
+            vectors = ("y", block.y), ("sample_weight", block.weight), ("times", block.times)
+            for name, values in ((self.name, block.X), *vectors):
                 if values is not None and (bad := ~np.isfinite(values)).any():
                     row, *column = np.argwhere(bad)[0].tolist()
                     place = f"row {block.row(row)}" + "".join(

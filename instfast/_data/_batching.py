@@ -53,7 +53,7 @@ def used_columns(X: Any, reader: Reader) -> Any:
 def _complete_rows(batch: Batch, reader: Reader) -> Batch | None:
     marks = np.zeros(len(batch.X), np.uint8)
     if reader.missing == "drop":
-        for values in (used_columns(batch.X, reader), batch.y, batch.weight, batch.groups):
+        for values in (used_columns(batch.X, reader), batch.y, batch.weight, batch.groups, batch.times):
             if values is not None and values.dtype.kind == "f":
                 mark_gaps(values, marks)
     for column, levels in reader.encoding.levels.items() if reader.encoding else ():
@@ -75,13 +75,13 @@ def _complete_rows(batch: Batch, reader: Reader) -> Batch | None:
     return batch
 
 
-def _check_vectors(batch: Batch) -> None:
+def _check_vectors(batch: Batch, groups_name: str) -> None:
     for start, piece in () if batch.weight is None else pieces(batch.weight):
         if piece.min() < 0:
             raise ValueError(f"sample_weight is negative at row {batch.row(start + np.argmax(piece < 0))}")
     if batch.groups is not None and batch.groups.dtype.kind == "f":
         row = batch.row(np.argmax(np.isnan(batch.groups)))
-        raise ValueError(f"groups has a missing value at row {row}{batch.advice}")
+        raise ValueError(f"{groups_name} has a missing value at row {row}{batch.advice}")
 
 
 def batch_bytes(batch: Batch) -> int:
@@ -96,19 +96,19 @@ def batch_bytes(batch: Batch) -> int:
 def steps(opened: Opened, reader: Reader, first_row: int, first_input_row: int) -> Iterator[Step]:
     assert reader.columns is not None
     for first, stop, row_bytes in _spans(opened, reader):
-        y, weight, groups = (
+        y, weight, groups, times = (
             None if table is None else table.read(first, stop).reshape(-1) for table in opened[1:]
         )
         numbers = range(first_input_row + first, first_input_row + stop) if reader.may_skip else None
         place = (first_row, reader.columns, reader.name)
         whole = Batch(
-            opened.X.read(first, stop), y, weight, *place, groups, numbers, reader.missing is not None
+            opened.X.read(first, stop), y, weight, *place, groups, numbers, reader.missing is not None, times
         )
         batch = _complete_rows(whole, reader) if reader.may_skip else whole
         if batch is None:
             yield Step(None, stop - first, 0)
             continue
-        _check_vectors(batch)
+        _check_vectors(batch, reader.groups_name)
         # Codes may have come out wider than their tables foretold.
         codes = [batch.X.arrays[column] for column in (reader.encoding.levels if reader.encoding else ())]
         new_bytes = (row_bytes + sum(array.itemsize - 1 for array in codes)) * (stop - first)

@@ -20,7 +20,7 @@ from ._source import Chunk, Held
 Fill = Callable[[Batch, NDArray[Any], int], None]  # writes a batch's results, with so many threads
 
 
-def _require_memory(shape: tuple[int, ...]) -> None:
+def require_memory(shape: tuple[int, ...]) -> None:
     """A system that overcommits would grant the array, and kill the process as it fills."""
     size = 8 * math.prod(shape)
     if size > 1 << 28 and hasattr(os, "sysconf"):
@@ -52,7 +52,7 @@ class Output:
         self._array: NDArray[Any] | None = None
         self._pieces: list[tuple[Any, NDArray[Any]]] = []  # with their rows' numbers
         self._n_filled = 0
-        _require_memory((rows.n_input_rows or 0, *row_shape))
+        require_memory((rows.n_input_rows or 0, *row_shape))
         rows.warn_of_order("The results are in the order of the rows")
 
     def room(self, batch: Batch) -> NDArray[Any]:

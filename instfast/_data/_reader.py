@@ -50,6 +50,7 @@ class Opened(NamedTuple):
     y: Table | None
     weight: Table | None
     groups: Table | None
+    times: Table | None
 
 
 class _CodedArray(Wrapped):
@@ -95,6 +96,8 @@ class Reader:
     also_features: Collection[Any] = ()  # names that stay features if weights or groups name them
     labels: Levels | None = None  # if y holds classes
     clusters: Levels | None = None
+    groups_name: str = "groups"  # what errors call them
+    time_kind: str | None = None  # what the times hold, once some have been seen
     saw_vector: bool = False
     kinds: dict[int, str] = field(default_factory=dict)
 
@@ -184,7 +187,7 @@ class Reader:
         named = {role: name for role in ROLES if isinstance(name := getattr(chunk, role), str)}
         for role, name in named.items():
             if name not in frame.places and role in self.roles:
-                named_column(frame, name, role)
+                named_column(frame, name, self._called(role))
         if "y" in named and "y" in self.roles and known and named["y"] in (known.names or ()):
             assert known.names
             if self.encoding is None or known.names.index(named["y"]) in self.encoding.used:
@@ -253,23 +256,38 @@ class Reader:
                 )
         return numbers
 
+    def _called(self, role: str) -> str:
+        return self.groups_name if role == "groups" else role
+
     def _vector(self, values: Any, role: str, frame: Frame | None, n_rows: int) -> Table | None:
         if values is None or role not in self.roles:
             return None
         if isinstance(values, Stretch):
             values = values.beside(n_rows, role)
         if role == "groups" and self.clusters is None:
-            self.clusters = Clusters("groups")
+            self.clusters = Clusters(self.groups_name)
         levels = self.clusters if role == "groups" else self.labels if role == "y" else None
         column: Column | None
+        role = self._called(role)
         if isinstance(values, str):
             column = named_column(frame, values, role)
         else:
-            column = only_column(values) if levels is None else labels_column(values, role)
+            column = (
+                only_column(values) if levels is None and role != "times" else labels_column(values, role)
+            )
         table = open_array(values, role) if column is None else column
         require_one_per_row(table.shape, role, n_rows)
         warn_if_reordered(frame and frame.index, values, role)
         if column is None:
             return table
+        if role == "times" and n_rows:
+            kind = column.kind if column.kind in TIMES else NUMBERS
+            if (before := self.time_kind or kind) != kind:
+                raise ValueError(f"times held {before}, but now holds {column.kind}")
+            self.time_kind = kind
         label = f"{role} (column {values!r})" if isinstance(values, str) else role
-        return as_floats(column, label, times=self.times) if levels is None else Coded(column, levels)
+        return (
+            as_floats(column, label, times=self.times or role == "times")
+            if levels is None
+            else Coded(column, levels)
+        )

@@ -40,7 +40,7 @@ class RowSource(Rows):
     Iterating brings the rows to this process in order, and `reduce` leaves them where they are.
     """
 
-    has_response = False
+    has_response = has_times = False
     _partitions: Partitions | None = None
 
     def __init__(
@@ -53,13 +53,14 @@ class RowSource(Rows):
         columns: Columns | None = None,
         name: str = "X",
         missing: str | None = None,
+        row_times: Any = None,
         **options: Any,
     ) -> None:
         self._given = X
         is_simple = (
             sample_weight is None and groups is None and missing != "drop" and "encoding" not in options
         )
-        if is_simple and is_plain(X) and X.ndim == 2 and X.size:
+        if is_simple and row_times is None and is_plain(X) and X.ndim == 2 and X.size:
             n_rows, size = X.shape
             if (y is None or (is_plain(y) and y.shape == (n_rows,))) and (
                 columns is None or columns.size == size
@@ -68,11 +69,12 @@ class RowSource(Rows):
                 self._whole = Batch(X, y, None, 0, self.columns, name, None, None, missing is not None)
                 self.has_response = y is not None
                 return
-        source, beside = open_source(Chunk(X, y, sample_weight, groups))
+        source, beside = open_source(Chunk(X, y, sample_weight, groups, row_times))
         if any(vector is not None for vector in beside):
             self._beside = beside
         super().__init__(source, Reader(columns, name, missing=missing, **options))
         self.has_response = self._head is not None and self._head[1].y is not None
+        self.has_times = self._head is not None and self._head[1].times is not None
         if isinstance(source, Partitioned):
             self._partitions = Partitions(source, self._reader)
 
@@ -88,6 +90,10 @@ class RowSource(Rows):
     @property
     def saw_vector(self) -> bool:
         return self._whole is None and self._reader.saw_vector
+
+    @property
+    def time_kind(self) -> str | None:
+        return self._reader.time_kind if self._whole is None else None
 
     def require_another_pass(self) -> None:
         require_rereadable(self._given)

@@ -10,7 +10,7 @@ from ._frames import Frame
 from ._libraries import open_frame
 from ._names import Names
 
-ROLES = ("y", "sample_weight", "groups")
+ROLES = ("y", "sample_weight", "groups", "times")
 
 
 def passes_differ(how: str) -> ValueError:
@@ -24,6 +24,7 @@ class Chunk(NamedTuple):
     y: Any = None
     sample_weight: Any = None
     groups: Any = None
+    times: Any = None
 
 
 class Source:
@@ -79,7 +80,8 @@ class Chunks:
     ----------
     factory : callable
         Takes no arguments and returns a new iterable over the same chunks each time. A chunk is an array
-        or data frame ``X``, or a dict with ``"X"`` and any of ``"y"``, ``"sample_weight"`` and ``"groups"``.
+        or data frame ``X``, or a dict with ``"X"`` and any of ``"y"``, ``"sample_weight"``, ``"groups"``
+        and ``"times"``.
     """
 
     def __init__(self, factory: Callable[[], Iterable[Any]]) -> None:
@@ -121,7 +123,9 @@ def as_chunk(chunk: Any) -> Chunk:
             raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple or list")
         return Chunk(chunk)
     if "X" not in chunk or not set(chunk) <= {"X", *ROLES}:
-        raise ValueError(f"a chunk has the keys 'X', 'y', 'sample_weight' and 'groups', got {list(chunk)}")
+        raise ValueError(
+            f"a chunk has the keys 'X', 'y', 'sample_weight', 'groups' and 'times', got {list(chunk)}"
+        )
     return Chunk(**chunk)
 
 

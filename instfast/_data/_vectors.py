@@ -37,7 +37,7 @@ def wrong_length(role: str, length: int, n_rows: int | str) -> ValueError:
 
 
 def entry(role: str) -> str:
-    return "label" if role == "groups" else "value"
+    return "label" if role in ("groups", "by") else "value"
 
 
 def require_one_per_row(shape: tuple[int, ...], role: str, n_rows: int) -> None:

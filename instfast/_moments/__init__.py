@@ -10,6 +10,7 @@ from ._directional import (
     require_matching,
 )
 from ._factor import Factored, batch_factor, factor_rows, qr_block_values, root_of_gramian, triangular
+from ._following import Followed, Statistic, follow
 from ._shift import Trial, aperiodic, judge, spread_rows, sum_near_mean, translate_triangles
 from ._single import ROUNDING, single_pays, units_near
 from ._spectrum import (
@@ -36,6 +37,7 @@ from ._underflow import (
     require_comoments_in_range,
     require_fourth_powers_in_range,
 )
+from ._window_state import WindowState
 
 __all__ = [
     "MAX_GRAMIAN_COLUMNS",
@@ -47,9 +49,12 @@ __all__ = [
     "DirectionalMoments",
     "Equilibrated",
     "Factored",
+    "Followed",
+    "Statistic",
     "SymmetricTensor",
     "TensorMoments",
     "Trial",
+    "WindowState",
     "aperiodic",
     "batch_comoments",
     "batch_directional",
@@ -62,6 +67,7 @@ __all__ = [
     "equilibrate_factor",
     "factor_rows",
     "finite_fourth_powers",
+    "follow",
     "hidden_constant",
     "judge",
     "marginal_cumulants",

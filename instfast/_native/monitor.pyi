@@ -18,6 +18,7 @@ def scan(
     n_samples: NDArray[np.int64],
     smallest: NDArray[np.float64],
     largest: NDArray[np.float64],
+    trace: NDArray[np.float64],
     rank: NDArray[np.int64],
     isa: int,
     n_threads: int,

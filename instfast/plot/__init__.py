@@ -4,7 +4,8 @@ matplotlib is imported by the first call: ``pip install "instfast[plot]"``.
 """
 
 from ._fits import lasso_path, smooth
+from ._paths import path
 from ._regret import regret
 from ._series import min_eigenvalue, sources, weights
 
-__all__ = ["lasso_path", "min_eigenvalue", "regret", "smooth", "sources", "weights"]
+__all__ = ["lasso_path", "min_eigenvalue", "path", "regret", "smooth", "sources", "weights"]

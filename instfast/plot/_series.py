@@ -1,12 +1,10 @@
 """Plots with a point for each row."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._core import FloatArray, check_count, check_number
+from .._core import check_count, check_number
 from .._data import RowSource
 from ._axes import (
     add_long_line,
@@ -19,45 +17,10 @@ from ._axes import (
     literal,
     set_count_axis,
 )
+from ._time_axis import set_time_axis, times_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def _index_values(index: Any) -> NDArray[Any]:
-    """The values of a pandas index. Dates of any kind become NumPy's, in UTC."""
-    pd = sys.modules["pandas"]
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    elif index.dtype.kind == "M" or index.inferred_type in ("date", "datetime"):
-        index = pd.DatetimeIndex(pd.to_datetime(index, utc=True, errors="coerce")).tz_convert(None)
-    return np.asarray(index)
-
-
-def _times(rows: Any, n_rows: int) -> tuple[NDArray[Any], str]:
-    """A pandas index of ascending numbers or dates and its name, or else the row numbers."""
-    if hasattr(rows, "iloc") and rows.index.is_monotonic_increasing:
-        times, name = _index_values(rows.index), rows.index.name
-        # Categories may ascend in an order of their own.
-        if times.dtype.kind in "fiumM" and np.isfinite(times).all() and (times[:-1] <= times[1:]).all():
-            if times.dtype.kind == "m":
-                return times / np.timedelta64(1, "s"), "time (s)"
-            unnamed = "time" if times.dtype.kind in "fM" else "row"
-            return times, unnamed if name is None else literal(name)
-    return np.arange(n_rows, dtype=np.float64), "row"
-
-
-def _set_time_axis(ax: "Axes", times: NDArray[Any], label: str) -> FloatArray:
-    """Returns the times in the axis's own numbers."""
-    from matplotlib import dates
-
-    ax.set_xlabel(label)
-    if times.dtype.kind == "M":
-        ax.xaxis_date()
-        calendar: Any = dates
-        ax.xaxis.set_major_formatter(calendar.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-        times = calendar.date2num(times)
-    return np.asarray(times, dtype=np.float64)
 
 
 def _chosen_components(components: Any, size: int) -> list[int]:
@@ -107,9 +70,9 @@ def sources(
 
     ax = given_or_new(ax, height=min(max(3, 1 + 0.3 * len(chosen)), 30))
     if sampling_rate is None:
-        x = _set_time_axis(ax, *_times(X, len(values)))
+        x = set_time_axis(ax, *times_of(X.index if hasattr(X, "iloc") else None, len(values)))
     else:
-        x = _set_time_axis(ax, np.arange(len(values)) / sampling_rate, "time (s)")
+        x = set_time_axis(ax, np.arange(len(values)) / sampling_rate, "time (s)")
     for lane, component in enumerate(chosen):
         line = add_long_line(ax, x, values[:, component], color=f"C{lane % 2}", linewidth=0.6)
         low, high = float(np.min(line.get_ydata())), float(np.max(line.get_ydata()))
@@ -164,7 +127,8 @@ def min_eigenvalue(
     line = add_long_line(ax, result.n_samples.astype(np.float64), values, label=label)
     changes = np.flatnonzero(rank != rank[-1])
     settled = result.n_samples[changes[-1] + 1 if changes.size else 0]
-    note = f"rank {rank[-1]} of {len(result.state.mean)} from row {settled:,}"
+    size = getattr(result.state, "n_columns", None) or len(result.state.mean)
+    note = f"rank {rank[-1]} of {size} from row {settled:,}"
     ax.axvline(settled, color=line.get_color(), linestyle=":", linewidth=1, label=note)
     ax.legend(fontsize="small")
     return ax
@@ -208,7 +172,7 @@ def weights(result: Any, *, max_labels: int = 10, ax: "Axes | None" = None) -> "
         sizes += np.ones(len(block)) @ block
 
     ax = given_or_new(ax)
-    x = _set_time_axis(ax, *_times(table, len(values)))
+    x = set_time_axis(ax, *times_of(table.index if hasattr(table, "iloc") else None, len(values)))
     for column, style in column_styles(names, np.argsort(-sizes, kind="stable"), limit).items():
         add_long_line(ax, x, values[:, column], **{"linewidth": 1.2, **style})
     ax.set_ylabel("weight")

@@ -1,6 +1,7 @@
 """Mergeable one-pass statistics of long data."""
 
 from .._data import Chunks, DataWarning, Parquet
+from .._moments import WindowState
 from ._accumulator import accumulate
 from ._cumulants import Cumulants, contract
 from ._gramian import Gramian
@@ -13,6 +14,7 @@ __all__ = [
     "Gramian",
     "MonitorResult",
     "Parquet",
+    "WindowState",
     "accumulate",
     "contract",
     "monitor",

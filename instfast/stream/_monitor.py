@@ -1,15 +1,24 @@
 """The rank and extreme eigenvalues of the running Gramian."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray, check_count, isa_code, public, resolve_threads, warn
-from .._data import Batch, RowSource, check_missing
-from .._moments import VALUE_NOISE, CoMoments, hidden_constant, rank_threshold, require_comoments_in_range
+from .._data import Batch, RowSource, check_missing, has_index
+from .._moments import (
+    VALUE_NOISE,
+    CoMoments,
+    Statistic,
+    WindowState,
+    follow,
+    hidden_constant,
+    rank_threshold,
+    require_comoments_in_range,
+)
 from .._native.monitor import MAX_COLUMNS, scan
 from ._accumulator import Seen
 from ._gramian import Gramian
@@ -23,32 +32,44 @@ class MonitorResult:
     Attributes
     ----------
     n_samples : array of int64
-        The number of rows so far, with those of the state that was continued.
+        The number of rows so far, with those of the state that was continued, and not only of the window.
     min_eigenvalue : array of float64
         The smallest positive eigenvalue of XᵀX / n, or 0 while every row is zero.
     max_eigenvalue : array of float64
+    trace : array of float64
+        The sum of the eigenvalues.
     rank : array of int64
-    state : Gramian
-        A new Gramian of all the rows, those after the last checkpoint included.
+    index : pandas Index, array or None
+        The `times` of the checkpoints' rows, or else their labels if X is pandas'.
+    state : Gramian or WindowState
+        To go on from, with the rows after the last checkpoint included. It is a Gramian of all the rows,
+        unless a window, a half-life, `center`, `times` or weights were given.
     """
 
     n_samples: NDArray[np.int64]
     min_eigenvalue: FloatArray
     max_eigenvalue: FloatArray
     rank: NDArray[np.int64]
-    state: Gramian
+    state: Any
+    trace: FloatArray = None  # type: ignore[assignment]  # only in one that was saved or made without
+    index: Any = field(default=None, repr=False)
 
 
 class _Spectra(NamedTuple):
     n_samples: NDArray[np.int64]
     smallest: FloatArray
     largest: FloatArray
+    trace: FloatArray
     rank: NDArray[np.int64]
 
     @classmethod
     def empty(cls, size: int) -> "_Spectra":
         return cls(
-            np.empty(size, dtype=np.int64), np.empty(size), np.empty(size), np.empty(size, dtype=np.int64)
+            np.empty(size, dtype=np.int64),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size),
+            np.empty(size, dtype=np.int64),
         )
 
     def part(self, first: int, stop: int) -> "_Spectra":
@@ -74,29 +95,61 @@ def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra,
     return after
 
 
+def _monitor_windows(X: Any, center: bool | None, state: Any, **options: Any) -> MonitorResult:
+    if isinstance(state, Gramian):
+        raise ValueError(
+            "a Gramian cannot go on with window, halflife, center, times or sample_weight; start without a "
+            "state"
+        )
+    if not isinstance(center, bool | np.bool_ | None):
+        raise TypeError(f"center must be True or False, got {center!r}")
+    was_centred = getattr(state, "_centres", False)
+    names = "min_eigenvalue", "max_eigenvalue", "trace", "rank"
+    centres = was_centred if center is None else bool(center)
+    statistic = Statistic(
+        "spectrum", lambda _: dict.fromkeys(names, ()), lambda _: 1, centres, keeps_gaps=False
+    )
+    followed = follow(statistic, X, min_rows=1, state=state, **options)
+    every, before = options["every"], 0 if state is None else state.n_samples
+    counts = (before // every + 1 + np.arange(len(followed.rows))) * every
+    return MonitorResult(**followed.arrays, n_samples=counts, index=followed.index, state=followed.state)
+
+
 def monitor(
     X: Any,
     *,
+    window: Any = None,
+    halflife: Any = None,
+    center: bool | None = None,
+    times: Any = None,
+    sample_weight: Any = None,
     every: int = 1,
-    state: Gramian | None = None,
+    state: Gramian | WindowState | None = None,
     missing: str | None = None,
     n_threads: int | None = None,
     progress: bool = False,
 ) -> MonitorResult:
-    """The rank and the extreme eigenvalues of the running Gramian XᵀX / n.
+    """The rank, the trace and the extreme eigenvalues of XᵀX / n, over the rows so far or a window of them.
 
-    At each checkpoint they are the `rank`, `min_eigenvalue` and `eigenvalues[-1]` of a `Gramian` of the
-    rows so far. docs/monitor.md gives the method, its accuracy and the exceptions.
+    At each checkpoint they are the `rank`, `min_eigenvalue` and `eigenvalues[-1]` of a `Gramian` of those
+    rows. docs/monitor.md gives the method, its accuracy and the exceptions.
 
     Parameters
     ----------
     X : array or data frame of shape (n, d), or chunks of such rows
         Up to 256 columns.
+    window, halflife : number or duration, optional
+        How far back it looks, and how fast rows fade, as in `instfast.rolling`.
+    center : bool, optional
+        Monitor the covariance, which shows a column that sticks at any value. None takes that of `state`, or
+        else False.
+    times, sample_weight : array of shape (n,) or column name, optional
+        As in `instfast.rolling`.
     every : int
         There is a checkpoint wherever the number of rows so far, with those of `state`, is a multiple of it.
-    state : Gramian, optional
-        The rows that came before X. It does not change. It may have weights, and the rows of X then have
-        weight 1, but it may not have a response.
+    state : Gramian or WindowState, optional
+        The rows that came before X. It does not change. A Gramian may have weights, and the rows of X
+        then have weight 1, but it may not have a response.
     missing : {"raise", "drop"}, optional
         As for `Gramian`; None takes that of `state`, or else "raise". Dropped rows do not count towards a
         checkpoint, and `state.n_dropped` of the result counts them.
@@ -108,9 +161,19 @@ def monitor(
     Returns
     -------
     MonitorResult
-        The arrays `n_samples`, `min_eigenvalue`, `max_eigenvalue` and `rank`, and a new `state`.
+        The arrays `n_samples`, `min_eigenvalue`, `max_eigenvalue`, `trace` and `rank`, and a new `state`.
     """
     every = min(check_count(every, "every"), sys.maxsize // 2)  # no row count reaches that
+    if (
+        isinstance(state, WindowState)
+        or center
+        or any(v is not None for v in (window, halflife, times, sample_weight))
+    ):
+        options = {"window": window, "halflife": halflife, "times": times, "sample_weight": sample_weight}
+        missing = getattr(state, "_missing", "raise") if missing is None else missing
+        return _monitor_windows(
+            X, center, state, every=every, missing=missing, n_threads=n_threads, progress=progress, **options
+        )
     if state is None:
         state = Gramian()
     elif not isinstance(state, Gramian):
@@ -118,6 +181,8 @@ def monitor(
             f"state must be a Gramian, such as the .state of an earlier result, got {type(state).__name__}"
         )
     threads = resolve_threads(state._n_threads if n_threads is None else n_threads)
+    if getattr(state, "_halflife", None) is not None:
+        raise ValueError("monitor cannot continue a Gramian with a halflife; pass halflife to monitor itself")
     if state._precise:
         raise ValueError("monitor works on co-moments, so it cannot continue a Gramian(precise=True)")
     seen = state._state
@@ -129,10 +194,12 @@ def monitor(
     n_rows = seen.sums.n_samples if seen else 0
     skipped = n_rows // every
     whole = None if source.n_rows is None else _Spectra.empty((n_rows + source.n_rows) // every - skipped)
-    parts = [_Spectra.empty(0)]
+    parts, rows = [_Spectra.empty(0)], [np.empty(0, np.intp)]
     with source.showing(progress):
         for batch in source:
             first = n_rows // every - skipped
+            if batch.input_rows is not None and has_index(X):
+                rows.append(np.asarray(batch.input_rows[every - 1 - n_rows % every :: every], np.intp))
             n_rows += len(batch.X)
             stop = n_rows // every - skipped
             out = _Spectra.empty(stop - first) if whole is None else whole.part(first, stop)
@@ -151,12 +218,17 @@ def monitor(
                 RuntimeWarning,
             )
 
+    chosen = (
+        np.concatenate(rows) if source.may_skip else slice(every - 1 - state.n_samples % every, None, every)
+    )
     after = Gramian(missing=missing, n_threads=state._n_threads)
     after._state, after._n_dropped = seen, state.n_dropped + source.n_dropped
     return MonitorResult(
         n_samples=whole.n_samples,
         min_eigenvalue=whole.smallest,
         max_eigenvalue=whole.largest,
+        trace=whole.trace,
         rank=whole.rank,
+        index=X.index[chosen] if has_index(X) else None,
         state=after,
     )

@@ -44,6 +44,7 @@ cdef extern from "monitor/monitor.h" nogil:
     ctypedef struct spectra:
         double *smallest
         double *largest
+        double *trace
         int64_t *rank
 
     ctypedef struct monitor_kernels:
@@ -193,7 +194,8 @@ cdef bint fold_segments(const scan_job *job, Py_ssize_t n_segments) noexcept nog
 
 cdef inline void solve_points(const scan_job *job, const checkpoint *points, Py_ssize_t first,
                               Py_ssize_t count, int thread) noexcept nogil:
-    cdef spectra out = spectra(job.out.smallest + first, job.out.largest + first, job.out.rank + first)
+    cdef spectra out = spectra(job.out.smallest + first, job.out.largest + first, job.out.trace + first,
+                               job.out.rank + first)
     cdef Py_ssize_t point
     for point in range(first, first + count):
         job.n_samples[point] = job.n_before + rows_at(job, point)
@@ -319,7 +321,8 @@ cdef void plan_waves(scan_job *job) noexcept nogil:
 
 def scan(X, Py_ssize_t every, int64_t n_before, double weight, double[::1] origin, double[::1] offset,
          double[:, ::1] centred, double threshold, double value_noise, int64_t[::1] n_samples,
-         double[::1] smallest, double[::1] largest, int64_t[::1] rank, int isa, int n_threads):
+         double[::1] smallest, double[::1] largest, double[::1] trace, int64_t[::1] rank, int isa,
+         int n_threads):
     """Fill the outputs, and add X to (origin, offset, centred) in place. False means a sum is not finite.
 
     The state has `n_before` rows, of total `weight`.
@@ -337,14 +340,14 @@ def scan(X, Py_ssize_t every, int64_t n_before, double weight, double[::1] origi
         raise ValueError("the state does not fit the rows")
     job.every, job.phase, job.n_sums = every, n_before % every, sum_count(d)
     n_points = points_within(&job, job.rows.n_rows)
-    if not n_samples.shape[0] == smallest.shape[0] == largest.shape[0] == rank.shape[0] == n_points:
+    if {n_samples.shape[0], smallest.shape[0], largest.shape[0], trace.shape[0], rank.shape[0]} != {n_points}:
         raise ValueError("the outputs do not fit the checkpoints")
     job.kernels, job.tiles = monitor_kernels_for(isa), panel_kernels_for(isa)
     job.narrow = narrow_kernels_for(isa)
     if job.narrow.gramian == NULL or not narrow_rows(&job.rows):
         job.narrow = NULL
     job.first_weight, job.threshold, job.value_noise = weight, threshold, value_noise
-    job.out = spectra(&smallest[0], &largest[0], &rank[0])
+    job.out = spectra(&smallest[0], &largest[0], &trace[0], &rank[0])
     job.n_samples, job.n_before = &n_samples[0], n_before
     state = comoments(&origin[0], &offset[0], &centred[0, 0])
 

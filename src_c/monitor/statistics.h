@@ -272,6 +272,12 @@ static void find_variances(const windows *w, const factors *f, regressions *r)
     }
     memcpy(v, w->e.mean, (size_t)f->p * sizeof(batch));
     inverse_forms(f, 0, v, r->of_mean);
+    for (ptrdiff_t j = 0; j < f->p; j++) /* a constant column's effect cannot be told from the intercept */
+        EACH(g) {
+            const mask is_flat = f->inverse[j][g] == 0;
+            r->variances[j][g] = vec_select(is_flat, vec_splat(NAN), r->variances[j][g]);
+            r->of_mean[g] = vec_select(is_flat & (w->e.mean[j][g] != 0), vec_splat(NAN), r->of_mean[g]);
+        }
 }
 
 static void regress_alone(const window_job *job, const windows *w, factors *f, int lane, regressions *r)
@@ -289,6 +295,17 @@ static void regress_alone(const window_job *job, const windows *w, factors *f, i
     }
     copy_member(w->e.mean, p, lane, mean);
     MEMBER(r->of_mean, lane) = inverse_form(&s, mean);
+    for (ptrdiff_t k = s.rank; k < p; k++) { /* what changes along the null space has no standard error */
+        const double *null = s.inverse + k * p, shrink = 1 / sqrt(MEMBER(w->header[WEIGHT], lane));
+        double size = 0;
+        for (ptrdiff_t j = 0; j < p; j++) {
+            size += fabs(null[j]) * (fabs(mean[j]) + shrink * s.sizes[j]);
+            if (null[j] != 0)
+                MEMBER(r->variances[j], lane) = NAN;
+        }
+        if (fabs(dot(null, mean, p)) > 1e-8 * size)
+            MEMBER(r->of_mean, lane) = NAN;
+    }
     MEMBER(r->misfit, lane) = s.matrix[(p + 1) * (p + 1) - 1];
 }
 

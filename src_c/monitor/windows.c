@@ -16,6 +16,8 @@ typedef struct {
     windows w;
 } walk;
 
+enum { SPILL = 3 }; /* batches that a strip's padding may reach past the eigenproblems' room */
+
 INLINE ptrdiff_t whole_vectors(ptrdiff_t n_doubles) { return (n_doubles + 7) / 8 * 8; }
 
 /* Wide summaries would not stay in cache, and are cheap to find beside their statistics. */
@@ -24,7 +26,7 @@ INLINE ptrdiff_t epoch_rows(ptrdiff_t d) { return d <= 64 ? EPOCH_ROWS : EPOCH_R
 static ptrdiff_t scratch_size(ptrdiff_t d)
 {
     const ptrdiff_t width = in_strips(d), size = summary_size(d);
-    return eigenproblems_size(d) + 3 * width * BATCH +
+    return eigenproblems_size(d) + (SPILL + 3 * width) * BATCH +
            whole_vectors(singular_size(d)) + 2 * FETCHED_ROWS * width + LANES * width +
            (2 + 2 * LANES + epoch_rows(d)) * size;
 }
@@ -34,7 +36,7 @@ static void open_walk(walk *k, const window_job *job, ptrdiff_t *order, double *
     const ptrdiff_t d = job->d, width = in_strips(d), size = k->size = summary_size(d);
     k->job = job;
     k->w.e = open_eigenproblems(d, job->threshold, job->value_noise, order, scratch);
-    k->w.high = (batch *)(scratch + eigenproblems_size(d));
+    k->w.high = (batch *)(scratch + eigenproblems_size(d)) + SPILL;
     k->w.low = k->w.high + width;
     k->w.next = k->w.low + width;
     k->w.room = (double *)(k->w.next + width);

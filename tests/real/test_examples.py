@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
+from tests.real.test_rolling import daily
 from tests.support import ROOT, assert_close, data_path
 
 
@@ -115,12 +116,22 @@ def test_a_forecast_sees_no_outcome_within_its_horizon_in_any_order_of_rows(run)
     assert abs(unknown[-1] - known[-1]) > 1e-3
 
 
+def test_rolling_betas_are_those_of_statsmodels(run):
+    data = daily("ff5").join(daily("industry10").HiTec, how="inner")
+    data.assign(excess=data.HiTec - data.RF)[::-1].to_csv("returns.csv")
+    run("rolling_betas", "returns.csv", "--date date --target excess --factors Mkt-RF SMB HML RMW CMA")
+    betas = pd.read_csv("betas.csv", index_col="date").loc["2000-12-29"]
+    assert betas[["Mkt-RF", "CMA"]].tolist() == pytest.approx([0.95117766, -1.25378668], abs=6e-9)
+    assert_drawn("betas.png")
+
+
 @pytest.mark.parametrize(
     ("script", "options"),
     [
         ("clean_blinks", "--rate 128 --eye typo"),
         ("wage_regression", "--wage wage --linear typo --smooth age"),
         ("combine_forecasts", "--target typo"),
+        ("rolling_betas", "--date age --target wage --factors typo"),
     ],
 )
 def test_a_script_explains_itself_and_names_a_missing_column(run, capsys, script, options):
