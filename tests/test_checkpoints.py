@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 
-from instfast import bounds, gplm, ica, lasso, online, stream
+from instfast import bounds, gplm, ica, lasso, online, rolling, stream
 from instfast._core import Versioned, use_isa
 from tests.stateful.save import suites
 from tests.stateful.suite import SAVED, StatefulSuite
@@ -39,6 +39,9 @@ def test_every_result_and_term_comes_back_from_a_pickle():
         online.ForecastCombiner().run(ROWS, Y),
         online.best_expert(ROWS, Y),
         stream.monitor(ROWS, every=50),
+        rolling.covariance(ROWS, window=9),
+        rolling.regression(ROWS, Y, halflife=9),
+        rolling.mahalanobis(ROWS),
         ica.niceness(ROWS),
         jade(ROWS).diagnostics_,
         lasso.lasso_path(ROWS, Y, alphas=5),

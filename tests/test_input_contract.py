@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from instfast import ICA, Cumulants, GPLMClassifier, GPLMRegressor, Gramian, Lasso, bounds, online
+from instfast import ICA, Cumulants, GPLMClassifier, GPLMRegressor, Gramian, Lasso, bounds, online, rolling
 from instfast._data._source import holds_chunks
 from instfast.gplm import Kernel, Spline
 from instfast.ica import niceness
@@ -166,6 +166,25 @@ def set_entries():
 ENTRIES = {
     "contract": plain(lambda X: contract(X, DIRECTION), degree=4, ignores=("shift",)),
     "monitor": plain(lambda X: monitor(X, every=50).min_eigenvalue, degree=2, maps_rows=True),
+    "monitor window": plain(lambda X: monitor(X, window=60, every=50).trace, degree=2, maps_rows=True),
+    "covariance": plain(
+        lambda X: rolling.covariance(X, window=50, every=50).covariance,
+        degree=2,
+        ignores=("shift",),
+        maps_rows=True,
+    ),
+    "mahalanobis": plain(
+        lambda X: rolling.mahalanobis(X, halflife=40, every=50).distance,
+        degree=0,
+        ignores=BOTH,
+        maps_rows=True,
+    ),
+    "regression": supervised(
+        lambda X, y: rolling.regression(X, y, window=50, every=50, record="r2").r2,
+        degree=0,
+        ignores=BOTH,
+        maps_rows=True,
+    ),
     "accumulate": plain(lambda X: accumulate(Gramian(), X).covariance, degree=2, ignores=("shift",)),
     "ICA.fit jade": kurtosis("jade", ignores=BOTH, tolerance=1e-5),
     "ICA.fit likelihood": kurtosis("likelihood", ignores=BOTH, rereads=True, tolerance=1e-3),
@@ -247,9 +266,10 @@ NO_ROWS = re.compile(
     | dudley_integral | effective_width | nemirovski_constant | orlicz_to_\w+ | regret_lower_rate
     | amari_index | md_index | reconstruction_error | eigenvalue_gap
     | make_\w+ | (soft|hard)_threshold | ridge_shrink               # generators, and maps of any shape
-    | plot\.(min_eigenvalue|smooth|weights|lasso_path)              # take results
+    | plot\.(min_eigenvalue|path|smooth|weights|lasso_path)         # take results
     | fit_mne                                                       # takes MNE's objects
     | \w+\.(merge|contract|tensor|solve|covariance|stderr|interval|effect|summary|excess_risk_bound)
+    | \w+Path\.to_frame
     | DKWBand\.(cdf|quantile)_interval | CustomSet\.project
     | (FTL|FTRL|FTSL|ABProd|Hedge|AdaHedge|FlipFlop)\.predict
     | \w+\.(get|set)_\w+                                            # scikit-learn's protocol

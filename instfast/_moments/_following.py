@@ -223,7 +223,7 @@ def follow(
         raise TypeError(
             f"state must be the .state of an earlier result over windows, got {type(state).__name__}"
         )
-    state = WindowState() if state is None else copy.copy(state)
+    state = copy.copy(given := state or WindowState())
     every, threads = min(check_count(every, "every"), 2**61), resolve_threads(n_threads)
     min_rows = None if min_rows is None else check_count(min_rows, "min_rows")
     index = X.index if has_index(X) else None
@@ -249,7 +249,7 @@ def follow(
     has_times = times is not None or source.has_times
     state._window = _window_of(state, window, halflife, has_times)
     if source.columns is None:
-        raise ValueError("X has no chunk, so its columns are unknown")
+        return Followed(Paths(statistic.shapes(0), 0, None).finished(), range(0), None, None, given)
     walk = _Walk(statistic, source, state, min_rows, every)
     shapes = statistic.shapes(source.columns.size)
     shapes |= {"rows": ()} if every > 1 or (source.may_skip and not walk.keeps_gaps) else {}

@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, public
+from .._core import FloatArray, cached_property, public
 from .._moments import VALUE_NOISE, Followed, WindowState
 
 _SHARED = """n_samples : array of int64
@@ -89,9 +88,13 @@ class CovariancePath(_Path):
     covariance: FloatArray
     _main = "covariance"
 
-    @cached_property
+    @property
     def correlation(self) -> FloatArray:
         """Shape (n, d, d), made on first use. It is NaN for a column that does not vary in a window."""
+        return self._correlation
+
+    @cached_property
+    def _correlation(self) -> FloatArray:
         deviations = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
         scales = np.where(deviations > VALUE_NOISE * np.abs(self.mean), deviations, np.nan)
         result: FloatArray = np.divide(self.covariance, scales[:, :, None], subok=False)

@@ -181,7 +181,7 @@ def monitor(
             f"state must be a Gramian, such as the .state of an earlier result, got {type(state).__name__}"
         )
     threads = resolve_threads(state._n_threads if n_threads is None else n_threads)
-    if getattr(state, "_halflife", None) is not None:
+    if state.halflife is not None:
         raise ValueError("monitor cannot continue a Gramian with a halflife; pass halflife to monitor itself")
     if state._precise:
         raise ValueError("monitor works on co-moments, so it cannot continue a Gramian(precise=True)")

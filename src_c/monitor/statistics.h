@@ -12,6 +12,7 @@
 
 typedef struct {
     batch header[HEADER];
+    batch known;       /* 1, or NaN for a window with too few rows */
     batch *high, *low; /* of the mean */
     batch *next;       /* the row after the window, less the mean */
     int64_t own[BATCH], ahead[BATCH]; /* where the results of its last row and of the next go, or −1 */
@@ -20,23 +21,17 @@ typedef struct {
     double *room;    /* for a singular_problem */
 } windows;
 
-INLINE int has_rows(const window_job *job, const windows *w, int lane)
-{
-    return MEMBER(w->header[COUNT], lane) >= job->min_rows && MEMBER(w->header[WEIGHT], lane) > 0;
-}
-
 /* `width` values for each window that has a place among `places`, or NaN where it has too few rows. */
-INLINE void write_results(const window_job *job, const windows *w, const int64_t *places, batch *values,
-                          ptrdiff_t width, double *out)
+INLINE void write_results(const windows *w, const int64_t *places, batch *values, ptrdiff_t width, double *out)
 {
     for (int lane = 0; out && lane < w->count; lane++) {
         if (places[lane] < 0)
             continue;
         const double *restrict own = (const double *)values + lane;
         double *restrict row = out + places[lane] * width;
-        const int known = has_rows(job, w, lane);
+        const double known = MEMBER(w->known, lane);
         for (ptrdiff_t c = 0; c < width; c++)
-            row[c] = known ? own[c * BATCH] : NAN;
+            row[c] = own[c * BATCH] * known;
     }
 }
 
@@ -54,6 +49,18 @@ INLINE mask is_constant(const window_job *job, const windows *w, ptrdiff_t i, in
     return w->e.covariance[packed(i, i)][g] <= w->header[WEIGHT][g] * noise * noise + LEAST_SUM;
 }
 
+INLINE void write_matrices(const windows *w, ptrdiff_t d, const batch scale, double *matrices)
+{
+    for (int lane = 0; lane < w->count; lane++) {
+        const double *restrict sums = (const double *)w->e.covariance + lane;
+        const double factor = MEMBER(w->known, lane) * MEMBER(scale, lane);
+        double *restrict out = matrices + w->own[lane] * d * d;
+        for (ptrdiff_t i = 0; i < d; i++)
+            for (ptrdiff_t j = 0; j <= i; j++, sums += BATCH)
+                out[i * d + j] = out[j * d + i] = *sums * factor;
+    }
+}
+
 static void write_covariances(const window_job *job, windows *w)
 {
     const ptrdiff_t d = job->d;
@@ -65,14 +72,14 @@ static void write_covariances(const window_job *job, windows *w)
     }
     for (ptrdiff_t i = 0; i < d; i++)
         EACH(g) w->e.mean[i][g] = w->high[i][g] + w->low[i][g];
-    write_results(job, w, w->own, w->e.mean, d, job->out.mean);
-    for (int lane = 0; lane < w->count; lane++) {
-        const double *restrict sums = (const double *)w->e.covariance + lane;
-        const double factor = has_rows(job, w, lane) ? MEMBER(scale, lane) : NAN;
-        double *restrict out = job->out.covariance + w->own[lane] * d * d;
-        for (ptrdiff_t i = 0; i < d; i++)
-            for (ptrdiff_t j = 0; j <= i; j++, sums += BATCH)
-                out[i * d + j] = out[j * d + i] = *sums * factor;
+    write_results(w, w->own, w->e.mean, d, job->out.mean);
+    switch (d) { /* short loops cost more than their stores */
+    case 2: write_matrices(w, 2, scale, job->out.covariance); break;
+    case 3: write_matrices(w, 3, scale, job->out.covariance); break;
+    case 4: write_matrices(w, 4, scale, job->out.covariance); break;
+    case 5: write_matrices(w, 5, scale, job->out.covariance); break;
+    case 6: write_matrices(w, 6, scale, job->out.covariance); break;
+    default: write_matrices(w, d, scale, job->out.covariance);
     }
 }
 
@@ -102,9 +109,9 @@ static void write_spectra(const window_job *job, windows *w)
         }
     }
     EACH(g) smallest[g] = vec_min(smallest[g], largest[g]);
-    write_results(job, w, w->own, &smallest, 1, job->out.smallest);
-    write_results(job, w, w->own, &largest, 1, job->out.largest);
-    write_results(job, w, w->own, &trace, 1, job->out.trace);
+    write_results(w, w->own, &smallest, 1, job->out.smallest);
+    write_results(w, w->own, &largest, 1, job->out.largest);
+    write_results(w, w->own, &trace, 1, job->out.trace);
     write_counts(w, w->own, rank, job->out.rank);
 }
 
@@ -253,7 +260,7 @@ static void write_distances(const window_job *job, windows *w)
             MEMBER(distance, lane) = inverse_form(&s, alone);
         }
     EACH(g) distance[g] *= w->header[WEIGHT][g];
-    write_results(job, w, w->ahead, &distance, 1, job->out.ahead);
+    write_results(w, w->ahead, &distance, 1, job->out.ahead);
     write_counts(w, w->ahead, f.rank, job->out.rank);
 }
 
@@ -321,8 +328,8 @@ static void write_errors(const window_job *job, const windows *w, const factors 
     }
     for (ptrdiff_t j = 0; j < f->p; j++)
         EACH(g) r->variances[j][g] = vec_sqrt(noise[g] * r->variances[j][g]);
-    write_results(job, w, w->own, r->variances, f->p, job->out.errors);
-    write_results(job, w, w->own, &r->of_mean, 1, job->out.intercept_error);
+    write_results(w, w->own, r->variances, f->p, job->out.errors);
+    write_results(w, w->own, &r->of_mean, 1, job->out.intercept_error);
 }
 
 static void write_regressions(const window_job *job, windows *w)
@@ -361,10 +368,10 @@ static void write_regressions(const window_job *job, windows *w)
         r.misfit[g] = vec_max(r.misfit[g], ZERO);
         r2[g] = job->out.r2 ? vec_select(total > LEAST_SUM, 1 - r.misfit[g] / total, vec_splat(NAN)) : ZERO;
     }
-    write_results(job, w, w->own, r.coef, p, job->out.coef);
-    write_results(job, w, w->own, &intercept, 1, job->out.intercept);
-    write_results(job, w, w->own, &r2, 1, job->out.r2);
-    write_results(job, w, w->ahead, &ahead, 1, job->out.ahead);
+    write_results(w, w->own, r.coef, p, job->out.coef);
+    write_results(w, w->own, &intercept, 1, job->out.intercept);
+    write_results(w, w->own, &r2, 1, job->out.r2);
+    write_results(w, w->ahead, &ahead, 1, job->out.ahead);
     write_counts(w, w->own, f.rank, job->out.rank);
     if (job->out.errors)
         write_errors(job, w, &f, &r);
@@ -374,6 +381,8 @@ static void write_statistics(const window_job *job, windows *w)
 {
     void (*const writers[N_STATISTICS])(const window_job *, windows *) = {write_covariances, write_regressions,
                                                                           write_distances, write_spectra};
+    EACH(g) w->known[g] = vec_select((w->header[COUNT][g] >= job->min_rows) & (w->header[WEIGHT][g] > 0), ONE,
+                                     vec_splat(NAN));
     write_counts(w, job->statistic == DISTANCE ? w->ahead : w->own, w->header[COUNT], job->out.count);
     writers[job->statistic](job, w);
 }

@@ -55,17 +55,22 @@ static void open_walk(walk *k, const window_job *job, ptrdiff_t *order, double *
 }
 
 /* Merge the waiting windows' prefixes and suffixes, as `merge` does, into vector g of the batch. */
-INLINE void merge_into_lanes(walk *k, int has_suffixes, int g)
+INLINE void merge_into_lanes(walk *k, ptrdiff_t d, int has_suffixes, int g)
 {
-    const ptrdiff_t d = k->job->d, width = in_strips(d);
+    const ptrdiff_t width = in_strips(d);
     const vec fade = k->suffix_fade;
     windows *w = &k->w;
+    const char *prefix[LANES], *suffix[LANES]; /* copies, which the stores below cannot change */
+    memcpy(prefix, k->prefix, sizeof prefix);
+    memcpy(suffix, k->suffix, sizeof suffix);
+    batch *const high = w->high, *const lows = w->low, *const sums = w->e.covariance;
+    batch *const next = k->job->out.ahead ? w->next : NULL;
     vec gap[WINDOW_MAX_COLUMNS + 3], own[4], other[4], low[4], other_low[4], old = ZERO, part = ZERO, share = ZERO;
     mask is_light = ZERO != 0;
     for (int at = 0; at < HEADER; at += 4) {
-        load_quad(k->prefix, 8 * at, 8, own);
+        load_quad(prefix, 8 * at, 8, own);
         if (has_suffixes)
-            load_quad(k->suffix, 8 * at, 8, other);
+            load_quad(suffix, 8 * at, 8, other);
         if (has_suffixes && at == 0) {
             old = other[WEIGHT] * fade;
             const vec inverse = 1 / (old + own[WEIGHT] + DBL_MIN);
@@ -80,11 +85,11 @@ INLINE void merge_into_lanes(walk *k, int has_suffixes, int g)
         }
     }
     for (ptrdiff_t c = 0; c < width; c += 4) {
-        load_quad(k->prefix, 8 * (HEADER + c), 8, own);
-        load_quad(k->prefix, 8 * (HEADER + width + c), 8, low);
+        load_quad(prefix, 8 * (HEADER + c), 8, own);
+        load_quad(prefix, 8 * (HEADER + width + c), 8, low);
         if (has_suffixes) {
-            load_quad(k->suffix, 8 * (HEADER + c), 8, other);
-            load_quad(k->suffix, 8 * (HEADER + width + c), 8, other_low);
+            load_quad(suffix, 8 * (HEADER + c), 8, other);
+            load_quad(suffix, 8 * (HEADER + width + c), 8, other_low);
             UNROLL for (int i = 0; i < 4; i++) {
                 gap[c + i] = (own[i] - other[i]) + (low[i] - other_low[i]);
                 own[i] = vec_select(is_light, other[i], own[i]);
@@ -92,28 +97,37 @@ INLINE void merge_into_lanes(walk *k, int has_suffixes, int g)
             }
         }
         UNROLL for (int i = 0; i < 4; i++)
-            w->high[c + i][g] = own[i], w->low[c + i][g] = low[i];
-        if (k->job->out.ahead) {
-            load_quad(k->prefix, 8 * (k->size + c), 8, other);
+            if (c + i < d)
+                high[c + i][g] = own[i], lows[c + i][g] = low[i];
+        if (next) {
+            load_quad(prefix, 8 * (summary_size(d) + c), 8, other);
             UNROLL for (int i = 0; i < 4; i++)
-                w->next[c + i][g] = (other[i] - own[i]) - low[i];
+                next[c + i][g] = (other[i] - own[i]) - low[i];
         }
     }
     /* A strip's padding falls on the next row of the triangle, or after the last on room that is not in use. */
     vec total = w->header[WEIGHT_SQUARES][g];
     for (ptrdiff_t i = 0, at = HEADER + 2 * width; i < d; i++) {
-        batch *row = w->e.covariance + packed(i, 0);
+        batch *row = sums + packed(i, 0);
         const vec held = has_suffixes ? share * gap[i] : ZERO;
         for (ptrdiff_t c = 0; c <= i; c += 4, at += 4) {
-            load_quad(k->prefix, 8 * at, 8, own);
+            load_quad(prefix, 8 * at, 8, own);
             if (has_suffixes)
-                load_quad(k->suffix, 8 * at, 8, other);
+                load_quad(suffix, 8 * at, 8, other);
             UNROLL for (int j = 0; j < 4; j++)
                 row[c + j][g] = has_suffixes ? own[j] + fade * other[j] + held * gap[c + j] : own[j];
         }
         total += row[i][g];
     }
     k->finite &= !mask_any((total <= DBL_MAX) == 0);
+}
+
+INLINE void merge_of_width(walk *k, ptrdiff_t d, int g)
+{
+    if (k->has_suffixes)
+        merge_into_lanes(k, d, 1, g);
+    else
+        merge_into_lanes(k, d, 0, g);
 }
 
 /* Spare lanes repeat the last window. */
@@ -127,10 +141,14 @@ static void take_waiting(walk *k, int is_last)
         LANE(k->suffix_fade, lane) = LANE(k->suffix_fade, lane - 1);
     }
     for (int into = g + !k->n_waiting; into <= (is_last ? GROUP - 1 : g); into++)
-        if (k->has_suffixes)
-            merge_into_lanes(k, 1, into);
-        else
-            merge_into_lanes(k, 0, into);
+        switch (k->job->d) { /* as for the row adders */
+        case 2: merge_of_width(k, 2, into); break;
+        case 3: merge_of_width(k, 3, into); break;
+        case 4: merge_of_width(k, 4, into); break;
+        case 5: merge_of_width(k, 5, into); break;
+        case 6: merge_of_width(k, 6, into); break;
+        default: merge_of_width(k, k->job->d, into);
+        }
     k->n_waiting = 0;
     if (is_last || w->count == BATCH) {
         if (k->finite)

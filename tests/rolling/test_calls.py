@@ -226,3 +226,10 @@ def test_a_regression_needs_y_and_knows_its_records():
     ]:
         with pytest.raises(ValueError, match=message):
             rolling.regression(X, **options)
+
+
+def test_a_monitor_refuses_a_gramian_that_it_would_misread():
+    with pytest.raises(ValueError, match="Gramian with a halflife"):
+        monitor(X, state=Gramian(halflife=5).update(X))
+    with pytest.raises(ValueError, match="a Gramian cannot go on with window"):
+        monitor(X, state=Gramian().update(X), window=5)
