@@ -1,9 +1,9 @@
 """The summaries that families share, their passes over the rows, and the small linear algebra on them."""
 
+from ._central import full_moment, packed_moment
 from ._comoments import MAX_GRAMIAN_COLUMNS, CoMoments, batch_comoments, source_comoments
 from ._directional import (
     DirectionalMoments,
-    batch_directional,
     check_directions,
     contract_in_two_passes,
     marginal_cumulants,
@@ -11,12 +11,14 @@ from ._directional import (
 )
 from ._factor import Factored, batch_factor, factor_rows, qr_block_values, root_of_gramian, triangular
 from ._shift import Trial, aperiodic, judge, spread_rows, sum_near_mean, translate_triangles
-from ._single import ROUNDING, single_pays, units_near
+from ._single import ROUNDING, single_pays, units_near, unreported_rows
 from ._spectrum import (
     VALUE_NOISE,
     Equilibrated,
+    detached,
     equilibrate,
     equilibrate_factor,
+    faded_beyond_solving,
     hidden_constant,
     positive_eigenvalues,
     rank_threshold,
@@ -33,13 +35,16 @@ from ._tensor import (
 from ._underflow import (
     SMALLEST_FACTOR,
     column_spreads,
+    faded_columns,
     require_comoments_in_range,
     require_fourth_powers_in_range,
 )
+from ._weighted import PART_ROWS, weighted_directional, weighted_guess, weighted_tensor
 
 __all__ = [
     "MAX_GRAMIAN_COLUMNS",
     "MAX_TENSOR_COLUMNS",
+    "PART_ROWS",
     "ROUNDING",
     "SMALLEST_FACTOR",
     "VALUE_NOISE",
@@ -52,19 +57,23 @@ __all__ = [
     "Trial",
     "aperiodic",
     "batch_comoments",
-    "batch_directional",
     "batch_factor",
     "batch_tensor",
     "check_directions",
     "column_spreads",
     "contract_in_two_passes",
+    "detached",
     "equilibrate",
     "equilibrate_factor",
     "factor_rows",
+    "faded_beyond_solving",
+    "faded_columns",
     "finite_fourth_powers",
+    "full_moment",
     "hidden_constant",
     "judge",
     "marginal_cumulants",
+    "packed_moment",
     "positive_eigenvalues",
     "projected_tensor",
     "qr_block_values",
@@ -81,4 +90,8 @@ __all__ = [
     "translate_triangles",
     "triangular",
     "units_near",
+    "unreported_rows",
+    "weighted_directional",
+    "weighted_guess",
+    "weighted_tensor",
 ]

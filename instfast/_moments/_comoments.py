@@ -3,6 +3,7 @@
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray, isa_code, require_size
 from .._data import Batch, Rows
@@ -61,6 +62,16 @@ class CoMoments(NamedTuple):
             origin=self.origin[:size], offset=self.offset[:size], centred=self.centred[:size, :size]
         )
 
+    def faded(self, root: float) -> "CoMoments":
+        return self._replace(weight=self.weight * root * root, centred=self.centred * root * root)
+
+    def zeroed(self, columns: NDArray[np.bool_]) -> "CoMoments":
+        """As if those columns had held only zeros."""
+        kept = ~columns
+        return self._replace(
+            origin=self.origin * kept, offset=self.offset * kept, centred=self.centred * np.outer(kept, kept)
+        )
+
     def merged(self, other: "CoMoments") -> "CoMoments":
         weight = self.weight + other.weight
         result = CoMoments(self.n_samples + other.n_samples, weight, *comoments.merge(self, other))
@@ -69,8 +80,8 @@ class CoMoments(NamedTuple):
         return result
 
 
-def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
-    """The co-moments of (X, y), or None if every weight is zero."""
+def batch_comoments(batch: Batch, n_threads: int, near: FloatArray | None = None) -> CoMoments | None:
+    """The co-moments of (X, y), or None if every weight is zero. `near` is a better guess at their mean."""
     X, y, weights, size = batch.X, batch.y, batch.weight, batch.columns.size
     require_gramian_fits(size)
     inputs: tuple[FloatArray, ...] = (X,)
@@ -91,7 +102,7 @@ def batch_comoments(batch: Batch, n_threads: int) -> CoMoments | None:
         weight, centred, offset, too_far = found
         return Trial(centred, offset, too_far)
 
-    origin, (centred, offset, _) = sum_near_mean(guess, sum_about)
+    origin, (centred, offset, _) = sum_near_mean(guess if near is None else near, sum_about)
     if weight == 0:
         return None
     result = CoMoments(batch.count_samples(), weight, origin, offset, centred)

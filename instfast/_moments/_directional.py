@@ -11,7 +11,7 @@ from .._core import FloatArray, finite_array, isa_code, require_size
 from .._data import Batch, Columns, Rows, has_labels, matched_by_name
 from .._native import centring, products, symmetric
 from ._plans import cross_plan, directional_plan, power_plan, weighted_plan
-from ._shift import Trial, judge, sum_near_mean, translate_triangles
+from ._shift import Trial, joint_mean, judge, sum_near_mean, translate_triangles
 from ._single import projected_sums
 from ._tensor import explain_fourth_powers, finite_fourth_powers
 from ._underflow import SMALLEST_FACTOR, require_fourth_powers_in_range
@@ -46,7 +46,7 @@ def require_matching(directions: FloatArray, d: int) -> None:
         )
 
 
-def _projection(directions: FloatArray) -> FloatArray:
+def projection_onto(directions: FloatArray) -> FloatArray:
     """The matrix that maps z̃ to directions @ z."""
     result = np.empty((len(directions), directions.shape[1] + 1))
     result[:, 0], result[:, 1:] = 0, directions
@@ -61,7 +61,7 @@ def _minus_twice_outer(matrices: FloatArray, divisor: float, vectors: FloatArray
 class DirectionalMoments(NamedTuple):
     """Σ w z̃ z̃ᵀ with z̃ = (1, x − origin), for w = 1, each u = ηᵀz, and each u²: shape (2k + 1, d + 1, d + 1).
 
-    The middle k are what moving the origin needs.
+    The middle k are what moving the origin needs. A row's own weight multiplies each w.
     """
 
     n_samples: int
@@ -70,8 +70,12 @@ class DirectionalMoments(NamedTuple):
     sums: FloatArray
 
     @property
+    def weight(self) -> float:
+        return float(self.sums[0, 0, 0])
+
+    @property
     def offset(self) -> FloatArray:
-        return self.sums[0, 0, 1:] / self.n_samples
+        return self.sums[0, 0, 1:] / self.weight
 
     @property
     def mean(self) -> FloatArray:
@@ -92,15 +96,18 @@ class DirectionalMoments(NamedTuple):
     def merged(self, other: "DirectionalMoments") -> "DirectionalMoments":
         n_samples = self.n_samples + other.n_samples
         with np.errstate(all="ignore"):
-            origin = self.mean + (other.mean - self.mean) * (other.n_samples / n_samples)
+            origin = joint_mean(self.mean, self.weight, other.mean, other.weight)
             sums = self.translated(self.origin - origin) + other.translated(other.origin - origin)
         return DirectionalMoments(n_samples, origin, self.directions, finite_fourth_powers(sums))
+
+    def faded(self, root: float) -> "DirectionalMoments":
+        return self._replace(sums=self.sums * root * root)
 
     def contractions(self) -> FloatArray:
         """H(η) = E[u² z zᵀ] − (ηᵀCη) C − 2 (Cη)(Cη)ᵀ about the mean, for each direction."""
         k = len(self.directions)
         with np.errstate(all="ignore"):
-            central = self.translated(-self.offset) / self.n_samples
+            central = self.translated(-self.offset) / self.weight
             covariance, fourth = central[0, 1:, 1:], central[k + 1 :]
             return _minus_twice_outer(
                 fourth[:, 1:, 1:] - fourth[:, :1, :1] * covariance, 1.0, self.directions @ covariance
@@ -109,7 +116,7 @@ class DirectionalMoments(NamedTuple):
 
 def batch_directional(batch: Batch, n_threads: int, directions: FloatArray) -> DirectionalMoments:
     k, d = directions.shape
-    projection = _projection(directions)
+    projection = projection_onto(directions)
 
     def sum_about(shift: FloatArray) -> Trial:
         triangles = directional_plan(d, k).run((batch.X,), shift, projection, isa_code(), n_threads)
@@ -148,7 +155,7 @@ def _variances(
 ) -> tuple[FloatArray, Trial]:
     """A shift near the mean, and about it E[z̃] and each E[u z̃], as the rows of the trial's sums."""
     k, d = directions.shape
-    projection = _projection(directions)
+    projection = projection_onto(directions)
 
     def sum_about(shift: FloatArray) -> Trial:
         sums = _sum_over(source, partial(cross_plan, d, k), shift, projection, n_threads, single)
@@ -200,7 +207,7 @@ def contract_in_two_passes(
 def marginal_cumulants(source: Rows, mean: FloatArray, directions: FloatArray, n_threads: int) -> FloatArray:
     """Q(η, η, η, η) = E[u⁴] − 3 E[u²]² for each direction, in one pass, given the mean."""
     k, d = directions.shape
-    sums = _sum_over(source, partial(power_plan, d, k), mean, _projection(directions), n_threads)
+    sums = _sum_over(source, partial(power_plan, d, k), mean, projection_onto(directions), n_threads)
     assert source.n_rows
     result: FloatArray = sums[k:] / source.n_rows - 3 * (sums[:k] / source.n_rows) ** 2
     return result

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray, single_threaded_blas
 from .._data import Batch
 from ._comoments import CoMoments, explain_overflow, require_gramian_fits
+from ._shift import joint_mean
 from ._spectrum import rank_threshold
 
 
@@ -80,12 +82,19 @@ class Factored(NamedTuple):
     def merged(self, other: "Factored") -> "Factored":
         weight = self.weight + other.weight
         with np.errstate(all="ignore"):
-            origin = self.mean + (other.mean - self.mean) * (other.weight / weight)
+            origin = joint_mean(self.mean, self.weight, other.mean, other.weight)
             R = triangular(self.about(origin), other.about(origin))
         result = Factored(self.n_samples + other.n_samples, weight, origin, R)
         if not result.is_finite():
             explain_overflow(weight)
         return result
+
+    def faded(self, root: float) -> "Factored":
+        return self._replace(weight=self.weight * root * root, R=self.R * root)
+
+    def zeroed(self, columns: NDArray[np.bool_]) -> "Factored":
+        """As if those columns had held only zeros."""
+        return self._replace(origin=self.origin * ~columns, R=self.R * np.append(True, ~columns))
 
     def is_finite(self) -> bool:
         with np.errstate(all="ignore"):

@@ -62,6 +62,29 @@ def tensor_plan(d: int, n_projected: int = 0) -> Plan:
     return table.plan([runs[k][m - k] for m in range(size) for k in range(m + 1)])
 
 
+@lru_cache(maxsize=8)
+def weighted_tensor_plan(d: int) -> Plan:
+    """The distinct entries of Σ w z̃⊗⁴. The weights follow the d columns, and go into the held pairs."""
+    size, table = d + 1, StepTable(d + 2)
+    pairs, weighted = table.new_columns(n_pairs(size)), table.new_columns(n_pairs(size))
+    for m in range(size):
+        table.multiply(m, range(m + 1), pairs[n_pairs(m)])
+    table.multiply(d + 1, pairs, weighted[0])
+    runs = [
+        table.dots([weighted[n_pairs(m) + k] for m in range(k, size)], pairs[: n_pairs(k + 1)])
+        for k in range(size)
+    ]
+    return table.plan([runs[k][m - k] for m in range(size) for k in range(m + 1)])
+
+
+@lru_cache(maxsize=32)
+def weighted_directional_plan(d: int, k: int) -> Plan:
+    """`directional_plan` with each factor times the weights, which follow the d columns."""
+    table, u = StepTable(d + 2, k), range(d + 2, d + 2 + k)
+    linear = _products(table, [d + 1] * k, u)
+    return _triangles(table, d, [d + 1, *linear, *_products(table, linear, u)])
+
+
 @lru_cache(maxsize=32)
 def directional_plan(d: int, k: int) -> Plan:
     """The triangles of Σ w z̃ z̃ᵀ for w = 1, then each of k projections u, then each u²."""

@@ -54,6 +54,13 @@ def sum_near_mean(guess: FloatArray, sum_about: Callable[[FloatArray], Trial]) -
     return shift, trial
 
 
+def joint_mean(first: FloatArray, weight: float, second: FloatArray, second_weight: float) -> FloatArray:
+    """Stepping from the heavier mean, so that a far one of little weight leaves no rounding behind."""
+    if weight < second_weight:
+        return joint_mean(second, second_weight, first, weight)
+    return first + (second - first) * (second_weight / (weight + second_weight))
+
+
 def translate_triangles(sums: FloatArray, offset: FloatArray) -> FloatArray:
     """Σ w z̃ z̃ᵀ for z + offset, from the same for z. Leading axes are a stack."""
     step = np.concatenate([[0.0], offset])

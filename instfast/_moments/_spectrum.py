@@ -66,6 +66,27 @@ def hidden_constant(mean: FloatArray, covariance: FloatArray, *, beyond: float =
     return null[:, best] / scale if clarity[best] > np.sqrt(threshold) else None
 
 
+def detached(mean: FloatArray, covariance: FloatArray) -> bool:
+    """Whether some columns have no correlation above 1e-7 with the rest.
+
+    A column that varies only in a share p of the weight has correlations of about √p.
+    """
+    varying = covariance.diagonal() > (VALUE_NOISE * mean) ** 2
+    spreads = np.sqrt(covariance.diagonal()[varying])
+    linked = np.abs(covariance[np.ix_(varying, varying)]) / spreads > 1e-7 * spreads[:, None]
+    reached = np.arange(len(spreads)) == 0
+    while (more := linked[reached].any(axis=0) & ~reached).any():
+        reached |= more
+    return not reached.all()
+
+
+def faded_beyond_solving(obstacle: str, remedy: str) -> ValueError:
+    return ValueError(
+        "a column varies only in rows that have all but faded away, and its coefficient is lost to rounding "
+        f"when {obstacle}. {remedy}, or use a longer halflife."
+    )
+
+
 class Equilibrated(NamedTuple):
     """The eigensystem of Bᵀ G B, for a basis B that gives it entries of order one.
 
@@ -83,6 +104,7 @@ class Equilibrated(NamedTuple):
     vectors: FloatArray
     partners: FloatArray  # x_pivot + partnersᵀ x is constant; all zero if the pivot stands alone
     threshold: float
+    matrix: FloatArray | None = None  # Bᵀ G B itself, unless it came as a factor
 
     @property
     def rank(self) -> int:
@@ -139,11 +161,24 @@ class Equilibrated(NamedTuple):
         merged[1:, np.abs(merged[1:]).max(axis=0, initial=0) < rounding] = 0
         return np.hstack([np.delete(root, involved, axis=1), merged])
 
-    def solve(self, cross: FloatArray, response_mean: float) -> FloatArray:
-        """The minimum-norm θ with G θ = cross + m · response_mean."""
+    def solve(self, cross: FloatArray, response_mean: float, *, graded: bool = False) -> FloatArray:
+        """The minimum-norm θ with G θ = cross + m · response_mean.
+
+        `graded` is for columns that are `detached`, whose tiny products the eigenvectors would swamp.
+        Cholesky's method keeps them, but allows no dependence beyond columns that are empty.
+        """
         if self.partners.any():  # a constant varies with nothing
             cross = np.where(np.arange(len(cross)) == self.pivot, 0, cross)
         right = cross - self.ratio * cross[self.pivot] + self.mean * response_mean
+        if graded:
+            from scipy.linalg import cho_factor, cho_solve
+
+            assert self.matrix is not None
+            used, scaled = self.matrix.diagonal() > self.threshold, np.zeros(len(right))
+            if np.count_nonzero(used) != self.rank:
+                raise faded_beyond_solving("some columns are dependent", "Leave out a dependent column")
+            scaled[used] = cho_solve(cho_factor(self.matrix[np.ix_(used, used)]), (right / self.scale)[used])
+            return self._least_norm(scaled)
         n_null = len(self.values) - self.rank
         kept = self.vectors[:, n_null:]
         scaled = kept @ (kept.T @ (right / self.scale) / self.values[n_null:])
@@ -192,8 +227,11 @@ def equilibrate(mean: FloatArray, covariance: FloatArray, *, centred: bool = Fal
         remaining = np.where(ratio == 0, mean, 0)
         matrix = covariance - (half + half.T) + np.outer(remaining, remaining)
         scale[pivot] = np.hypot(scale[pivot], mean[pivot])
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    return Equilibrated(pivot, ratio, scale, remaining, values, vectors, partners, rank_threshold(len(mean)))
+    matrix = matrix / scale / scale[:, None]
+    values, vectors = np.linalg.eigh(matrix)
+    return Equilibrated(
+        pivot, ratio, scale, remaining, values, vectors, partners, rank_threshold(len(mean)), matrix
+    )
 
 
 def equilibrate_factor(

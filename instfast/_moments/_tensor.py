@@ -12,7 +12,7 @@ from .._core import FloatArray, isa_code, require_size, single_threaded_blas
 from .._data import Batch
 from .._native import centring, products, symmetric
 from ._plans import gram_plan, n_pairs, tensor_plan
-from ._shift import Trial, judge, sum_near_mean
+from ._shift import Trial, joint_mean, judge, sum_near_mean
 from ._single import MAX_CANCELLATION, projected_sums, single_pays, units_near, unreported_rows
 
 MAX_TENSOR_COLUMNS = 128
@@ -26,6 +26,10 @@ _MIN_ROWS_PER_WHITENED_COLUMN = 1000  # mapping the tensor back takes O(d⁵)
 
 def require_tensor_fits(d: int, alternative: str) -> None:
     require_size(d, MAX_TENSOR_COLUMNS, "The whole fourth-order tensor", math.comb(d + 4, 4), alternative)
+
+
+def require_whole_tensor_fits(d: int) -> None:
+    require_tensor_fits(d, "Keep only some contractions, with Cumulants(directions) or contract.")
 
 
 @lru_cache(maxsize=32)
@@ -97,11 +101,15 @@ def _keeping_constant(matrix: FloatArray) -> FloatArray:
 
 
 class TensorMoments(NamedTuple):
-    """The distinct entries of Σ z̃⊗⁴ with z̃ = (1, x − origin): all moments up to order four."""
+    """The distinct entries of Σ w z̃⊗⁴ with z̃ = (1, x − origin): all moments up to order four."""
 
     n_samples: int
     origin: FloatArray
     sums: FloatArray
+
+    @property
+    def weight(self) -> float:
+        return float(self.sums[0])
 
     @property
     def offset(self) -> FloatArray:
@@ -118,10 +126,13 @@ class TensorMoments(NamedTuple):
     def merged(self, other: "TensorMoments") -> "TensorMoments":
         n_samples = self.n_samples + other.n_samples
         with np.errstate(all="ignore"):
-            origin = self.mean + (other.mean - self.mean) * (other.n_samples / n_samples)
+            origin = joint_mean(self.mean, self.weight, other.mean, other.weight)
             sums = symmetric.translate(self.sums, self.origin - origin)
             sums += symmetric.translate(other.sums, other.origin - origin)
         return TensorMoments(n_samples, origin, finite_fourth_powers(sums))
+
+    def faded(self, root: float) -> "TensorMoments":
+        return self._replace(sums=self.sums * root * root)
 
     def mapped(self, matrix: FloatArray, constant: FloatArray) -> "TensorMoments":
         """The moments of matrix @ x + constant."""
@@ -193,7 +204,7 @@ def _single_tensor(batch: Batch, n_threads: int) -> TensorMoments | None:
 
 def batch_tensor(batch: Batch, n_threads: int) -> TensorMoments:
     d = batch.columns.size
-    require_tensor_fits(d, "Keep only some contractions, with Cumulants(directions) or contract.")
+    require_whole_tensor_fits(d)
     if single_pays(batch.X) and d >= _MIN_SINGLE_COLUMNS and (moments := _single_tensor(batch, n_threads)):
         return moments
 

@@ -5,6 +5,7 @@ once larger ones have joined them.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray
 from .._data import Columns
@@ -37,6 +38,14 @@ def require_comoments_in_range(sums: CoMoments, columns: Columns, *, power: int 
                 "Divide the weights by the largest; their scale does not matter."
             )
         raise ValueError(f"the values of {where} are too small: their squares underflow float64. Rescale it.")
+
+
+def faded_columns(sums: CoMoments, sizeable: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Those of the `sizeable` columns whose weighted squares are now about to underflow."""
+    with np.errstate(under="ignore"):
+        squares = sums.centred.diagonal() / sums.weight + sums.mean**2
+        faded: NDArray[np.bool_] = sizeable & (squares < 1e-200)
+    return faded
 
 
 def column_spreads(origin: FloatArray, offset: FloatArray, covariance: FloatArray) -> FloatArray:

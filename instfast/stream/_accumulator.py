@@ -3,44 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from .._core import Counting, FloatArray, check_count, joined, resolve_threads
+from .._core import Counting, FloatArray, check_count, check_number, joined, resolve_threads
 from .._data import Batch, Columns, RowSource, check_missing
+from ._fading import Ages, Stretch, batch_stretch, followed, root_of_fade
+from ._seen import Seen, Sums
 
-
-class Moments(Protocol):
-    """Immutable sums over at least one row."""
-
-    @property
-    def n_samples(self) -> int: ...
-    @property
-    def origin(self) -> FloatArray: ...
-    @property
-    def mean(self) -> FloatArray: ...
-    @property
-    def covariance(self) -> FloatArray: ...
-    def merged(self, other: Self) -> Self: ...
-    def _asdict(self) -> dict[str, Any]: ...
-
-
-Sums = TypeVar("Sums", bound=Moments)
-
-
-class Seen(NamedTuple, Generic[Sums]):
-    columns: Columns
-    sums: Sums
-
-    @property
-    def has_response(self) -> bool:
-        return len(self.sums.origin) > self.columns.size
-
-    def merged(self, other: "Seen[Sums]") -> "Seen[Sums]":
-        if self.columns is other.columns and len(self.sums.origin) == len(other.sums.origin):
-            return Seen(self.columns, self.sums.merged(other.sums))
-        if self.has_response != other.has_response:
-            raise ValueError("some rows have a response y and others have none; give y with all or with none")
-        return Seen(self.columns.joined(other.columns), self.sums.merged(other.sums))
+__all__ = ["Accumulator", "Seen", "accumulate"]
 
 
 def _seen_in(
@@ -51,11 +21,13 @@ def _seen_in(
 
 
 class Accumulator(Counting[Seen[Sums] | None]):
-    """The state is None until the first row."""
+    """The state is None until the first row of positive weight."""
 
-    _format_version = 2
+    _format_version = 3
+    _ages = Ages()  # kept only with a half-life
 
-    def __init__(self, n_threads: int | None, missing: str) -> None:
+    def __init__(self, n_threads: int | None, missing: str, halflife: float | None) -> None:
+        self._halflife = None if halflife is None else check_number(halflife, "halflife", above=0)
         self._missing = check_missing(missing)
         self._n_threads = None if n_threads is None else check_count(n_threads, "n_threads")
         self._state = None
@@ -75,10 +47,30 @@ class Accumulator(Counting[Seen[Sums] | None]):
         progress: bool,
     ) -> Self:
         threads = resolve_threads(self._n_threads if n_threads is None else n_threads)
+        if (halflife := self._halflife) is None:
+            with source.showing(progress):
+                new = source.summarise(partial(_seen_in, summarise), Seen.merged, threads)
+            return self._append(new, self._ages, source.n_dropped)
+        source.warn_of_order("halflife weighs the rows by their order")
+        of_batch = partial(batch_stretch, summarise, halflife)
         with source.showing(progress):
-            new = source.summarise(partial(_seen_in, summarise), Seen.merged, threads)
-        self._advance_counting(lambda state: (joined(Seen.merged, state, new), source.n_dropped))
+            stretch = source.summarise(of_batch, partial(followed, halflife), threads)
+        seen, ages = stretch or Stretch(None, Ages())
+        return self._append(seen, ages, source.n_dropped)
+
+    def _append(self, later: Seen[Sums] | None, ages: Ages, n_dropped: int) -> Self:
+        if self._halflife is None:
+            self._advance_counting(lambda state: (joined(Seen.merged, state, later), n_dropped))
+            return self
+        with self._lock:
+            seen, ages = followed(self._halflife, self._stretch(), Stretch(later, ages))
+            # One call, which no signal can split.
+            vars(self).update(_state=seen, _ages=ages, _n_dropped=self._n_dropped + n_dropped)
         return self
+
+    def _stretch(self) -> Stretch:
+        now = vars(self).copy()  # at one moment
+        return Stretch(now["_state"], now.get("_ages", Accumulator._ages))
 
     @property
     def _columns(self) -> Columns | None:
@@ -101,17 +93,30 @@ class Accumulator(Counting[Seen[Sums] | None]):
         Parameters
         ----------
         other : accumulator
-            Of the same class, with the same columns and the same `precise` or `directions`.
+            Of the same class, with the same columns and the same `halflife` and `precise` or `directions`.
+            With a half-life, its rows count as coming after those of self.
         """
         self._check_mergeable(other)
+        if other._halflife != self._halflife:
+            raise ValueError(f"cannot merge halflife={self._halflife} with halflife={other._halflife}")
         theirs = vars(other).copy()  # at one moment
-        later, n_dropped = theirs["_state"], theirs.get("_n_dropped", 0)
-        self._advance_counting(lambda state: (joined(Seen.merged, state, later), n_dropped))
-        return self
+        return self._append(theirs["_state"], theirs.get("_ages", Ages()), theirs.get("_n_dropped", 0))
+
+    @property
+    def halflife(self) -> float | None:
+        """The number of later rows that halves a row's weight, or None if nothing is forgotten."""
+        return self._halflife
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the weights, as they have faded; with no weights or half-life, the number of rows."""
+        seen, ages = self._stretch()
+        root = 1.0 if self._halflife is None else root_of_fade(ages.n_idle, self._halflife)
+        return 0.0 if seen is None else float(seen.sums.weight) * root * root
 
     @property
     def n_samples(self) -> int:
-        """The number of rows seen. A row of weight zero does not count."""
+        """The number of rows seen. A row given weight zero does not count, and one that has faded does."""
         state = self._state
         return 0 if state is None else state.sums.n_samples
 
@@ -137,8 +142,10 @@ class Accumulator(Counting[Seen[Sums] | None]):
         return self._seen_in_range().sums.covariance
 
     def _save(self) -> dict[str, Any]:
-        state = self._state
+        state, ages = self._stretch()
         return {
+            "halflife": self._halflife,
+            "ages": ages._asdict(),
             "n_threads": self._n_threads,
             "missing": self._missing,
             "n_dropped": self._n_dropped,
@@ -148,11 +155,11 @@ class Accumulator(Counting[Seen[Sums] | None]):
 
     @classmethod
     def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
-        return (
-            {**saved, "missing": "raise", "n_dropped": 0}
-            if version == 1
-            else super()._migrate(version, saved)
-        )
+        if version == 1:
+            return {**saved, "missing": "raise", "n_dropped": 0}
+        if version == 2:
+            return {**saved, "halflife": None, "ages": {}}
+        return super()._migrate(version, saved)
 
     def _load_as(self, summary: Callable[..., Sums], saved: dict[str, Any]) -> None:
         self._n_threads, self._missing, self._n_dropped = (
@@ -160,13 +167,15 @@ class Accumulator(Counting[Seen[Sums] | None]):
             saved["missing"],
             saved["n_dropped"],
         )
+        self._halflife, self._ages = saved["halflife"], Ages(**saved["ages"])
         empty = saved["sums"] is None
         self._state = None if empty else Seen(Columns(*saved["columns"]), summary(**saved["sums"]))
 
     def __repr__(self) -> str:
         columns = self._columns
         shape = "no rows" if columns is None else f"{self.n_samples} rows of {columns.size} columns"
-        return f"<{type(self).__name__}: {shape}>"
+        fading = "" if self._halflife is None else f", halflife {self._halflife:g}"
+        return f"<{type(self).__name__}: {shape}{fading}>"
 
 
 Target = TypeVar("Target", bound=Accumulator[Any])

@@ -5,22 +5,33 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import FloatArray, public, resolve_threads
+from .._core import FloatArray, check_count, public, resolve_threads
 from .._data import RowSource, has_labels
 from .._moments import (
+    SMALLEST_FACTOR,
+    CoMoments,
     DirectionalMoments,
     TensorMoments,
-    batch_directional,
-    batch_tensor,
     check_directions,
     column_spreads,
     contract_in_two_passes,
     finite_fourth_powers,
+    full_moment,
+    packed_moment,
+    require_comoments_in_range,
     require_fourth_powers_in_range,
     require_matching,
+    weighted_directional,
+    weighted_tensor,
 )
 from .._native import products
 from ._accumulator import Accumulator
+from ._seen import Seen
+
+_TINY_WEIGHTS = (
+    "sample_weight is too small: the weighted fourth powers underflow float64. "
+    "Divide the weights by the largest; their scale does not matter."
+)
 
 
 @public("instfast.stream")
@@ -28,7 +39,7 @@ class Cumulants(Accumulator[Any]):
     """The mean, covariance and fourth-order cumulant Q of a stream, in one pass.
 
     Q_ijkl = E[z_i z_j z_k z_l] − C_ij C_kl − C_ik C_jl − C_il C_jk, where z is a row minus the mean
-    of all rows, and every average has divisor T.
+    of all rows, and every average has divisor T, or the total weight.
 
     Parameters
     ----------
@@ -36,6 +47,9 @@ class Cumulants(Accumulator[Any]):
         Keep only the contractions along these, in O(k d²) memory. None keeps the distinct entries
         of the whole tensor, which answer any later contraction, for up to 128 columns. They are
         taken by position, so a data frame or pandas Series is refused.
+    halflife : float, optional
+        Forget old rows: a row's weight is its own times 2^(−age / halflife), where age counts the rows
+        after it. Rows of weight zero count towards an age, and dropped rows do not.
     missing : {"raise", "drop"}
         Whether a row with a missing value is an error, or is left out and counted in `n_dropped`.
     n_threads : int, optional
@@ -43,9 +57,14 @@ class Cumulants(Accumulator[Any]):
     """
 
     def __init__(
-        self, directions: Any = None, *, missing: str = "raise", n_threads: int | None = None
+        self,
+        directions: Any = None,
+        *,
+        halflife: float | None = None,
+        missing: str = "raise",
+        n_threads: int | None = None,
     ) -> None:
-        super().__init__(n_threads, missing)
+        super().__init__(n_threads, missing, halflife)
         if directions is not None and has_labels(directions):
             raise ValueError(
                 "directions has labels, but there are no columns yet to match them to; "
@@ -53,27 +72,39 @@ class Cumulants(Accumulator[Any]):
             )
         self._directions = None if directions is None else check_directions(directions)
 
-    def update(self, X: Any, *, n_threads: int | None = None, progress: bool = False) -> Self:
+    def update(
+        self, X: Any, sample_weight: Any = None, *, n_threads: int | None = None, progress: bool = False
+    ) -> Self:
         """Add rows, in place, and return self.
 
         Parameters
         ----------
         X : array or data frame of shape (n, d), or chunks of such rows
+        sample_weight : array of shape (n,) or column name, optional
+            Non-negative. A weight of 2 acts as the row given twice, and 0 as the row left out.
         n_threads : int, optional
         progress : bool
             Show a progress bar.
         """
-        source = RowSource(X, columns=self._columns, missing=self._missing, integers=True)
+        source = RowSource(
+            X,
+            None,
+            sample_weight,
+            columns=self._columns,
+            missing=self._missing,
+            roles=("sample_weight",),
+            integers=True,
+        )
         return self._read_source(source, n_threads, progress)
 
     def _read_source(self, source: RowSource, n_threads: int | None, progress: bool) -> Self:
         if self._directions is None:
-            return self._read(source, batch_tensor, n_threads, progress)
+            return self._read(source, weighted_tensor, n_threads, progress)
         if source.columns is not None:
             require_matching(self._directions, source.columns.size)
         return self._read(
             source,
-            partial(batch_directional, directions=np.atleast_2d(self._directions)),
+            partial(weighted_directional, directions=np.atleast_2d(self._directions)),
             n_threads,
             progress,
         )
@@ -101,16 +132,15 @@ class Cumulants(Accumulator[Any]):
         -------
         array of shape (d, d) or (k, d, d)
         """
-        columns, sums = self._seen()
+        seen = columns, sums = self._seen()
         wanted = self._directions if directions is None else check_directions(directions, columns)
         if wanted is None:
             raise ValueError("contract needs directions, since these Cumulants keep the whole tensor")
         require_matching(wanted, columns.size)
         rows = np.atleast_2d(wanted)
-        spreads = column_spreads(sums.origin, sums.offset, sums.covariance)
-        require_fourth_powers_in_range(spreads, columns, rows)
+        self._require_in_range(seen, rows)
         if isinstance(sums, TensorMoments):
-            require_fourth_powers_in_range(spreads, columns)
+            self._require_in_range(seen)
             with np.errstate(all="ignore"):
                 result = finite_fourth_powers(sums.cumulants().contract(rows))
         else:
@@ -125,13 +155,65 @@ class Cumulants(Accumulator[Any]):
         return result if wanted.ndim == 2 else result[0]
 
     def tensor(self) -> FloatArray:
-        """The whole tensor Q, shape (d, d, d, d)."""
+        """The whole cumulant tensor Q, shape (d, d, d, d). The co-kurtosis is `moment(4)`."""
+        return self._whole().cumulants().dense(resolve_threads(self._n_threads))
+
+    def moment(self, order: int, *, layout: str = "full") -> FloatArray:
+        """A central moment: the covariance E[z_i z_j], co-skewness E[z_i z_j z_k] or co-kurtosis.
+
+        None is standardised, and the co-kurtosis E[z_i z_j z_k z_l] keeps the terms that Q subtracts.
+
+        Parameters
+        ----------
+        order : {2, 3, 4}
+            Orders 3 and 4 need the whole tensor to be kept.
+        layout : {"full", "flat", "packed"}
+            "full" has `order` axes of length d. "flat" is the same entries as a d × d^(order − 1) matrix.
+            "packed" is a vector of the distinct entries, i ≤ j ≤ k ≤ l, in lexicographic order.
+        """
+        if check_count(order, "order", minimum=2) > 4:
+            raise ValueError(f"order must be 2, 3 or 4, got {order}")
+        if not isinstance(layout, str) or layout not in ("full", "flat", "packed"):
+            raise ValueError(f'layout must be "full", "flat" or "packed", got {layout!r}')
+        if order == 2:
+            covariance = self.covariance
+            return covariance[np.triu_indices(len(covariance))] if layout == "packed" else covariance
+        if layout == "packed":
+            return packed_moment(self._whole(), order)
+        full = full_moment(self._whole(), order, resolve_threads(self._n_threads))
+        return full if layout == "full" else full.reshape(len(full), -1)
+
+    def _whole(self) -> TensorMoments:
         if self._directions is not None:
             raise ValueError("these Cumulants keep only some directions; Cumulants() keeps the whole tensor")
-        columns, sums = self._seen()
-        require_fourth_powers_in_range(column_spreads(sums.origin, sums.offset, sums.covariance), columns)
-        result: FloatArray = sums.cumulants().dense(resolve_threads(self._n_threads))
-        return result
+        seen: Seen[TensorMoments] = self._seen()
+        self._require_in_range(seen)
+        return seen.sums
+
+    def _seen_in_range(self, *, power: int = 2) -> Seen[Any]:
+        seen = columns, sums = self._seen()
+        if sums.weight < 1e-20 * sums.n_samples:  # which fading alone never brings about
+            with np.errstate(under="ignore"):
+                centred = sums.covariance * sums.weight
+            second = CoMoments(sums.n_samples, sums.weight, sums.origin, sums.offset, centred)
+            require_comoments_in_range(second, columns, power=power)
+        return seen
+
+    def _require_in_range(self, seen: Seen[Any], directions: FloatArray | None = None) -> None:
+        """Raise if underflow has spoilt the fourth powers. A spread that has faded away is no fault."""
+        columns, sums = seen
+        weight = sums.weight / sums.n_samples
+        if weight < SMALLEST_FACTOR:
+            raise ValueError(_TINY_WEIGHTS)
+        spreads = column_spreads(sums.origin, sums.offset, sums.covariance)
+        if (sizeable := self._ages.sizeable) is not None:
+            spreads[sizeable & (spreads < 1e-66)] = 0
+        require_fourth_powers_in_range(spreads, columns, directions)
+        if weight < 1e-20:
+            try:
+                require_fourth_powers_in_range(spreads * weight**0.25, columns, directions)
+            except ValueError:
+                raise ValueError(_TINY_WEIGHTS) from None
 
     def _save(self) -> dict[str, Any]:
         return {**super()._save(), "directions": self._directions}

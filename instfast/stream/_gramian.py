@@ -5,20 +5,30 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import FloatArray, public
-from .._data import SUPERVISED, RowSource
+from .._data import SUPERVISED, Batch, RowSource
 from .._moments import (
     CoMoments,
     Equilibrated,
     Factored,
     batch_comoments,
     batch_factor,
+    detached,
     equilibrate,
     equilibrate_factor,
+    faded_beyond_solving,
+    faded_columns,
     positive_eigenvalues,
     require_comoments_in_range,
+    weighted_guess,
 )
 from .._native import comoments
-from ._accumulator import Accumulator, Seen
+from ._accumulator import Accumulator
+from ._seen import Seen
+
+
+def _fading_comoments(part: Batch, n_threads: int) -> CoMoments | None:
+    """Most rows of the part may weigh next to nothing, so an even sample would miss the mean."""
+    return batch_comoments(part, n_threads, weighted_guess(part))
 
 
 @public("instfast.stream")
@@ -33,6 +43,9 @@ class Gramian(Accumulator[Any]):
     precise : bool
         Keep a triangular factor instead of the co-moments. That does not square the condition number,
         so `solve` and the small eigenvalues keep about twice the digits, at several times the cost.
+    halflife : float, optional
+        Forget old rows: a row's weight is its own times 2^(−age / halflife), where age counts the rows
+        after it. Rows of weight zero count towards an age, and dropped rows do not.
     missing : {"raise", "drop"}
         Whether a row with a missing value is an error, or is left out and counted in `n_dropped`.
     n_threads : int, optional
@@ -40,9 +53,14 @@ class Gramian(Accumulator[Any]):
     """
 
     def __init__(
-        self, *, precise: bool = False, missing: str = "raise", n_threads: int | None = None
+        self,
+        *,
+        precise: bool = False,
+        halflife: float | None = None,
+        missing: str = "raise",
+        n_threads: int | None = None,
     ) -> None:
-        super().__init__(n_threads, missing)
+        super().__init__(n_threads, missing, halflife)
         self._precise = bool(precise)
 
     def update(
@@ -70,13 +88,22 @@ class Gramian(Accumulator[Any]):
         source = RowSource(
             X, y, sample_weight, columns=self._columns, missing=self._missing, roles=SUPERVISED, integers=True
         )
-        return self._read(source, batch_factor if self._precise else batch_comoments, n_threads, progress)
+        plain = batch_comoments if self._halflife is None else _fading_comoments
+        return self._read(source, batch_factor if self._precise else plain, n_threads, progress)
 
     def _check_mergeable(self, other: object) -> None:
         if not isinstance(other, Gramian):
             raise TypeError(f"a Gramian merges with a Gramian, not a {type(other).__name__}")
         if other._precise != self._precise:
             raise ValueError("cannot merge a precise Gramian with one that is not")
+
+    def _seen(self) -> Seen[Any]:
+        """A column that has faded to the edge of underflow is read as zeros."""
+        seen = columns, sums = super()._seen()
+        if (sizeable := self._ages.sizeable) is None:
+            return seen
+        faded = faded_columns(sums.comoments(), sizeable)
+        return Seen(columns, sums.zeroed(faded)) if faded.any() else seen
 
     def _seen_in_range(self, *, power: int = 2) -> Seen[Any]:
         seen = columns, sums = self._seen()
@@ -99,12 +126,6 @@ class Gramian(Accumulator[Any]):
         if isinstance(features, Factored):
             return equilibrate_factor(features.mean, features.spread)[0]
         return equilibrate(features.mean, features.covariance)
-
-    @property
-    def total_weight(self) -> float:
-        """The sum of the weights; without weights, the number of rows."""
-        state = self._state
-        return 0.0 if state is None else float(state.sums.weight)
 
     @property
     def matrix(self) -> FloatArray:
@@ -152,12 +173,15 @@ class Gramian(Accumulator[Any]):
         require_comoments_in_range(sums.comoments(), seen.columns)
         mean = sums.mean
         response_mean = 0.0 if fit_intercept else mean[-1]
+        graded = self._halflife is not None and detached(mean, sums.covariance)
         if isinstance(sums, Factored):
+            if graded:
+                raise faded_beyond_solving("precise=True", "Use precise=False")
             system, rows = equilibrate_factor(mean[:-1], sums.spread[:, :-1], centred=fit_intercept)
             slopes = system.solve_rows(rows, np.append(response_mean, sums.spread[:, -1]))
         else:
             system = equilibrate(mean[:-1], sums.covariance[:-1, :-1], centred=fit_intercept)
-            slopes = system.solve(sums.covariance[-1, :-1], response_mean)
+            slopes = system.solve(sums.covariance[-1, :-1], response_mean, graded=graded)
         return np.append(mean[-1] - mean[:-1] @ slopes, slopes) if fit_intercept else slopes
 
     def _save(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from instfast import Gramian
+from instfast import Cumulants, Gramian
 from tests.support import data_path
 
 
@@ -21,3 +21,10 @@ def test_cps1988_matches_r():
     np.testing.assert_allclose(
         state.n_samples * state.eigenvalues[::-1], expected["gram_eigenvalues"], rtol=1e-8
     )
+
+
+def test_a_half_life_matches_pandas_ewm_on_industry_returns():
+    returns = pd.read_csv(data_path("series/industry10_daily.csv.gz"), index_col="date")
+    for kind in (Gramian, Cumulants):
+        covariance = kind(halflife=-1 / np.log2(0.94)).update(returns).covariance
+        np.testing.assert_allclose(covariance[0, :2], [1.53745651976591, 2.88936893458304], rtol=1e-13)

@@ -172,6 +172,7 @@ class SavedSuite:
     """A class that cannot be fed in parts joins here, with its own `make`, `state_to_save` and tests."""
 
     name = None  # of the saved pickles
+    first_version = 1  # in which such a state could be saved
 
 
 class StatefulSuite(SavedSuite):
@@ -390,7 +391,7 @@ class StatefulSuite(SavedSuite):
         return self.fed(self.saved_rows()[:250])
 
     def test_every_saved_version_opens_and_resumes(self):
-        for version in range(1, self.make()._format_version + 1):
+        for version in range(self.first_version, self.make()._format_version + 1):
             state = pickle.loads((SAVED / f"{self.name}-{version}.pickle").read_bytes())
             self.feed(state, self.saved_rows()[250:])
             self.assert_same(state, self.fed(self.saved_rows()))

@@ -50,3 +50,44 @@ class TestDirections(MergeableSuite):
 
     def read(self, state):
         return {**moments(state), "contractions": state.contract()}
+
+
+class Fading:
+    """Only neighbours merge, the earlier taking the later."""
+
+    first_version = 3
+
+    def merge_order(self, rng, n_parts):
+        left = rng.integers(n_parts - 1)
+        return left, left + 1
+
+    def read(self, state):
+        return {**super().read(state), "weight": state.total_weight}
+
+
+class TestFadingGramian(Fading, TestGramian):
+    name = "gramian-halflife"
+
+    def make(self, n_threads=None):
+        return Gramian(halflife=150, n_threads=n_threads)
+
+
+class TestFadingPreciseGramian(Fading, TestGramian):
+    name = "gramian-precise-halflife"
+
+    def make(self, n_threads=None):
+        return Gramian(precise=True, halflife=150, n_threads=n_threads)
+
+
+class TestFadingTensor(Fading, TestWholeTensor):
+    name = "cumulants-halflife"
+
+    def make(self, n_threads=None):
+        return Cumulants(halflife=150, n_threads=n_threads)
+
+
+class TestFadingDirections(Fading, TestDirections):
+    name = "cumulants-directions-halflife"
+
+    def make(self, n_threads=None):
+        return Cumulants(DIRECTIONS, halflife=150, n_threads=n_threads)
