@@ -249,7 +249,7 @@ NO_ROWS = re.compile(
     | make_\w+ | (soft|hard)_threshold | ridge_shrink               # generators, and maps of any shape
     | plot\.(min_eigenvalue|smooth|weights|lasso_path)              # take results
     | fit_mne                                                       # takes MNE's objects
-    | \w+\.(merge|contract|tensor|solve|covariance|stderr|interval|effect|summary|excess_risk_bound)
+    | \w+\.(merge|contract|tensor|moment|solve|covariance|stderr|interval|effect|summary|excess_risk_bound)
     | DKWBand\.(cdf|quantile)_interval | CustomSet\.project
     | (FTL|FTRL|FTSL|ABProd|Hedge|AdaHedge|FlipFlop)\.predict
     | \w+\.(get|set)_\w+                                            # scikit-learn's protocol
