@@ -27,6 +27,7 @@ KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted
 	or (test_ftl and every_width and (-8- or -33- or -64-)) or (many_waves and ball) or (gaps_priors and -9-) \
 	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) \
 	or dense_formulas or huber_solves or test_affine or test_ranges or (every_type and (int16 or uint64)) \
+	or (test_statistics and (series or singular or long or spectra or ridge)) \
 	or (every_list and (-5- or -9- or scores or checksums or looked_up))
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
 NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py ica/test_likelihood_pass.py \

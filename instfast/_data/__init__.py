@@ -3,7 +3,7 @@
 from ._adapters import require_rereadable
 from ._batch import Batch
 from ._column_list import ColumnList
-from ._columns import DATES, DURATIONS, NUMBERS, TEXT
+from ._columns import DATES, DURATIONS, NUMBERS, TEXT, ZONED_DATES
 from ._levels import Clusters, Levels
 from ._libraries import has_one_axis
 from ._names import Columns, labels_of
@@ -26,6 +26,7 @@ __all__ = [
     "ROLES",
     "SUPERVISED",
     "TEXT",
+    "ZONED_DATES",
     "Batch",
     "Chunks",
     "Clusters",

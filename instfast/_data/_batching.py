@@ -104,6 +104,8 @@ def steps(opened: Opened, reader: Reader, first_row: int, first_input_row: int) 
         whole = Batch(
             opened.X.read(first, stop), y, weight, *place, groups, numbers, reader.missing is not None, times
         )
+        if reader.before_dropping is not None:
+            reader.before_dropping(whole)
         batch = _complete_rows(whole, reader) if reader.may_skip else whole
         if batch is None:
             yield Step(None, stop - first, 0)

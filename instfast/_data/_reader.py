@@ -98,6 +98,7 @@ class Reader:
     clusters: Levels | None = None
     groups_name: str = "groups"  # what errors call them
     time_kind: str | None = None  # what the times hold, once some have been seen
+    before_dropping: Callable[[Any], None] | None = None  # sees each batch with all its rows
     saw_vector: bool = False
     kinds: dict[int, str] = field(default_factory=dict)
 

@@ -1,6 +1,7 @@
 """A statistic of the window that ends at each row of a source."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from .._data import (
     Batch,
     Clusters,
     ColumnList,
+    Columns,
     RowSource,
     check_missing,
     has_index,
@@ -26,7 +28,7 @@ from ._window import Window, is_duration
 from ._window_state import WindowState
 
 _WAVE_ROWS, _FEWEST_WAVE_ROWS = 1 << 18, 1 << 12
-_TINY = 1e-120  # the kernels take sums below 1e-290 to have faded away
+_SMALL, _TINY = 1e-50, 1e-120  # the kernels take sums below 1e-290 to have faded away
 
 
 class Statistic(NamedTuple):
@@ -56,6 +58,36 @@ def _window_of(state: WindowState, window: Any, halflife: Any, has_times: bool) 
     return state._window
 
 
+def _in_own_unit(times: NDArray[Any], kind: str | None) -> NDArray[Any]:
+    """Days hold microseconds for 89 years on either side of 1970. Beyond, they are rounded to ten."""
+    if kind == NUMBERS:
+        return times
+    counts: NDArray[Any] = np.round(times * PER_DAY["us"])
+    far = np.abs(times) >= 2**15
+    counts[far] = np.round(counts[far], -1)
+    return counts
+
+
+class _AllLabels:
+    """The time and the series of every row, since one that is dropped keeps its place among the results."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[NDArray[Any]]] = {"times": [np.empty(0)], "series": [np.empty(0)]}
+
+    def __call__(self, batch: Batch) -> None:
+        for name, values in (("times", batch.times), ("series", batch.groups)):
+            if values is not None:
+                self._parts[name].append(np.array(values))
+
+    def joined(self, name: str, time_kind: str | None) -> NDArray[Any]:
+        values = np.concatenate(self._parts.pop(name))
+        return (
+            _in_own_unit(values, time_kind)
+            if name == "times"
+            else np.nan_to_num(values, nan=-1).astype(np.int64)
+        )
+
+
 def _wave_of(batch: Batch, time_kind: str | None) -> Wave:
     X, count = batch.X, len(batch.X)
     weight = np.broadcast_to(1.0, count) if batch.weight is None else batch.weight
@@ -64,25 +96,34 @@ def _wave_of(batch: Batch, time_kind: str | None) -> Wave:
         *([] if batch.y is None else [batch.y]),
         weight,
     ]
-    for place, column in enumerate(columns):
-        if (
-            0 < float(np.abs(column[:: count // 32 + 1], dtype=np.float64).max()) < _TINY
-            and column.max() < _TINY
-        ):
-            what = f"column {batch.columns.label(place)}" if place < X.shape[1] else "y"
-            raise ValueError(
-                f"the values of {'sample_weight' if column is weight else what} near row {batch.row(0)} are "
-                "too small: their squares underflow float64. Rescale them."
-            )
     times = None if batch.times is None else np.asarray(batch.times, np.float64)
     if times is not None:
         if not np.isfinite(times).all():
             batch.require_finite()
-        times = times if time_kind == NUMBERS else np.round(times * PER_DAY["us"])
+        times = _in_own_unit(times, time_kind)
     numbers = (
         range(batch.first_row, batch.first_row + count) if batch.input_rows is None else batch.input_rows
     )
     return Wave(ColumnList(columns), times, batch.groups, numbers)
+
+
+def _size_of(column: NDArray[Any]) -> float:
+    """The largest magnitude, unless a sample shows that it is not small."""
+    if (size := float(np.abs(column[:: len(column) // 32 + 1], dtype=np.float64).max())) > _SMALL:
+        return size
+    return max(float(column.max()), -float(column.min()))
+
+
+def _require_no_underflow(sizes: list[float], columns: Columns) -> None:
+    """Of the largest magnitudes so far, with the weights' last."""
+    weight = min(sizes[-1] or 1, 1)
+    names = [*(f"column {columns.label(place)}" for place in range(columns.size)), "y"]
+    small = [name for name, size in zip(names, sizes[:-1], strict=False) if 0 < size < _TINY / weight**0.5]
+    if weight < _TINY or small:
+        what = "sample_weight" if weight < _SMALL else small[0]
+        raise ValueError(
+            f"the values of {what} are too small: weighted squares underflow float64. Rescale them."
+        )
 
 
 class _Walk:
@@ -104,7 +145,8 @@ class _Walk:
         self._settings = {
             "statistic": STATISTICS[statistic.name],
             "centres": statistic.centres,
-            "min_rows": min_rows or n_rows or statistic.fewest_rows(d),
+            "min_rows": min_rows or min(statistic.fewest_rows(d), n_rows or sys.maxsize),
+            "min_reach": 0 if min_rows else n_rows,
             "ddof": statistic.ddof,
             "ridge": statistic.ridge,
             # A pivot of Cholesky's method errs by more than an eigenvalue does.
@@ -135,7 +177,9 @@ class _Walk:
         ):
             if (before is None or before is False) != (now is None):
                 raise ValueError(
-                    f"{'the earlier rows' if now is None else 'these rows'} have {name}, but not the others"
+                    f"the earlier rows had {name}, but these have none"
+                    if now is None
+                    else f"these rows have {name}, but the earlier ones had none"
                 )
 
     def waves(self) -> Iterator[tuple[Wave, Batch | None]]:
@@ -146,6 +190,8 @@ class _Walk:
         for whole in self._source:
             for batch in whole.parts(n_rows * self._source.columns.size):
                 self._require_like_before(batch, wave := _wave_of(batch, self._source.time_kind))
+                found = [*map(_size_of, wave.values.arrays)]
+                self.state._sizes = [*map(max, found, self.state._sizes or found)]
                 assert self.state._trail is not None
                 needed = max(len(self.state._trail.values), _FEWEST_WAVE_ROWS)
                 is_last = batch.first_row + len(batch.X) == self._source.n_rows
@@ -165,6 +211,7 @@ class _Walk:
         assert self.state._trail is not None
         layout, count = Layout(self.state._trail, wave), len(wave.numbers)
         layout.require_rising_times()
+        self._window.require_resolution(wave.times)
         chosen: Any = slice(None)  # the rows of the wave that have a result
         places: Any = slice(None)  # of those results
         targets = None
@@ -197,7 +244,7 @@ def _as_times(times: NDArray[Any], kind: str | None) -> NDArray[Any]:
 
 
 def _labels_of(codes: dict[Any, int], series: NDArray[Any]) -> NDArray[Any]:
-    """None for a dropped row."""
+    """None where the label is missing."""
     return np.fromiter([*codes, None], object, len(codes) + 1).take(series)
 
 
@@ -226,11 +273,20 @@ def follow(
     state = copy.copy(given := state or WindowState())
     every, threads = min(check_count(every, "every"), 2**61), resolve_threads(n_threads)
     min_rows = None if min_rows is None else check_count(min_rows, "min_rows")
+    if isinstance(by, list | tuple) and has_index(X) and 0 < len(by) != len(X) and isinstance(by[0], str):
+        raise ValueError(
+            f"by takes one column. Join several into one, as with X.groupby({list(by)}).ngroup()."
+        )
     index = X.index if has_index(X) else None
     wants_dates = is_duration(window) or is_duration(halflife) or state._time_kind not in (None, NUMBERS)
     if by_index := times is None and wants_dates and index is not None and index.dtype.kind in "mM":
         times = index
-    roles = ("sample_weight", "groups", "times", *(["y"] if statistic.name == "regression" else []))
+    roles = (
+        "sample_weight",
+        "times",
+        *{"regression": ["y", "groups"], "spectrum": []}.get(statistic.name, ["groups"]),
+    )
+    labels = _AllLabels() if missing == "drop" and every == 1 and statistic.keeps_gaps else None
     source = RowSource(
         X,
         y,
@@ -245,6 +301,7 @@ def follow(
         groups_name="by",
         clusters=None if state._series is None else Clusters("by", state._series),
         time_kind=state._time_kind,
+        before_dropping=labels,
     )
     has_times = times is not None or source.has_times
     state._window = _window_of(state, window, halflife, has_times)
@@ -253,18 +310,20 @@ def follow(
     walk = _Walk(statistic, source, state, min_rows, every)
     shapes = statistic.shapes(source.columns.size)
     shapes |= {"rows": ()} if every > 1 or (source.may_skip and not walk.keeps_gaps) else {}
-    shapes |= {"times": ()} if has_times and not by_index else {}
-    shapes |= {"series": ()} if source.clusters is not None else {}
+    labelled = [*["times"] * (has_times and not by_index), *["series"] * (source.clusters is not None)]
+    shapes |= dict.fromkeys([] if labels else labelled, ())
     paths = Paths(shapes, walk.n_results(), out)
     with source.showing(progress):
         for wave, batch in walk.waves():
             if out is not None and isinstance(wave.values, ColumnList):
                 paths.require_apart(list(wave.values.arrays))
             walk.take(wave, batch, paths, threads)
+    if state._sizes:
+        _require_no_underflow(state._sizes, source.columns)
     if walk.keeps_gaps:
         clear(paths.room((source.n_input_rows or 0) - paths.length), slice(None))
 
-    arrays = paths.finished()
+    arrays = paths.finished() | {name: labels.joined(name, source.time_kind) for name in labelled if labels}
     state._columns, state._n_dropped = source.columns, state._n_dropped + source.n_dropped
     state._centres, state._missing = statistic.centres, missing
     if source.clusters is not None and state._series is not None:
@@ -274,5 +333,5 @@ def follow(
         index = _as_times(arrays.pop("times"), source.time_kind)
     elif index is not None and not isinstance(rows, range):
         index = index[rows]
-    labels = None if source.clusters is None else _labels_of(source.clusters.codes, arrays.pop("series"))
-    return Followed(arrays, rows, index, labels, state)
+    series = None if source.clusters is None else _labels_of(source.clusters.codes, arrays.pop("series"))
+    return Followed(arrays, rows, index, series, state)

@@ -67,17 +67,13 @@ def hidden_constant(mean: FloatArray, covariance: FloatArray, *, beyond: float =
 
 
 def detached(mean: FloatArray, covariance: FloatArray) -> bool:
-    """Whether some columns have no correlation above 1e-7 with the rest.
+    """Whether a column that varies has a correlation below 1e-6 with the last, which is the response.
 
-    A column that varies only in a share p of the weight has correlations of about √p.
+    A column that varies only in a share p of the weight has one of about √p.
     """
-    varying = covariance.diagonal() > (VALUE_NOISE * mean) ** 2
-    spreads = np.sqrt(covariance.diagonal()[varying])
-    linked = np.abs(covariance[np.ix_(varying, varying)]) / spreads > 1e-7 * spreads[:, None]
-    reached = np.arange(len(spreads)) == 0
-    while (more := linked[reached].any(axis=0) & ~reached).any():
-        reached |= more
-    return not reached.all()
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    varying = spreads > VALUE_NOISE * np.abs(mean)
+    return bool((np.abs(covariance[-1, varying]) / spreads[varying] < 1e-6 * spreads[-1]).any())
 
 
 def faded_beyond_solving(obstacle: str, remedy: str) -> ValueError:

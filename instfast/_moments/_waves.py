@@ -61,16 +61,35 @@ class Trail(NamedTuple):
         seeds = None if window.length else np.empty((0, windows.layout(width - 1)[-1]))
         return cls(np.empty((0, width)), None if wave.times is None else np.empty(0), none, none, seeds)
 
+    def last_moments(self) -> tuple[FloatArray, FloatArray] | None:
+        """Roughly, the mean and covariance of a single series' last window, if that has weight."""
+        d = self.values.shape[1] - 1
+        if self.seeds is None:
+            rows, weights = self.values[-4096:, :d], self.values[-4096:, d]
+            if not weights.any():
+                return None
+            mean = np.average(rows, 0, weights)
+            return mean, np.cov(rows - mean, rowvar=False, bias=True, aweights=weights).reshape(d, d)
+        seed, (mean_at, *starts) = self.seeds[0], windows.layout(d)
+        lower = np.tril([np.resize(seed[starts[i] : starts[i] + i + 1], d) for i in range(d)])
+        return (
+            (seed[mean_at : mean_at + d], (lower + np.tril(lower, -1).T) / seed[0]) if seed[0] > 0 else None
+        )
+
 
 def _grown(values: NDArray[Any], length: int) -> NDArray[Any]:
     """A copy, with zeros for the series that are new."""
-    return np.concatenate([values, np.zeros((length - len(values), *values.shape[1:]), values.dtype)])
+    grown = np.zeros((length, *values.shape[1:]), values.dtype)
+    grown[: len(values)] = values
+    return grown
 
 
 def _first_rows(times: FloatArray, length: float, lengths: Integers) -> Integers:
     """Of each row's window (t − length, t], in its own series."""
     keys: NDArray[Any] = times
-    starts: NDArray[Any] = times - length
+    # A time within rounding of the start is on it, as 0.2 is for 0.3 − 0.1. Whole numbers stay exact.
+    slack = np.minimum(1e-15 * np.maximum(np.abs(times), length), min(0.25, 1e-3 * length))
+    starts: NDArray[Any] = times - length + slack
     if len(lengths) > 1:  # complex numbers sort by their real parts first
         codes = np.repeat(np.arange(len(lengths)), lengths)
         keys, starts = codes + 1j * keys, codes + 1j * starts

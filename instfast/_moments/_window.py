@@ -76,6 +76,14 @@ class Window(NamedTuple):
                 else "these rows have no times, though window and halflife are in their unit"
             )
 
+    def require_resolution(self, times: Any) -> None:
+        """Beyond 2⁵³, floats skip whole numbers."""
+        largest = max(times.max(), -times.min()) if self.unit == TIME else 0
+        if largest > 2**53 and np.spacing(largest) > 1e-6 * min(filter(None, (self.length, self.halflife))):
+            raise ValueError(
+                f"times reach {largest:.3g}, where float64 is too coarse for {self}. Subtract the first time."
+            )
+
     def __str__(self) -> str:
         unit = " µs" if self.unit == MICROSECONDS else " rows" if self.unit == ROWS else ""
         parts = [

@@ -22,6 +22,9 @@ class WindowState(Versioned):
         self._trail: Trail | None = None
         self._series: dict[Any, int] | None = None  # the code of each label in `by`
         self._time_kind: str | None = None
+        self._sizes: list[
+            float
+        ] = []  # of the trail's columns so far, where they are small enough to underflow
         self._n_dropped = 0
         self._centres, self._missing = False, "raise"  # of the last call, which `monitor` goes on with
 

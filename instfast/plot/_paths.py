@@ -32,12 +32,15 @@ def _lines(values: NDArray[Any], name: str, names: Any) -> dict[Any, NDArray[Any
 
 def _chosen_rows(result: Any, series: Any) -> Any:
     by, index = getattr(result, "by", None), result.index
-    if (by is None) != (series is None):
-        raise ValueError("series must name one label of by, and only if the result was made with by=")
-    if by is not None:
-        return np.flatnonzero(by == series)
-    # A dropped row has no time.
-    return np.flatnonzero(np.isfinite(index)) if isinstance(index, np.ndarray) else slice(None)
+    has_time = np.isfinite(index) if isinstance(index, np.ndarray) else None
+    if by is None:
+        if series is not None:
+            raise ValueError("series is for a result that was made with by=")
+        return slice(None) if has_time is None else np.flatnonzero(has_time)
+    if series is None or not (chosen := by == series).any():
+        known = list(dict.fromkeys(by[:10_000].tolist()))[:5]
+        raise ValueError(f"series must name the label of by to show, such as one of {known}, got {series!r}")
+    return np.flatnonzero(chosen if has_time is None else chosen & has_time)
 
 
 def path(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray, cached_property, public
+from .._data import ZONED_DATES
 from .._moments import VALUE_NOISE, Followed, WindowState
 
 _SHARED = """n_samples : array of int64
@@ -62,8 +63,14 @@ class _Path:
 
         name = name or self._main
         if not isinstance(values := getattr(self, name, None), np.ndarray):
-            raise ValueError(f"{name!r} is not among the results; some must be asked for with record=")
+            known = [
+                key for key, value in vars(self).items() if isinstance(value, np.ndarray) and key[0] != "_"
+            ]
+            advice = "; ask for it with record=" if hasattr(self, name) else ""
+            raise ValueError(f"{name!r} is not among the results {known}{advice}")
         index = pd.Index(self.rows if self.index is None else self.index)
+        if self.state._time_kind == ZONED_DATES and isinstance(self.index, np.ndarray):
+            index = index.tz_localize("UTC")
         if self.by is not None:
             index = pd.MultiIndex.from_arrays([self.by, *map(index.get_level_values, range(index.nlevels))])
         if values.ndim == 1:

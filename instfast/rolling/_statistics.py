@@ -23,8 +23,8 @@ _OPTIONS = """window : int, number or duration, optional
         Labels that divide the rows into series, each with its own windows. Their rows may be interleaved.
     sample_weight : array of shape (n,) or column name, optional
     min_rows : int, optional
-        Results are NaN where a window has fewer rows whose weight is not zero. The default is `window` if
-        that counts rows, and otherwise the fewest that determine the result.
+        Results are NaN where a window has fewer rows whose weight is not zero. The default is the fewest
+        that determine the result, and a `window` of rows must then also be full.
     every : int
         Keep the result of every so many rows of each series, counting those of `state`.
     missing : {"raise", "drop"}

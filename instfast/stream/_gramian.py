@@ -173,7 +173,8 @@ class Gramian(Accumulator[Any]):
         require_comoments_in_range(sums.comoments(), seen.columns)
         mean = sums.mean
         response_mean = 0.0 if fit_intercept else mean[-1]
-        graded = self._halflife is not None and detached(mean, sums.covariance)
+        has_faded = self._halflife is not None and self._ages.n_rows > 30 * self._halflife
+        graded = has_faded and detached(mean, sums.covariance)
         if isinstance(sums, Factored):
             if graded:
                 raise faded_beyond_solving("precise=True", "Use precise=False")

@@ -95,6 +95,15 @@ def _scan_batch(batch: Batch, sums: CoMoments | None, every: int, out: _Spectra,
     return after
 
 
+def _warn_of_hidden_constant(mean: FloatArray, covariance: FloatArray) -> None:
+    if hidden_constant(mean, covariance, beyond=1e4) is not None:
+        warn(
+            "some columns add up to a constant, and another has a mean over 10,000 times its spread, so "
+            "monitor's rank and min_eigenvalue may be wrong. Subtract that mean or use a Gramian.",
+            RuntimeWarning,
+        )
+
+
 def _monitor_windows(X: Any, center: bool | None, state: Any, **options: Any) -> MonitorResult:
     if isinstance(state, Gramian):
         raise ValueError(
@@ -110,6 +119,9 @@ def _monitor_windows(X: Any, center: bool | None, state: Any, **options: Any) ->
         "spectrum", lambda _: dict.fromkeys(names, ()), lambda _: 1, centres, keeps_gaps=False
     )
     followed = follow(statistic, X, min_rows=1, state=state, **options)
+    trail = followed.state._trail
+    if not centres and len(followed.rows) and trail is not None and (moments := trail.last_moments()):
+        _warn_of_hidden_constant(*moments)
     every, before = options["every"], 0 if state is None else state.n_samples
     counts = (before // every + 1 + np.arange(len(followed.rows))) * every
     return MonitorResult(**followed.arrays, n_samples=counts, index=followed.index, state=followed.state)
@@ -211,12 +223,7 @@ def monitor(
 
     if seen and len(whole.rank):
         require_comoments_in_range(seen.sums, seen.columns)
-        if hidden_constant(seen.sums.mean, seen.sums.covariance, beyond=1e4) is not None:
-            warn(
-                "some columns add up to a constant, and another has a mean over 10,000 times its spread, so "
-                "monitor's rank and min_eigenvalue may be wrong. Subtract that mean or use a Gramian.",
-                RuntimeWarning,
-            )
+        _warn_of_hidden_constant(seen.sums.mean, seen.sums.covariance)
 
     chosen = (
         np.concatenate(rows) if source.may_skip else slice(every - 1 - state.n_samples % every, None, every)

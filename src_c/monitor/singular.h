@@ -2,12 +2,13 @@
 #ifndef INSTFAST_SINGULAR_H
 #define INSTFAST_SINGULAR_H
 
+#include <float.h>
 #include <math.h>
 #include <stddef.h>
 #include <string.h>
 
-/* The matrix G of p features, and a response after them, as a root R with Rᵀ R = G. Row r of R has its pivot
- * in column order[r], and zeros in the pivot columns before. */
+/* The matrix G of p features, and a response after them, as a root R with Rᵀ R = G. Row r of the centred sums'
+ * root has its pivot in column order[r], and zeros in the pivot columns before. */
 typedef struct {
     ptrdiff_t p, rank;
     double *matrix;  /* (p + 1)², the centred sums; what R leaves of them in the end */
@@ -78,12 +79,55 @@ static void find_root(singular_problem *s, double threshold)
     }
 }
 
-/* Rotate one more row into the root, which destroys it. It raises the rank if more than rounding is left. */
-static void add_to_root(singular_problem *s, double *row)
+/* The rows of V, for the triangle of the pivots' columns. */
+static void invert_pivots(singular_problem *s)
 {
     const ptrdiff_t p = s->p, side = p + 1;
-    for (ptrdiff_t j = 0; j < p; j++)
-        s->sizes[j] = fabs(row[j]);
+    memset(s->inverse, 0, (size_t)(s->rank * p) * sizeof(double));
+    for (ptrdiff_t r = 0; r < s->rank; r++) {
+        double *v = s->inverse + r * p;
+        v[s->order[r]] = 1;
+        for (ptrdiff_t above = 0; above < r; above++)
+            subtract_multiple(v, s->root[above * side + s->order[r]], s->inverse + above * p, p);
+        for (ptrdiff_t j = 0; j < p; j++)
+            v[j] /= s->root[r * side + s->order[r]];
+    }
+}
+
+/* For each other column, its relation to the pivots. A term below `tolerance` of the column is rounding, which
+ * a tiny unit or a large mean would magnify. */
+static void find_relations(singular_problem *s, double tolerance)
+{
+    const ptrdiff_t p = s->p, side = p + 1;
+    for (ptrdiff_t j = 0; j < p; j++) {
+        double square = 0;
+        for (ptrdiff_t r = 0; r < s->rank; r++)
+            square += s->root[r * side + j] * s->root[r * side + j];
+        s->sizes[j] = sqrt(square);
+    }
+    for (ptrdiff_t place = s->rank; place < p; place++) {
+        const ptrdiff_t free = s->order[place];
+        double *null = memset(s->inverse + place * p, 0, (size_t)p * sizeof(double));
+        for (ptrdiff_t r = 0; r < s->rank; r++)
+            subtract_multiple(null, s->root[r * side + free], s->inverse + r * p, p);
+        for (ptrdiff_t j = 0; j < p; j++)
+            null[j] = j == free ? 1 : fabs(null[j]) * s->sizes[j] > tolerance * s->sizes[free] ? null[j] : 0;
+    }
+}
+
+/* By how much a row breaks a relation, as a share of the relation's terms. */
+static double breach(const singular_problem *s, const double *null, const double *row)
+{
+    double size = DBL_MIN;
+    for (ptrdiff_t j = 0; j < s->p; j++)
+        size += fabs(null[j]) * (fabs(row[j]) + s->sizes[j]);
+    return fabs(dot(null, row, s->p)) / size;
+}
+
+/* A row that keeps every relation is rotated into the root, which destroys it. */
+static void rotate_in(singular_problem *s, double *row)
+{
+    const ptrdiff_t p = s->p, side = p + 1;
     for (ptrdiff_t r = 0; r < s->rank; r++) {
         double *own = s->root + r * side;
         const ptrdiff_t k = s->order[r];
@@ -92,63 +136,52 @@ static void add_to_root(singular_problem *s, double *row)
             const double above = own[j];
             own[j] = cosine * above + sine * row[j];
             row[j] = cosine * row[j] - sine * above;
-            s->sizes[j] = fabs(cosine) * s->sizes[j] + fabs(sine * above);
         }
         row[k] = 0;
     }
-    ptrdiff_t best = -1;
-    for (ptrdiff_t place = s->rank; place < p; place++) {
-        const ptrdiff_t j = s->order[place];
-        if (fabs(row[j]) <= 1e-8 * s->sizes[j])
-            row[j] = 0;
-        else if (best < 0 || fabs(row[j]) / s->sizes[j] > fabs(row[s->order[best]]) / s->sizes[s->order[best]])
-            best = place;
-    }
-    if (best < 0) {
-        s->matrix[side * side - 1] += row[p] * row[p];
-    } else {
-        memcpy(s->root + s->rank * side, row, (size_t)side * sizeof(double));
-        take_pivot(s, best);
-    }
+    s->matrix[side * side - 1] += row[p] * row[p];
+    invert_pivots(s);
 }
 
-/* Invert the pivots' triangle, and project the null space out of the result. */
-static void find_inverse(singular_problem *s)
+/* One more row. If it breaks a relation it joins the root as it is, and is fitted exactly along that one. */
+static void add_to_root(singular_problem *s, double *row, double tolerance)
 {
-    const ptrdiff_t p = s->p, side = p + 1, rank = s->rank;
-    memset(s->inverse, 0, (size_t)(p * p) * sizeof(double));
-    for (ptrdiff_t r = 0; r < rank; r++) {
-        double *v = s->inverse + r * p;
-        v[s->order[r]] = 1;
-        for (ptrdiff_t above = 0; above < r; above++)
-            subtract_multiple(v, s->root[above * side + s->order[r]], s->inverse + above * p, p);
-        for (ptrdiff_t j = 0; j < p; j++)
-            v[j] /= s->root[r * side + s->order[r]];
+    const ptrdiff_t p = s->p;
+    double *freed = NULL, *last = s->inverse + s->rank * p, most = tolerance;
+    for (double *null = last; null < s->inverse + p * p; null += p)
+        if (breach(s, null, row) > most)
+            most = breach(s, freed = null, row);
+    if (!freed) {
+        rotate_in(s, row);
+        return;
     }
+    const double along = dot(freed, row, p);
     for (ptrdiff_t j = 0; j < p; j++) {
-        double square = 0;
-        for (ptrdiff_t r = 0; r < rank; r++)
-            square += s->root[r * side + j] * s->root[r * side + j];
-        s->sizes[j] = sqrt(square);
+        const double entry = freed[j];
+        freed[j] = last[j];
+        last[j] = entry / along;
     }
+    for (double *v = s->inverse; v < s->inverse + p * p; v += p)
+        if (v < last || (v > last && breach(s, v, row) > tolerance))
+            subtract_multiple(v, dot(v, row, p), last, p);
+    memcpy(s->root + s->rank++ * (p + 1), row, (size_t)(p + 1) * sizeof(double));
+}
+
+/* Make the relations orthonormal, and take them out of V. */
+static void leave_least_norm(singular_problem *s)
+{
+    const ptrdiff_t p = s->p, rank = s->rank;
     for (ptrdiff_t place = rank; place < p; place++) {
-        const ptrdiff_t free = s->order[place];
         double *null = s->inverse + place * p;
-        for (ptrdiff_t r = 0; r < rank; r++)
-            subtract_multiple(null, s->root[r * side + free], s->inverse + r * p, p);
-        for (ptrdiff_t j = 0; j < p; j++) /* a tiny unit would magnify the rounding on a column outside it */
-            null[j] = j == free ? 1 : fabs(null[j]) * s->sizes[j] > 1e-8 * s->sizes[free] ? null[j] : 0;
         for (int turn = 0; turn < 2; turn++)
             for (ptrdiff_t earlier = rank; earlier < place; earlier++)
                 subtract_multiple(null, dot(null, s->inverse + earlier * p, p), s->inverse + earlier * p, p);
         const double length = sqrt(dot(null, null, p));
         for (ptrdiff_t j = 0; j < p; j++)
             null[j] /= length;
+        for (ptrdiff_t r = 0; r < rank; r++)
+            subtract_multiple(s->inverse + r * p, dot(s->inverse + r * p, null, p), null, p);
     }
-    for (ptrdiff_t r = 0; r < rank; r++)
-        for (ptrdiff_t place = rank; place < p; place++)
-            subtract_multiple(s->inverse + r * p, dot(s->inverse + r * p, s->inverse + place * p, p),
-                              s->inverse + place * p, p);
 }
 
 /* vᵀ G⁺ v */

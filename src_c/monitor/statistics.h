@@ -9,9 +9,11 @@
 /* A column that keeps less than this share of its sum of squares beside the earlier ones may be dependent. */
 #define CLEARLY_INDEPENDENT 1e-6
 #define LEAST_SUM 1e-290 /* what has faded below it is gone */
+#define LEAST_WEIGHT 1e-130 /* a window that has faded below it has no result, since its sums would underflow */
 
 typedef struct {
     batch header[HEADER];
+    batch reach;       /* the rows of its series up to its end, whatever their weight */
     batch known;       /* 1, or NaN for a window with too few rows */
     batch *high, *low; /* of the mean */
     batch *next;       /* the row after the window, less the mean */
@@ -236,12 +238,14 @@ static singular_problem factor_alone(const window_job *job, const windows *w, fa
                 MEMBER(w->e.covariance[packed(i, j)], lane) * row[i] * row[j] + (i == j && i < p ? job->ridge : 0);
     }
     find_root(&s, job->threshold);
+    invert_pivots(&s);
+    find_relations(&s, sqrt(job->threshold));
     if (!job->centres) {
         for (ptrdiff_t i = 0; i < side; i++)
             row[i] = MEMBER(w->e.mean[i], lane) * sqrt(MEMBER(w->header[WEIGHT], lane));
-        add_to_root(&s, row);
+        add_to_root(&s, row, sqrt(job->threshold));
     }
-    find_inverse(&s);
+    leave_least_norm(&s);
     MEMBER(f->rank, lane) = (double)s.rank;
     return s;
 }
@@ -310,7 +314,7 @@ static void regress_alone(const window_job *job, const windows *w, factors *f, i
             if (null[j] != 0)
                 MEMBER(r->variances[j], lane) = NAN;
         }
-        if (fabs(dot(null, mean, p)) > 1e-8 * size)
+        if (fabs(dot(null, mean, p)) > sqrt(job->threshold) * size)
             MEMBER(r->of_mean, lane) = NAN;
     }
     MEMBER(r->misfit, lane) = s.matrix[(p + 1) * (p + 1) - 1];
@@ -381,8 +385,11 @@ static void write_statistics(const window_job *job, windows *w)
 {
     void (*const writers[N_STATISTICS])(const window_job *, windows *) = {write_covariances, write_regressions,
                                                                           write_distances, write_spectra};
-    EACH(g) w->known[g] = vec_select((w->header[COUNT][g] >= job->min_rows) & (w->header[WEIGHT][g] > 0), ONE,
-                                     vec_splat(NAN));
+    EACH(g) {
+        const mask has_rows = (w->header[COUNT][g] >= job->min_rows) & (w->reach[g] >= job->min_reach);
+        const mask has_weight = vec_min(w->header[WEIGHT][g], w->header[FADES][g]) > LEAST_WEIGHT;
+        w->known[g] = vec_select(has_rows & has_weight, ONE, vec_splat(NAN));
+    }
     write_counts(w, job->statistic == DISTANCE ? w->ahead : w->own, w->header[COUNT], job->out.count);
     writers[job->statistic](job, w);
 }

@@ -49,6 +49,7 @@ static void open_walk(walk *k, const window_job *job, ptrdiff_t *order, double *
     k->suffixes = k->saved + LANES * size;
     memset(k->empty, 0, (size_t)((2 + LANES) * size + LANES * width) * sizeof(double));
     k->w.count = k->n_waiting = 0;
+    EACH(g) k->w.reach[g] = ZERO;
     k->has_suffixes = job->window || job->lows;
     k->finite = 1;
     k->suffix_fade = ONE;
@@ -231,6 +232,7 @@ static ptrdiff_t walk_epoch(walk *k, const double *seed, ptrdiff_t first, ptrdif
         k->suffix[lane] = (const char *)(k->has_suffixes ? suffixes[row - first] : k->empty);
         if (k->has_suffixes && job->rate != 0)
             LANE(k->suffix_fade, lane) = fade_between(job, first, row);
+        MEMBER(k->w.reach, k->w.count) = (double)(row + 1 - k->series.start);
         k->w.own[k->w.count] = own;
         k->w.ahead[k->w.count++] = next;
         if (++k->n_waiting == LANES)

@@ -50,7 +50,7 @@ typedef struct {
     ptrdiff_t leaf_rows, n_leaves;
 
     int statistic, centres;
-    double min_rows, ddof, ridge, threshold, value_noise;
+    double min_rows, min_reach, ddof, ridge, threshold, value_noise;
     window_results out;
 } window_job;
 

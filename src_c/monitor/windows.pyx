@@ -52,7 +52,7 @@ cdef extern from "monitor/windows.h" nogil:
         const double *times
         double *tree
         int statistic, centres
-        double rate, min_rows, ddof, ridge, threshold, value_noise
+        double rate, min_rows, min_reach, ddof, ridge, threshold, value_noise
         window_results out
 
     ctypedef struct series_rows:
@@ -178,10 +178,12 @@ def run(earlier, new, series, seeds, Py_ssize_t n_held, Py_ssize_t window, lows,
     job.parts[0], job.parts[1] = view_numbers(earlier), view_numbers(new)
     cdef Py_ssize_t thread, d = job.parts[1].n_columns - 1, n = job.parts[0].n_rows + job.parts[1].n_rows
     job.d, job.window, job.rate, work.n_held = d, window, rate, n_held
-    job.statistic, job.centres, job.min_rows = settings["statistic"], settings["centres"], settings["min_rows"]
+    job.statistic, job.centres = settings["statistic"], settings["centres"]
+    job.min_rows, job.min_reach = settings["min_rows"], settings["min_reach"]
     job.ddof, job.ridge = settings["ddof"], settings["ridge"]
     job.threshold, job.value_noise = settings["threshold"], settings["value_noise"]
-    job.lows, job.targets = <const int64_t *> per_row(lows, n, np.int64), <const int64_t *> per_row(targets, n, np.int64)
+    job.lows = <const int64_t *> per_row(lows, n, np.int64)
+    job.targets = <const int64_t *> per_row(targets, n, np.int64)
     job.times = <const double *> per_row(times, n, np.float64)
     cdef const int64_t[:, ::1] table = series
     spans = None if lows is None else np.arange(n) - lows
@@ -206,7 +208,8 @@ def run(earlier, new, series, seeds, Py_ssize_t n_held, Py_ssize_t window, lows,
     work.scratch_stride = whole_lines(work.kernels.scratch_size(d) + 1)
     n_threads = <int> max(min(n_threads, n // EPOCH_ROWS), 1)
     try:
-        work.scratch, job.tree = allocate(n_threads, work.scratch_stride), allocate(2 * job.n_leaves, summary_size(d))
+        work.scratch = allocate(n_threads, work.scratch_stride)
+        job.tree = allocate(2 * job.n_leaves, summary_size(d))
         for thread in range(n_threads):
             work.scratch[(thread + 1) * work.scratch_stride - 1] = 0
         run_all(sum_leaves, &work, pieces(job.n_leaves, work.task_leaves), n_threads)

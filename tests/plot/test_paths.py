@@ -35,7 +35,7 @@ def test_one_series_of_many():
     assert tuple(line.get_xydata()[-1]) == (dates.date2num(frame.day[last]), result.intercept[last])
     for options, message in [
         ({}, "series must name"),
-        ({"series": "zz"}, "no window of 'zz'"),
+        ({"series": "zz"}, "such as one of .*'cd'.*got 'zz'"),
         ({"name": "r2"}, "record="),
     ]:
         with pytest.raises(ValueError, match=message):

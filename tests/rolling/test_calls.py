@@ -93,8 +93,10 @@ def test_any_table_with_gaps_gives_the_results_of_its_complete_rows(rng, form, t
         )
         assert_same(result.coef[own.index], alone.coef)
         pd.testing.assert_frame_equal(
-            result.to_frame().loc[firm], alone.to_frame(), check_names=False, check_index_type=False
+            result.to_frame()[complete].loc[firm], alone.to_frame(), check_names=False, check_index_type=False
         )
+    np.testing.assert_array_equal(result.index, frame.day)
+    assert pd.Series(result.by).fillna("").tolist() == frame.firm.fillna("").tolist()
     sparse = by_firm(source, missing="drop", every=50)
     assert_same(sparse.coef, result.coef[sparse.rows])
 
@@ -190,6 +192,8 @@ def spoilt(values, value):
         ({"times": spoilt(np.arange(50), np.nan)}, "times has NaN .* row 30"),
         ({"times": DAYS[1:]}, "times must have one value per row"),
         ({"by": spoilt(np.ones(50), np.nan)}, "by has a missing value at row 30"),
+        ({"X": panel(), "by": ["firm", "k"]}, "by takes one column"),
+        ({"times": 17 * 10**17 + 100 * np.arange(50), "window": 1000}, "Subtract the first time"),
         ({"by": "firm"}, "by names the column 'firm'"),
         ({"sample_weight": spoilt(np.ones(50), -1)}, "negative at row 30"),
         ({"sample_weight": spoilt(np.ones(50), np.inf)}, "sample_weight has inf.* row 30"),
@@ -197,6 +201,8 @@ def spoilt(values, value):
         ({"X": iter([X[:9], spoilt(X, np.inf)])}, "X has inf.* row 39"),
         ({"X": X * 1e160}, "too large"),
         ({"X": X * 1e-160}, "too small"),
+        ({"X": X * (np.arange(50) % 2)[:, None] * -1e-150}, "column 0 are too small"),
+        ({"X": X * 1e-100, "sample_weight": np.full(50, 1e-100)}, "sample_weight are too small"),
         ({"X": np.ones((3, 257))}, "up to 256 columns"),
         ({"X": panel()[["day", "a"]]}, "column 'day' of X must hold real numbers"),
         ({"out": np.empty((49, 2, 2))}, r"of shape \(50, 2, 2\)"),
@@ -207,7 +213,7 @@ def spoilt(values, value):
         ({"state": STATE, "window": 6}, "made with window=5 rows"),
         ({"state": STATE, "by": np.ones(50)}, "these rows have by"),
         ({"state": STATE, "X": X[:, :1]}, "1 columns, but 2"),
-        ({"state": rolling.regression(X, X[:, 0]).state}, "the earlier rows have y"),
+        ({"state": rolling.regression(X, X[:, 0]).state}, "the earlier rows had y"),
         ({"state": Gramian()}, "state must be"),
     ],
 )
@@ -233,3 +239,48 @@ def test_a_monitor_refuses_a_gramian_that_it_would_misread():
         monitor(X, state=Gramian(halflife=5).update(X))
     with pytest.raises(ValueError, match="a Gramian cannot go on with window"):
         monitor(X, state=Gramian().update(X), window=5)
+
+
+def test_a_window_whose_weight_has_faded_away_has_no_result(rng):
+    X, y = rows(rng, 3000, 2)
+    options = {"halflife": 2, "sample_weight": np.arange(3000) < 100}
+    coef, distance = rolling.regression(X, y, **options).coef[99:], rolling.mahalanobis(X, **options).distance
+    known = ~np.isnan(coef[:, 0])
+    assert known[:800].all()
+    assert_same(coef[known], np.tile(coef[0], (known.sum(), 1)))
+    assert np.nanmin(distance) > 0
+
+
+def test_a_full_window_may_hold_rows_of_no_weight():
+    result = rolling.covariance(X, window=10, sample_weight=np.arange(50) != 20)
+    assert np.flatnonzero(np.isnan(result.mean[:, 0])).tolist() == list(range(9))
+    assert_same(result.mean[25], X[[16, 17, 18, 19, 21, 22, 23, 24, 25]].mean(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("times", "window"), [(np.arange(900) / 100, 0.1), (4 * 10**15 + np.arange(900), 10)]
+)
+def test_regular_times_give_equal_windows(times, window):
+    assert set(rolling.covariance(np.ones(900), times=times, window=window).n_samples[9:]) == {10}
+
+
+def test_times_in_a_zone_give_an_index_that_joins_them():
+    times = pd.date_range("2020-03-28", periods=50, freq="h", tz="Europe/Berlin")
+    assert (rolling.covariance(X, times=times, window="5h").to_frame("mean").index == times).all()
+
+
+def test_a_series_may_decay_to_nothing():
+    x = -np.exp(-np.arange(600.0))
+    second = rolling.covariance(x[300:], state=rolling.covariance(x[:300], window=5).state)
+    np.testing.assert_allclose(second.mean, rolling.covariance(x, window=5).mean[300:], 1e-14)
+
+
+@pytest.mark.parametrize("year", ["1700", "1875", "2058", "2200"])
+def test_dates_of_any_century_give_equal_windows(year):
+    times = np.datetime64(year, "s") + np.arange(900)
+    assert set(rolling.covariance(np.ones(900), times=times, window="10s").n_samples[9:]) == {10}
+
+
+def test_a_monitor_ignores_a_chunks_groups():
+    result = monitor([{"X": X, "groups": np.arange(50) % 2}], window=4, every=2)
+    np.testing.assert_array_equal(result.trace, monitor(X, window=4, every=2).trace)

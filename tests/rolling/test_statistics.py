@@ -155,3 +155,34 @@ def test_long_and_wide_windows(rng, d, n, window):
     for t, coef in zip(result.rows[2:], result.coef[2:], strict=True):
         inside, ones = slice(t + 1 - window, t + 1), np.ones(window)
         assert_close(coef, reference.regression(X[inside], y[inside], ones, ones)["coef"], 1e-10)
+
+
+DEPENDENT = {
+    "waves": lambda rng: np.c_[np.sin(np.arange(N) * np.pi / 6), np.cos(np.arange(N) * np.pi / 6)],
+    "signs": lambda rng: rng.integers(-1, 2, (N, 2)),
+    "single": lambda rng: rng.normal(size=(N, 2)).astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("kind", DEPENDENT)
+def test_a_mean_of_mere_rounding_is_no_column(rng, isa, kind):
+    pair, y = DEPENDENT[kind](rng), rng.normal(size=N)
+    result = rolling.regression(np.c_[pair, pair.sum(axis=1)], y, window=36, fit_intercept=False)
+    basic = rolling.regression(pair, y, window=36, fit_intercept=False).coef[35:]
+    assert set(result.rank[35:]) == {2}
+    np.testing.assert_allclose(result.coef[35:], basic @ np.linalg.pinv([[1, 0, 1], [0, 1, 1]]).T, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"window": 100}, {"halflife": 50}])
+@pytest.mark.parametrize("n_sets", [1, 2])
+def test_dummies_stand_for_the_intercept_beside_a_large_mean(rng, isa, options, n_sets):
+    dummies, z = np.eye(3)[rng.integers(0, 3, (N, n_sets))].reshape(N, -1), 1e9 + rng.normal(size=N)
+    X, y = np.c_[dummies, z], dummies[:, :3] @ [1, 2, 3] + (z - 1e9) + rng.normal(size=N)
+    without, expected = (
+        rolling.regression(X, y, fit_intercept=v, record="stderr", **options) for v in (False, True)
+    )
+    assert set(without.rank[99:]) == {2 + 2 * n_sets}
+    assert_close(without.coef[99:, -1], expected.coef[99:, -1], 1e-10)
+    assert_close(without.stderr[99:, -1], expected.stderr[99:, -1], 1e-10)
+    with pytest.warns(RuntimeWarning, match="add up to a constant"):
+        monitor(X, **options)

@@ -189,3 +189,16 @@ def test_half_lives_are_checked_and_must_agree(rng, make):
     X = skewed_rows(rng, 20, 3)
     assert_close(make(halflife=1e-310).update(X).update(X).mean, X[-1])
     check(make(halflife=1e308).update(X), X, np.ones(20))
+
+
+def test_faded_dummies_that_overlap_keep_their_coefficients(rng):
+    X = np.c_[rng.normal(size=1000), np.arange(1000)[:, None] < [200, 400, 600, 800]]
+    y = X @ [1, 2, 3, 4, 5]
+    assert_close(Gramian(halflife=5).update(X, y).solve(fit_intercept=True), [0, 1, 2, 3, 4, 5], 1e-8)
+    with pytest.raises(ValueError, match="all but faded away"):
+        Gramian(halflife=5, precise=True).update(X, y).solve(fit_intercept=True)
+
+
+def test_a_balanced_design_has_not_faded():
+    F = np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1.0]], (100, 1))
+    assert_close(Gramian(halflife=50, precise=True).update(F, 2 * F[:, 0]).solve(), [2, 0])
