@@ -101,6 +101,8 @@ INLINE void add_row(ptrdiff_t d, const double *before, double keep, const double
     const ptrdiff_t width = in_strips(d);
     const double weight = own_weight * fade, old = keep * before[WEIGHT], total = old + weight;
     const double counts = own_weight > 0, inverse = 1 / (total + DBL_MIN);
+    /* Seven light rows leave the mean within 16 spreads of its high part, so the low part alone can follow. */
+    const int is_near = weight <= old && (int64_t)before[COUNT] % 8 != 0;
     double gap[WINDOW_MAX_COLUMNS + 3];
     after[WEIGHT] = total;
     after[WEIGHT_SQUARES] = keep * keep * before[WEIGHT_SQUARES] + weight * weight;
@@ -111,7 +113,10 @@ INLINE void add_row(ptrdiff_t d, const double *before, double keep, const double
         const strip x = load_strip(row + c), high = load_strip(before + HEADER + c);
         const strip low = load_strip(before + HEADER + width + c), away = (x - high) - low;
         store_strip(gap + c, away);
-        if (weight <= old)
+        if (is_near) {
+            store_strip(after + HEADER + c, high);
+            store_strip(after + HEADER + width + c, away * (weight * inverse) + low);
+        } else if (weight <= old)
             move_mean(high, away * (weight * inverse) + low, after + HEADER + c, after + HEADER + width + c);
         else
             move_mean(x, away * -(old * inverse), after + HEADER + c, after + HEADER + width + c);

@@ -108,7 +108,7 @@ INLINE void merge_into_lanes(walk *k, ptrdiff_t d, int has_suffixes, int g)
     }
     /* A strip's padding falls on the next row of the triangle, or after the last on room that is not in use. */
     vec total = w->header[WEIGHT_SQUARES][g];
-    for (ptrdiff_t i = 0, at = HEADER + 2 * width; i < d; i++) {
+    _Pragma("GCC unroll 6") for (ptrdiff_t i = 0, at = HEADER + 2 * width; i < d; i++) {
         batch *row = sums + packed(i, 0);
         const vec held = has_suffixes ? share * gap[i] : ZERO;
         for (ptrdiff_t c = 0; c <= i; c += 4, at += 4) {
@@ -116,7 +116,8 @@ INLINE void merge_into_lanes(walk *k, ptrdiff_t d, int has_suffixes, int g)
             if (has_suffixes)
                 load_quad(suffix, 8 * at, 8, other);
             UNROLL for (int j = 0; j < 4; j++)
-                row[c + j][g] = has_suffixes ? own[j] + fade * other[j] + held * gap[c + j] : own[j];
+                if (d > 6 || c + j <= i)
+                    row[c + j][g] = has_suffixes ? own[j] + fade * other[j] + held * gap[c + j] : own[j];
         }
         total += row[i][g];
     }
