@@ -168,7 +168,7 @@ ENTRIES = {
     "monitor": plain(lambda X: monitor(X, every=50).min_eigenvalue, degree=2, maps_rows=True),
     "monitor window": plain(lambda X: monitor(X, window=60, every=50).trace, degree=2, maps_rows=True),
     "covariance": plain(
-        lambda X: rolling.covariance(X, window=50, every=50).covariance,
+        lambda X: rolling.covariance(X, window=50, every=50).covariance.sum(axis=(1, 2)),
         degree=2,
         ignores=("shift",),
         maps_rows=True,

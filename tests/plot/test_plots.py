@@ -37,6 +37,7 @@ def combined(forecasts=FRAME):
 PLOTS = {
     "sources": lambda **options: plot.sources(separated(), FRAME, **options),
     "min_eigenvalue": lambda **options: plot.min_eigenvalue(monitor(X), **options),
+    "path": lambda **options: plot.path(monitor(FRAME, window=50), **options),
     "smooth": lambda **options: plot.smooth(GPLMRegressor("a").fit(FRAME, Y), **options),
     "regret": lambda **options: plot.regret(FTL(Ball(4)), F, **options),
     "weights": lambda **options: plot.weights(combined(), **options),
@@ -74,7 +75,7 @@ for name in instfast.plot.__all__:
         print(error)
 """
     hint = 'instfast.plot needs matplotlib: pip install "instfast[plot]"'
-    assert run_python(code).stdout.splitlines() == ["False", "[]", *[hint] * 6]
+    assert run_python(code).stdout.splitlines() == ["False", "[]", *[hint] * 7]
 
 
 def test_sources_fill_their_own_lanes_in_the_order_asked():

@@ -15,6 +15,7 @@ import pytest
 from instfast import Gramian, rolling
 from instfast.stream import monitor
 from tests.rolling.test_statistics import KINDS, RECORD, rows
+from tests.stateful.suite import SAVED
 
 FIELDS = ("coef", "intercept", "stderr", "r2", "prediction", "rank", "n_samples")
 
@@ -159,9 +160,9 @@ def saved_states():
 def test_saved_states_go_on():
     saved = pickle.loads((Path(__file__).with_name("states-1.pickle")).read_bytes())
     for name, state in saved_states().items():
+        saved = pickle.loads((SAVED / f"rolling-{name}-1.pickle").read_bytes())
         old, new = (
-            rolling.regression(panel()[300:], "y", times="day", by="firm", state=s)
-            for s in (saved[name], state)
+            rolling.regression(panel()[300:], "y", times="day", by="firm", state=s) for s in (saved, state)
         )
         assert_same(old.coef, new.coef)
 
