@@ -4,7 +4,6 @@ import datetime
 import itertools
 import pickle
 import tracemalloc
-from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -158,7 +157,6 @@ def saved_states():
 
 
 def test_saved_states_go_on():
-    saved = pickle.loads((Path(__file__).with_name("states-1.pickle")).read_bytes())
     for name, state in saved_states().items():
         saved = pickle.loads((SAVED / f"rolling-{name}-1.pickle").read_bytes())
         old, new = (
