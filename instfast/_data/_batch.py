@@ -54,17 +54,20 @@ class Batch(NamedTuple):
         y, weight, groups, times = (None if v is None else change(v) for v in vectors)
         return self._replace(X=X, y=y, weight=weight, groups=groups, times=times)
 
+    def between(self, first: int, stop: int) -> "Batch":
+        """Those rows, as views."""
+        y, weight, groups, numbers, times = (
+            None if values is None else values[first:stop]
+            for values in (self.y, self.weight, self.groups, self.input_rows, self.times)
+        )
+        place = (self.first_row + first, self.columns, self.name)
+        return Batch(self.X[first:stop], y, weight, *place, groups, numbers, self.may_drop, times)  # type: ignore[arg-type]
+
     def parts(self, n_values: int = BLOCK_VALUES) -> Iterator["Batch"]:
         """The same rows as views of about n_values values each, for code that makes temporaries."""
         step = max(n_values // self.columns.size, 256)
         for first in range(0, len(self.X), step):
-            rows = slice(first, first + step)
-            y, weight, groups, numbers, times = (
-                None if values is None else values[rows]
-                for values in (self.y, self.weight, self.groups, self.input_rows, self.times)
-            )
-            place = (self.first_row + first, self.columns, self.name)
-            yield Batch(self.X[rows], y, weight, *place, groups, numbers, self.may_drop, times)  # type: ignore[arg-type]
+            yield self.between(first, first + step)
             if (listener := rows_listener.get()) is not None:
                 listener(first + step)
 

@@ -166,7 +166,7 @@ class Layout:
         seeds = None if trail.seeds is None else _grown(trail.seeds, len(stops))
         rate = 1 / window.halflife if window.halflife else 0.0
         n_results = len(next(iter(out.values())))
-        spans = self.series, seeds, 1, window.n_rows, lows, times, rate
+        spans = self.series, seeds, window.n_rows, lows, times, rate
         if not windows.run(
             self.parts[0], self.parts[1], *spans, targets, n_results, out, settings, isa_code(), n_threads
         ):

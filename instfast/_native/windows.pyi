@@ -12,7 +12,6 @@ def run(
     new: Any,
     series: NDArray[np.int64],
     seeds: NDArray[np.float64] | None,
-    n_held: int,
     window: int,
     lows: NDArray[np.int64] | None,
     times: NDArray[np.float64] | None,

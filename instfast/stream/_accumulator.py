@@ -10,8 +10,6 @@ from .._data import Batch, Columns, RowSource, check_missing
 from ._fading import Ages, Stretch, batch_stretch, followed, root_of_fade
 from ._seen import Seen, Sums
 
-__all__ = ["Accumulator", "Seen", "accumulate"]
-
 
 def _seen_in(
     summarise: Callable[[Batch, int], Sums | None], batch: Batch, n_threads: int

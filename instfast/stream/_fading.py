@@ -52,12 +52,6 @@ def followed(halflife: float, first: Stretch, later: Stretch) -> Stretch:
     return Stretch(Seen(columns, sums), Ages(n_rows, later.ages.n_idle, sizeable))
 
 
-def _rows(batch: Batch, first: int, stop: int) -> Batch:
-    numbers = None if batch.input_rows is None else batch.input_rows[first:stop]
-    rows = batch.changed(lambda values: values[first:stop])
-    return rows._replace(first_row=batch.first_row + first, input_rows=numbers)
-
-
 def _end_of_weight(batch: Batch) -> int:
     """One past the last row whose weight is not zero."""
     if batch.weight is None or batch.weight[-1] != 0:
@@ -109,10 +103,10 @@ def batch_stretch(
         n_gone = min(max(start - total.ages.n_rows, 0), n_rows)
         with unreported_rows():
             if n_gone:
-                _rows(part, 0, n_gone).require_finite()
+                part.between(0, n_gone).require_finite()
                 total = followed(halflife, total, Stretch(None, Ages(n_gone, n_gone)))
             if n_gone < n_rows:
-                rest = _rows(part, n_gone, n_rows) if n_gone else part
+                rest = part.between(n_gone, n_rows) if n_gone else part
                 total = followed(halflife, total, _part_stretch(summarise, halflife, rest, n_threads))
     if total.seen is None:
         return total

@@ -20,8 +20,8 @@ from .._moments import (
     require_comoments_in_range,
 )
 from .._native.monitor import MAX_COLUMNS, scan
-from ._accumulator import Seen
 from ._gramian import Gramian
+from ._seen import Seen
 
 
 @public("instfast.stream")

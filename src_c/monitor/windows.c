@@ -292,12 +292,12 @@ static void join_leaves(const window_job *job)
                   level + (node + 1) * size, level + (count + node / 2) * size);
 }
 
-static void advance(const window_job *job, series_rows series, ptrdiff_t n_held, double *seed, double *scratch)
+static void advance(const window_job *job, series_rows series, double *seed, double *scratch)
 {
     const ptrdiff_t size = summary_size(job->d);
     row_reader reader = open_reader(job, scratch + size);
     ptrdiff_t now = series.start;
-    add_range(job, &reader, series.start, series.stop - n_held, 1, &now, seed);
+    add_range(job, &reader, series.start, series.stop - 1, 1, &now, seed);
     merge(job->d, seed, fade_between(job, now, series.stop - 1), memset(scratch, 0, (size_t)size * sizeof(double)), seed);
 }
 

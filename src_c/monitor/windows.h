@@ -70,8 +70,8 @@ typedef struct {
     int (*solve)(const window_job *job, series_rows series, const double *seed, ptrdiff_t first, ptrdiff_t stop,
                  double *scratch);
 
-    /* Add the series' rows but the last `n_held` to the seed, and fade it to the time of the last row. */
-    void (*advance)(const window_job *job, series_rows series, ptrdiff_t n_held, double *seed, double *scratch);
+    /* Add the series' rows but the last to the seed, and fade it to the time of the last row. */
+    void (*advance)(const window_job *job, series_rows series, double *seed, double *scratch);
 } window_kernels;
 
 DECLARE_ISA_TABLES(window_kernels)

@@ -65,7 +65,7 @@ cdef extern from "monitor/windows.h" nogil:
         void (*join_leaves)(const window_job *job) noexcept nogil
         int (*solve)(const window_job *job, series_rows series, const double *seed, Py_ssize_t first,
                      Py_ssize_t stop, double *scratch) noexcept nogil
-        void (*advance)(const window_job *job, series_rows series, Py_ssize_t n_held, double *seed,
+        void (*advance)(const window_job *job, series_rows series, double *seed,
                         double *scratch) noexcept nogil
 
     const window_kernels *window_kernels_for(int isa)
@@ -89,7 +89,7 @@ ctypedef struct walk_job:
     const int64_t *tasks  # rows of (series, first, stop)
     double *seeds  # NULL, or a summary for each series
     double *scratch  # for each thread, whose last entry turns 1 if a value is not finite
-    Py_ssize_t first_task, scratch_stride, task_leaves, n_held
+    Py_ssize_t first_task, scratch_stride, task_leaves
 
 
 cdef void sum_leaves(void *context, Py_ssize_t task, int thread) noexcept nogil:
@@ -115,7 +115,7 @@ cdef void advance(void *context, Py_ssize_t task, int thread) noexcept nogil:
     cdef const walk_job *work = <walk_job *> context
     task += work.first_task
     if work.series[task].first_new < work.series[task].stop:
-        work.kernels.advance(&work.job, work.series[task], work.n_held, seed_of(work, task),
+        work.kernels.advance(&work.job, work.series[task], seed_of(work, task),
                              work.scratch + thread * work.scratch_stride)
 
 
@@ -165,7 +165,7 @@ cdef object cut_tasks(series, Py_ssize_t task_rows):
     return np.column_stack([owners, firsts, np.minimum(firsts + task_rows, series[owners, 2])])
 
 
-def run(earlier, new, series, seeds, Py_ssize_t n_held, Py_ssize_t window, lows, times, double rate, targets,
+def run(earlier, new, series, seeds, Py_ssize_t window, lows, times, double rate, targets,
         Py_ssize_t n_results, dict out not None, dict settings not None, int isa, int n_threads):
     """Fill `out` for the new rows of each series, and advance the `seeds` in place, if windows never end.
 
@@ -177,7 +177,7 @@ def run(earlier, new, series, seeds, Py_ssize_t n_held, Py_ssize_t window, lows,
     memset(&work, 0, sizeof(work))
     job.parts[0], job.parts[1] = view_numbers(earlier), view_numbers(new)
     cdef Py_ssize_t thread, d = job.parts[1].n_columns - 1, n = job.parts[0].n_rows + job.parts[1].n_rows
-    job.d, job.window, job.rate, work.n_held = d, window, rate, n_held
+    job.d, job.window, job.rate = d, window, rate
     job.statistic, job.centres = settings["statistic"], settings["centres"]
     job.min_rows, job.min_reach = settings["min_rows"], settings["min_reach"]
     job.ddof, job.ridge = settings["ddof"], settings["ridge"]
@@ -188,7 +188,7 @@ def run(earlier, new, series, seeds, Py_ssize_t n_held, Py_ssize_t window, lows,
     cdef const int64_t[:, ::1] table = series
     spans = None if lows is None else np.arange(n) - lows
     if (not (job.statistic == REGRESSION) < d <= WINDOW_MAX_COLUMNS or job.parts[0].n_columns != d + 1
-            or job.statistic not in STATISTICS.values() or window < 0 or n_held not in (0, 1)
+            or job.statistic not in STATISTICS.values() or window < 0
             or (job.statistic == DISTANCE and not job.centres)
             or table.shape[1] != 3 or series.min() < 0 or series.max() > n or (np.diff(series) < 0).any()
             or (lows is not None and (spans.min() < 0 or (np.diff(lows) < 0).any()))
