@@ -38,7 +38,7 @@ def rng():
 def engine(request, monkeypatch):
     """Make a partially linear model of small data take each engine."""
     monkeypatch.setattr(
-        "instfast.gplm._moments._ALWAYS_PRECISE", np.inf if request.param == "householder" else 0
+        "instfast.gplm.solve._moments._ALWAYS_PRECISE", np.inf if request.param == "householder" else 0
     )
     return request.param
 

@@ -73,10 +73,10 @@ def test_only_estimators_import_scikit_learn():
 
 
 def test_imports_point_one_way():
-    for path in (ROOT / "instfast").glob("*/*.py"):
-        part = path.parent.name
+    for path in (ROOT / "instfast").glob("*/**/*.py"):
+        part, *below = path.relative_to(ROOT / "instfast").parts
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
+            if isinstance(node, ast.ImportFrom) and node.level == len(below) + 1:
                 assert node.module.split(".")[0] in LAYERS.get(part, FOUNDATIONS), path
                 assert node.module.startswith("_native") or "._" not in node.module, path
 

@@ -1,10 +1,10 @@
 """Generalized partially linear models: coefficients with standard errors beside flexible controls."""
 
-from ._diagnostics import BasisWarning, DesignWarning, InferenceWarning, SeparationWarning
 from ._estimators import GPLMClassifier, GPLMRegressor
-from ._reporting import Effect
-from ._terms import Factor, Kernel, Spline
 from ._theory import gramian_sample_size
+from .inference._diagnostics import BasisWarning, DesignWarning, InferenceWarning, SeparationWarning
+from .inference._reporting import Effect
+from .terms._public import Factor, Kernel, Spline
 
 __all__ = [
     "BasisWarning",

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray
-from ._design import Design, Sums
-from ._formula import Formula, KernelTerm
 from ._noted import Sample
+from .terms._design import Design, Sums
+from .terms._structure import KernelTerm, Structure
 
 _ROWS_PER_BIN, _USUAL_BINS, _MOST_BINS = 16, 256, 1024
 _NEAR_AN_END = 2.0 ** -np.arange(7, 25, 0.5)  # shares of the range
@@ -21,33 +21,33 @@ def most_bins(loss: str, n_samples: int, information: float) -> int:
     return max(min(most, int(1.5 * np.sqrt(information))) if loss == "exponential" else most, 1)
 
 
-def _wanted(formula: Formula, column: int, *, in_stream: bool = False) -> int:
+def _wanted(structure: Structure, column: int, *, in_stream: bool = False) -> int:
     """Each bin sums the whole design, so many smooths get fewer bins. So does a stream."""
-    usual = _USUAL_BINS // (4 if len(formula.smoothed) > 8 else 2 if in_stream else 1)
-    sizes = [4 * term.n_basis for term in formula.splines if term.columns == (column,)]
+    usual = _USUAL_BINS // (4 if len(structure.smoothed) > 8 else 2 if in_stream else 1)
+    sizes = [4 * term.n_basis for term in structure.splines if term.columns == (column,)]
     return min(max([usual, *sizes]), _MOST_BINS)
 
 
-def sampled_edges(formula: Formula, sample: Sample | None, most: int) -> dict[int, FloatArray]:
+def sampled_edges(structure: Structure, sample: Sample | None, most: int) -> dict[int, FloatArray]:
     """For each smoothed column, the lower edges of bins that hold about as many rows each."""
     edges = {}
-    for column, values in zip(formula.smoothed, () if sample is None else sample.rows.T, strict=False):
-        count = min(_wanted(formula, column), most)
+    for column, values in zip(structure.smoothed, () if sample is None else sample.rows.T, strict=False):
+        count = min(_wanted(structure, column), most)
         edges[column] = np.unique(np.sort(values)[np.arange(count) * len(values) // count])
     return edges
 
 
-def edges_in_advance(formula: Formula) -> dict[int, FloatArray]:
+def edges_in_advance(structure: Structure) -> dict[int, FloatArray]:
     """For a stream: even between the knots or centres, and ever finer towards both ends, where the rows of a
     skewed column lie. Saved streams hold sums over these bins, so they are part of the format."""
     edges = {}
-    for term in formula.smooths:
+    for term in structure.smooths:
         for index, column in enumerate(term.columns):
             if isinstance(term, KernelTerm):
                 marks = np.unique(np.asarray(term.centres)[:, index])
             else:
                 marks = np.asarray(term.bounds if isinstance(term.knots, str) else term.knots)
-            steps = np.linspace(0, len(marks) - 1, _wanted(formula, column, in_stream=True), endpoint=False)
+            steps = np.linspace(0, len(marks) - 1, _wanted(structure, column, in_stream=True), endpoint=False)
             near = _NEAR_AN_END * (marks[-1] - marks[0])
             even = np.interp(steps, np.arange(len(marks)), marks)
             edges[column] = np.sort(np.r_[even, marks[0] + near, marks[-1] - near])
@@ -94,9 +94,9 @@ class StreamBins(NamedTuple):
         sums[:, design.linear] -= sums[:, :1] * design.shift
         sums[:, -2] -= sums[:, :-2] @ raw
         result = {}
-        for column, bins in by_column(sums, edges_in_advance(design.formula)).items():
+        for column, bins in by_column(sums, edges_in_advance(design.structure)).items():
             least, weight, starts = (
-                bins[:, 0].sum() / min(most, _wanted(design.formula, column, in_stream=True)) / 2,
+                bins[:, 0].sum() / min(most, _wanted(design.structure, column, in_stream=True)) / 2,
                 0.0,
                 [0],
             )

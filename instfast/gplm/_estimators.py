@@ -13,11 +13,11 @@ from .._core import FloatArray, offered_unless, public, resolve_threads
 from .._data import CACHE_SIZE, SUPERVISED
 from .._estimators import accuracy, r_squared
 from ._fitting import Fit, continue_fit
-from ._labels import ScoredLabels
 from ._merging import merged_fits, require_same_terms
 from ._model import PartiallyLinearModel
 from ._rows import ModelRows, require_response, rows_like_fitted
 from ._settings import LOSSES, Settings, check_settings
+from .families._labels import ScoredLabels
 
 
 def _clipped(settings: Settings, values: FloatArray) -> FloatArray:
@@ -160,17 +160,20 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
 
         def add(fit: Fit | None) -> tuple[Fit | None, int]:
             if fit is None:
-                source, formula = self._new_rows(SUPERVISED, X, y, sample_weight)
+                source, structure = self._new_rows(SUPERVISED, X, y, sample_weight)
             else:
-                formula, levels = fit.formula, {column: known.copy() for column, known in fit.levels.items()}
+                structure, levels = (
+                    fit.structure,
+                    {column: known.copy() for column, known in fit.levels.items()},
+                )
                 source = rows_like_fitted(
-                    formula, levels, X, y, sample_weight, roles=SUPERVISED, **self._reading()
+                    structure, levels, X, y, sample_weight, roles=SUPERVISED, **self._reading()
                 )
                 require_response(source, y, type(self).__name__)
-            if formula is None:
+            if structure is None:
                 return None, 0
             with source.showing(self.progress):
-                after = continue_fit(fit, ModelRows(source, formula, self.loss), settings, n_threads)
+                after = continue_fit(fit, ModelRows(source, structure, self.loss), settings, n_threads)
             self._review_levels(source, fit.levels if fit else {})
             return after, source.n_dropped
 
@@ -191,7 +194,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
 
         def merged(fit: Fit | None, later: Fit) -> Fit:
             if fit is None:
-                is_factor = later.formula.baselines.__contains__
+                is_factor = later.structure.baselines.__contains__
                 require_same_terms(
                     self._terms.resolve(later.columns, is_factor, lambda _: "levels."), later.given
                 )

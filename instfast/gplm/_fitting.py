@@ -5,13 +5,13 @@ from typing import Any
 
 from .._core import single_threaded_blas
 from .._data import Columns, Levels, RowSource
-from ._formula import Formula
-from ._moments import Moments, add_rows
 from ._rows import ModelRows, no_rows
 from ._settings import Settings
 from ._solution import Solution
 from ._solving import solve
-from ._survey import survey, unknown_in_advance
+from .solve._moments import Moments, add_rows
+from .terms._structure import Structure
+from .terms._survey import survey, unknown_in_advance
 
 
 class Fit:
@@ -19,27 +19,27 @@ class Fit:
 
     def __init__(
         self,
-        formula: Formula,
+        structure: Structure,
         settings: Settings,
         levels: dict[int, Levels],
         moments: Moments,
         solution: Solution | None = None,
         classes: list[Any] | None = None,
-        given: Formula | None = None,
+        given: Structure | None = None,
         standing: Sequence[str] = (),
     ) -> None:
-        self.formula, self.settings, self.levels, self.moments = formula, settings, levels, moments
+        self.structure, self.settings, self.levels, self.moments = structure, settings, levels, moments
         self.classes, self._solution = classes, solution
-        self.given = given or formula  # before the survey filled it in
+        self.given = given or structure  # before the survey filled it in
         self.standing = list(standing)
 
     @property
     def columns(self) -> Columns:
-        return self.formula.columns
+        return self.structure.columns
 
     def solution(self) -> Solution:
         if self._solution is None:
-            self._solution = solve(self.formula, self.moments, self.levels, self.settings, self.standing)
+            self._solution = solve(self.structure, self.moments, self.levels, self.settings, self.standing)
         return self._solution
 
     def lasting_warnings(self) -> list[str]:
@@ -50,7 +50,7 @@ class Fit:
 
     def save(self) -> dict[str, Any]:
         return {
-            "formula": self.formula.save(),
+            "formula": self.structure.save(),
             "given": self.given.save(),
             "settings": self.settings._asdict(),
             "levels": {column: levels.save() for column, levels in self.levels.items()},
@@ -63,19 +63,19 @@ class Fit:
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Fit":
         return cls(
-            Formula.load(saved["formula"]),
+            Structure.load(saved["formula"]),
             Settings(**saved["settings"]),
             {column: Levels(**levels) for column, levels in saved["levels"].items()},
             Moments.load(saved["moments"]),
             None if saved["solution"] is None else Solution(**saved["solution"]),
             saved["classes"],
-            Formula.load(saved["given"]),
+            Structure.load(saved["given"]),
             saved["standing"],
         )
 
 
-def require_one_pass(formula: Formula) -> None:
-    if needed := unknown_in_advance(formula):
+def require_one_pass(structure: Structure) -> None:
+    if needed := unknown_in_advance(structure):
         raise ValueError(
             f"a one-pass stream cannot look ahead, so it needs {' and '.join(needed)}. Give them in "
             "the terms, or call fit with an array or Chunks."
@@ -100,20 +100,20 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
     """Add rows to the moments, and leave the solution for later."""
     if before is not None and before.settings.loss != "squared":
         raise ValueError(f'partial_fit cannot continue a fit with the "{before.settings.loss}" loss')
-    given = rows.formula if before is None else before.given
+    given = rows.structure if before is None else before.given
     require_one_pass(given)
-    formula, earlier = (
-        (survey(given, rows, n_threads), None) if before is None else (before.formula, before.moments)
+    structure, earlier = (
+        (survey(given, rows, n_threads), None) if before is None else (before.structure, before.moments)
     )
     with single_threaded_blas():
         moments = add_rows(
-            earlier, rows, formula, n_threads, binned=earlier is None or earlier.bins is not None
+            earlier, rows, structure, n_threads, binned=earlier is None or earlier.bins is not None
         )
     return (
         before
         if moments is None or moments is earlier
         else Fit(
-            formula._replace(columns=rows.source.columns or formula.columns),
+            structure._replace(columns=rows.source.columns or structure.columns),
             settings,
             rows.source.levels,
             moments,
@@ -125,7 +125,7 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
 
 def new_fit(
     source: RowSource,
-    given: Formula,
+    given: Structure,
     settings: Settings,
     n_threads: int,
     cache_bytes: float,
@@ -140,13 +140,13 @@ def new_fit(
         require_one_pass(given)
     rows = ModelRows(source, given, settings.loss)
     with single_threaded_blas():
-        formula = survey(given, rows, n_threads)
-        moments = add_rows(None, rows, formula, n_threads, binned=not source.rereadable)
+        structure = survey(given, rows, n_threads)
+        moments = add_rows(None, rows, structure, n_threads, binned=not source.rereadable)
     if moments is None:
         raise no_rows(source)
     review()
     classes = None if source.labels is None else _orient_classes(rows)
     solution = solve(
-        formula, moments, source.levels, settings, (), rows if source.rereadable else None, n_threads
+        structure, moments, source.levels, settings, (), rows if source.rereadable else None, n_threads
     )
-    return Fit(formula, settings, source.levels, moments, solution, classes, given)
+    return Fit(structure, settings, source.levels, moments, solution, classes, given)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from .._core import FloatArray, single_threaded_blas
 from .._data import Levels
 from ._fitting import Fit, require_one_pass
-from ._formula import Formula
-from ._moments import Moments
 from ._settings import Settings
+from .solve._moments import Moments
+from .terms._structure import Structure
 
 
 def _differ(first: Any, second: Any) -> bool:
@@ -20,7 +20,7 @@ def _differ(first: Any, second: Any) -> bool:
     return first != second if isinstance(first, dict) else not np.array_equal(first, second)
 
 
-def require_same_terms(first: Formula, second: Formula) -> None:
+def require_same_terms(first: Structure, second: Structure) -> None:
     for field, what in {
         "splines": "splines, or their bounds, knots or penalties",
         "kernels": "kernels, or their centers, length scales or penalties",
@@ -68,14 +68,14 @@ def merged_fits(first: Fit | None, second: Fit, settings: Settings) -> Fit:
         if fit.settings.loss != "squared":
             raise ValueError(f'cannot merge a fit with the "{fit.settings.loss}" loss')
         require_one_pass(fit.given)
-    formula, levels, moments = second.formula, second.levels, second.moments
+    structure, levels, moments = second.structure, second.levels, second.moments
     if first is not None:
-        formula = first.formula._replace(columns=first.columns.joined(second.columns))
-        require_same_terms(first.formula, second.formula)
+        structure = first.structure._replace(columns=first.columns.joined(second.columns))
+        require_same_terms(first.structure, second.structure)
         levels = {
             column: known.copy().absorb(second.levels[column]) for column, known in first.levels.items()
         }
         with single_threaded_blas():
             moments = first.moments.merged(_recoded(second.moments, second.levels, levels))
     standing = dict.fromkeys(message for fit in fits for message in fit.lasting_warnings())
-    return Fit(formula, settings, levels, moments, given=fits[0].given, standing=list(standing))
+    return Fit(structure, settings, levels, moments, given=fits[0].given, standing=list(standing))

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from .._core import FloatArray, resolve_threads, warn
 from .._data import ROLES, SUPERVISED, Batch, DataWarning, Levels, RowSource, check_cache_size, map_rows
 from .._estimators import Estimator
-from . import _reporting
-from ._design import Design
 from ._fitting import Fit, new_fit
-from ._formula import Formula, Terms
-from ._labels import Labels
-from ._reporting import Effect
 from ._rows import doubts_about_factors, new_rows, no_rows, require_response, rows_like_fitted
 from ._settings import check_choice, check_settings
 from ._solution import Solution
+from .families._labels import Labels
+from .inference import _reporting
+from .inference._reporting import Effect
+from .terms._design import Design
+from .terms._structure import Structure, Terms
 
 _UNSEEN = ("raise", "nan")
 _STEP = 1 << 17
@@ -62,11 +62,13 @@ class PartiallyLinearModel(Estimator[Fit]):
 
     def _new_rows(
         self, roles: Collection[str], X: Any, y: Any, *others: Any
-    ) -> tuple[RowSource, Formula | None]:
+    ) -> tuple[RowSource, Structure | None]:
         labels = Labels("y") if self._classifies else None
-        source, formula = new_rows(self._terms, X, y, *others, roles=roles, labels=labels, **self._reading())
+        source, structure = new_rows(
+            self._terms, X, y, *others, roles=roles, labels=labels, **self._reading()
+        )
         require_response(source, y, type(self).__name__)
-        return source, formula
+        return source, structure
 
     def _review_levels(self, source: RowSource, before: dict[int, Levels]) -> None:
         """Warn of what the source's levels show and those from `before` did not."""
@@ -98,12 +100,12 @@ class PartiallyLinearModel(Estimator[Fit]):
         settings = check_settings(self.__dict__, classifies=self._classifies)
         n_threads, cache_bytes = resolve_threads(self.n_threads), check_cache_size(self.cache_size)
         check_choice(self.unseen, "unseen", _UNSEEN)
-        source, formula = self._new_rows(ROLES, X, y, sample_weight, groups)
-        if formula is None:
+        source, structure = self._new_rows(ROLES, X, y, sample_weight, groups)
+        if structure is None:
             raise no_rows(source)
         with source.showing(self.progress):
             fit = new_fit(
-                source, formula, settings, n_threads, cache_bytes, partial(self._review_levels, source, {})
+                source, structure, settings, n_threads, cache_bytes, partial(self._review_levels, source, {})
             )
         self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
@@ -119,9 +121,9 @@ class PartiallyLinearModel(Estimator[Fit]):
         }
         roles = SUPERVISED if vectors else ()
         source = rows_like_fitted(
-            fit.formula, levels, X, *vectors, roles=roles, labels=labels, **self._reading()
+            fit.structure, levels, X, *vectors, roles=roles, labels=labels, **self._reading()
         )
-        design = Design(fit.formula, solution.n_levels, solution.shift)
+        design = Design(fit.structure, solution.n_levels, solution.shift)
         return source, partial(_linear_predictor, design, solution.raw[None])
 
     def _map(self, fit: Fit, X: Any, finish: Finish, names: Any, lazy: bool, classes: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""The rows of a model: its formula says which columns are read, and which of them as levels."""
+"""The rows of a model: its structure says which columns are read, and which of them as levels."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -9,8 +9,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._core import FloatArray, Merge, Summary, warn
 from .._data import TEXT, Batch, Encoding, Levels, Rows, RowSource, Schema, doubts_about_levels
-from ._formula import Formula, Terms
 from ._noted import Noted
+from .terms._structure import Structure, Terms
 
 
 def no_rows(source: Rows) -> ValueError:
@@ -30,7 +30,7 @@ def kept_blocks(batches: Iterable[Batch], columns: Sequence[int]) -> Iterator[tu
 
 
 def _on_rows(
-    formula: Formula,
+    structure: Structure,
     loss: str,
     sign: int,
     of_rows: Callable[..., Summary],
@@ -38,19 +38,19 @@ def _on_rows(
     *rest: Any,
     **onto: Any,
 ) -> Summary:
-    return of_rows(ModelRows(rows, formula, loss, sign), *rest, **onto)
+    return of_rows(ModelRows(rows, structure, loss, sign), *rest, **onto)
 
 
 class ModelRows:
     """The rows of a fit, or one partition of them."""
 
-    def __init__(self, source: Rows, formula: Formula, loss: str, sign: int = 1) -> None:
-        self.source, self.formula, self._loss = source, formula, loss
+    def __init__(self, source: Rows, structure: Structure, loss: str, sign: int = 1) -> None:
+        self.source, self.structure, self._loss = source, structure, loss
         self.sign = sign  # −1 once the class that came first turns out to be the positive one
         self.noted = Noted()
 
     def count_levels(self) -> list[int]:
-        return [len(self.source.levels[column].codes) for column in self.formula.baselines]
+        return [len(self.source.levels[column].codes) for column in self.structure.baselines]
 
     def span(self, batch: Batch) -> slice:
         """Where the batch stands among these rows."""
@@ -61,7 +61,7 @@ class ModelRows:
         self, of_rows: Callable[..., Summary], merge: Merge[Summary], n_threads: int, **options: Any
     ) -> Any:
         """As `Rows.reduce`, for a function of `ModelRows`."""
-        job = partial(_on_rows, self.formula, self._loss, self.sign, of_rows)
+        job = partial(_on_rows, self.structure, self._loss, self.sign, of_rows)
         return self.source.reduce(job, merge, n_threads, **options)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -101,22 +101,22 @@ class ModelRows:
 
 
 def rows_like_fitted(
-    formula: Formula, levels: Mapping[int, Levels], *given: Any, **options: Any
+    structure: Structure, levels: Mapping[int, Levels], *given: Any, **options: Any
 ) -> RowSource:
     """`levels` grow as the rows are read unless they are closed, so a call that may fail must own them."""
     return RowSource(
-        *given, columns=formula.columns, encoding=Encoding(formula.used, dict(levels)), **options
+        *given, columns=structure.columns, encoding=Encoding(structure.used, dict(levels)), **options
     )
 
 
-def new_rows(terms: Terms, *given: Any, **options: Any) -> tuple[RowSource, Formula | None]:
-    """The first chunk resolves the terms. There is no formula if there is no chunk."""
+def new_rows(terms: Terms, *given: Any, **options: Any) -> tuple[RowSource, Structure | None]:
+    """The first chunk resolves the terms. There is no structure if there is no chunk."""
     resolved = []
 
     def choose(schema: Schema) -> Encoding:
-        resolved.append(formula := terms.resolve(schema.columns, schema.is_categorical, schema.describe))
-        levels = {column: Levels(f"column {schema.columns.label(column)}") for column in formula.baselines}
-        return Encoding(formula.used, levels)
+        resolved.append(structure := terms.resolve(schema.columns, schema.is_categorical, schema.describe))
+        levels = {column: Levels(f"column {schema.columns.label(column)}") for column in structure.baselines}
+        return Encoding(structure.used, levels)
 
     source = RowSource(*given, encoding=None, choose_encoding=choose, also_features=terms.keys(), **options)
     return source, resolved[0]._replace(columns=source.columns) if resolved and source.columns else None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import check_count, check_number
-from ._terms import check_interval
+from .terms._public import check_interval
 
 COVARIANCES = ("bayesian", "frequentist", "sandwich", "clustered")
 

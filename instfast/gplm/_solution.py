@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import FloatArray
-from ._basis import Basis
-from ._covariances import Uncertainty
-from ._diagnostics import min_eigenvalue
-from ._moments import Moments
-from ._newton import Estimate
 from ._settings import Settings
+from .inference._covariances import Uncertainty
+from .inference._diagnostics import min_eigenvalue
+from .solve._basis import Basis
+from .solve._moments import Moments
+from .solve._newton import Estimate
 
 
 class Solution(NamedTuple):
@@ -47,7 +47,7 @@ def summarise(
     notes: dict[str, str],
 ) -> Solution:
     design, n = basis.design, moments.factor.n_samples
-    labels = [term.label for term in design.formula.smooths]
+    labels = [term.label for term in design.structure.smooths]
     freedom, scale, covariances, bands, doubts = uncertainty
     owners = np.array(basis.owners)
     return Solution(

@@ -6,25 +6,25 @@ import numpy as np
 
 from .._core import FloatArray, single_threaded_blas, warn
 from .._data import Levels
-from . import _diagnostics as words
-from ._adequacy import ResidualCheck
-from ._basis import Basis, build_basis, present_levels
 from ._bins import most_bins, sampled_edges
-from ._covariances import Bread, Uncertainty, uncertainty
-from ._criterion import Criterion, Landscape
-from ._dispersion import overdispersion
-from ._formula import Formula
-from ._hinge import fit_hinge
-from ._laplace import Laplace
-from ._moments import Moments, require_no_underflow
-from ._newton import Estimate, Newton, least_squares
-from ._passes import GramianPasses, HouseholderPasses
-from ._residuals import Residuals, read_residuals
 from ._rows import ModelRows
-from ._separation import Separation, find_separation, predicts_every_row
 from ._settings import LOSSES, Settings
-from ._smoothing import Quadratic, estimated_terms
 from ._solution import Solution, summarise
+from .inference import _diagnostics as words
+from .inference._adequacy import ResidualCheck
+from .inference._covariances import Bread, Uncertainty, uncertainty
+from .inference._dispersion import overdispersion
+from .inference._residuals import Residuals, read_residuals
+from .inference._separation import Separation, find_separation, predicts_every_row
+from .solve._basis import Basis, build_basis, present_levels
+from .solve._criterion import Criterion, Landscape
+from .solve._hinge import fit_hinge
+from .solve._laplace import Laplace
+from .solve._moments import Moments, require_no_underflow
+from .solve._newton import Estimate, Newton, least_squares
+from .solve._passes import GramianPasses, HouseholderPasses
+from .solve._smoothing import Quadratic, estimated_terms
+from .terms._structure import Structure
 
 _MOST_OUTLIERS = 0.1  # beside an exact fit; a larger share are not outliers
 _LIGHT = 0.25  # of the weight of an event, and of the variance that a loss of known scale assumes
@@ -53,7 +53,7 @@ class _Fit:
             self.separation = find_separation(passes, estimate, loss, self.unit)
             information = estimate.curvature * self.n_samples / moments.factor.weight
             edges = sampled_edges(
-                basis.design.formula, passes.rows.noted.sample, most_bins(loss, self.n_samples, information)
+                basis.design.structure, passes.rows.noted.sample, most_bins(loss, self.n_samples, information)
             )
             self.residuals = read_residuals(passes, estimate, loss, bread.scaled, n_clusters, edges)
         self.uncertainty = uncertainty(
@@ -77,7 +77,7 @@ class _Fit:
         if LOSSES[settings.loss].link == "sign":
             # Least squares on ±1 is half of the logistic loss's first Newton step from zero.
             multiple = (
-                0 if basis.design.formula.offset is not None else 1 if settings.loss == "exponential" else 2
+                0 if basis.design.structure.offset is not None else 1 if settings.loss == "exponential" else 2
             )
             start = start._replace(beta=multiple * self.passes.rows.sign * start.beta)
         newton = Newton(self.passes, settings, self.n_samples, self.unit)
@@ -136,7 +136,7 @@ class _Fit:
 
 
 def solve(
-    formula: Formula,
+    structure: Structure,
     moments: Moments,
     levels: Mapping[int, Levels],
     settings: Settings,
@@ -148,9 +148,9 @@ def solve(
 
     `standing` are an earlier fit's warnings about the bases, where the rows can no longer be checked.
     """
-    require_no_underflow(moments, formula)
+    require_no_underflow(moments, structure)
     with single_threaded_blas():
-        basis = build_basis(formula, moments, levels, settings)
+        basis = build_basis(structure, moments, levels, settings)
         kind = HouseholderPasses if moments.precise else GramianPasses
         passes = None if rows is None else kind(rows, basis, n_threads)
         if settings.loss == "hinge":
@@ -165,7 +165,7 @@ def solve(
 
         findings = list(words.about_the_design(basis, settings, fit.n_samples))
         names = words.separating_terms(basis, fit.separation.runaway) if fit.separation else []
-        if settings.loss == "hinge" and set(names) & {term.label for term in formula.smooths}:
+        if settings.loss == "hinge" and set(names) & {term.label for term in structure.smooths}:
             names = []  # the smooth with the widest margin is finite
         if names:
             findings.append(words.separation(basis, names))

@@ -79,7 +79,7 @@ def test_what_is_kept_stays_within_the_budget():
 )
 def test_rows_that_change_are_refused(cache_size, n_sound, changed, said, monkeypatch):
     monkeypatch.setattr(
-        "instfast.gplm._moments._ALWAYS_PRECISE", 0
+        "instfast.gplm.solve._moments._ALWAYS_PRECISE", 0
     )  # or so small a design is read only twice
     with pytest.raises(ValueError, match=f"changed between passes: .*{said}"):
         GPLMClassifier(cache_size=cache_size).fit(dealing(*[FRAME] * n_sound, changed)[0], "y")

@@ -10,8 +10,8 @@ import pytest
 from instfast._core import isa_code
 from instfast._data import Batch, Columns
 from instfast._native import design as native
-from instfast.gplm._design import Design
-from instfast.gplm._formula import Formula, KernelTerm, SplineTerm
+from instfast.gplm.terms._design import Design
+from instfast.gplm.terms._structure import KernelTerm, SplineTerm, Structure
 from tests.reference.gplm import design_rows, loss_terms
 from tests.support import LAYOUTS, assert_close
 
@@ -32,7 +32,7 @@ def problem(rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 
     coded = range(n_linear + 3, d)
     for column, size in zip(coded, factors, strict=True):
         X[:, column] = rng.integers(size, size=n)
-    formula = Formula(
+    structure = Structure(
         Columns(d),
         (*range(n_linear), *coded),
         dict.fromkeys(coded),
@@ -49,7 +49,7 @@ def problem(rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 
     bins = {
         column: np.sort(rng.choice(X[:, column], size)) for column, size in enumerate([1, 13, 64] * offset)
     }
-    return Design(formula, factors, rng.normal(size=n_linear), bins), X
+    return Design(structure, factors, rng.normal(size=n_linear), bins), X
 
 
 def response(rng, loss, n):
@@ -59,19 +59,19 @@ def response(rng, loss, n):
 
 
 def check(rng, design, X, loss="poisson", weighted=True):
-    n, formula = len(X), design.formula
+    n, structure = len(X), design.structure
     y = response(rng, loss, n).astype(X.dtype)
     weight = (rng.exponential(size=n) * (np.arange(n) % 5 != 3)).astype(X.dtype) if weighted else None
     w = weight.astype(float) if weighted else np.ones(n)
-    batch = Batch(X, y, weight, 0, formula.columns)
-    rows = design_rows(X, formula, design.n_levels, design.shift)
+    batch = Batch(X, y, weight, 0, structure.columns)
+    rows = design_rows(X, structure, design.n_levels, design.shift)
     assert_close(design.rows(X, 2), rows)
 
     coefficients = rng.normal(size=(5, design.size)) / design.size
     products = rows @ coefficients.T
     assert_close(design.multiply(batch, coefficients, 2, with_offset=False), products)
-    if formula.offset is not None:
-        products[:, 0] += X[:, formula.offset]
+    if structure.offset is not None:
+        products[:, 0] += X[:, structure.offset]
     assert_close(design.multiply(batch, coefficients, 2), products)
 
     score, curvature, totals = loss_terms(loss, products[:, 0], y.astype(float), w, 0.8)
@@ -143,13 +143,13 @@ def test_each_row_is_accurate_far_from_zero(isa, rng, loss):
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_no_term_swallows_a_value_that_is_not_finite(isa, rng, value):
     design, clean = problem(rng, 200)
-    for column in design.formula.used:
+    for column in design.structure.used:
         X = clean.copy()
         X[195, column] = value
         for loss in LOSSES[:-1]:
-            batch = Batch(X, np.ones(200), None, 0, design.formula.columns)
+            batch = Batch(X, np.ones(200), None, 0, design.structure.columns)
             assert not design.sums(batch, np.full(design.size, 0.1), loss, 1, corner=1).is_finite() or (
-                column == design.formula.offset and loss in ("logistic", "exponential") and value > 0
+                column == design.structure.offset and loss in ("logistic", "exponential") and value > 0
             )
         with pytest.raises(ValueError, match=f"row 195, column {column}"):
             design.multiply(batch, np.zeros((1, design.size)), 1)
@@ -157,7 +157,7 @@ def test_no_term_swallows_a_value_that_is_not_finite(isa, rng, value):
 
 def test_any_thread_count_gives_the_same_bits(isa, rng):
     design, X = problem(rng, 70_001)
-    batch = Batch(X, response(rng, "logistic", len(X)), rng.random(len(X)), 0, design.formula.columns)
+    batch = Batch(X, response(rng, "logistic", len(X)), rng.random(len(X)), 0, design.structure.columns)
     beta = rng.normal(size=(2, design.size))
 
     def results(n_threads):

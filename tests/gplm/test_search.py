@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from instfast.gplm import GPLMRegressor, Spline
-from instfast.gplm._criterion import Criterion, Landscape, Penalised, moved
+from instfast.gplm.solve._criterion import Criterion, Landscape, Penalised, moved
 from tests.gplm.test_diagnostics import LOSSES, draw
 from tests.gplm.test_losses import estimator
 from tests.reference.gplm import additive_design, reml_score

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from .._core import FloatArray
-from .._moments import triangular
+from ..._core import FloatArray
+from ..._moments import triangular
+from ..terms._design import kernel_matrix
+from ..terms._structure import KernelTerm
 from ._criterion import Criterion, Landscape, Point, moved
-from ._design import kernel_matrix
-from ._formula import KernelTerm
 from ._newton import Minimum, Newton
 from ._passes import Local
 from ._smoothing import radii
@@ -96,7 +96,7 @@ class Laplace:
         """The most that one smooth moves, if γ changes so and the unpenalised coefficients follow."""
         basis, root, u = self.basis, best.estimate.root, self.basis.n_unpenalised
         step = np.r_[-solve_triangular(root[:u, :u], root[:u, u:] @ change), change]
-        term, raw = basis.design.formula.smooths[index], basis.to_raw[basis.design.smooths[index]] @ step
+        term, raw = basis.design.structure.smooths[index], basis.to_raw[basis.design.smooths[index]] @ step
         values = kernel_matrix(term) @ raw if isinstance(term, KernelTerm) else raw
         return float(np.ptp(values) / 2)
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma, gammaln
 
-from .._core import FloatArray
-from ._rows import ModelRows
+from ..._core import FloatArray
+from .._rows import ModelRows
 
 
 def _bin_weights(rows: ModelRows, _: int) -> FloatArray:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import ndtr
 
-from .._core import FloatArray, cached_property
+from ..._core import FloatArray, cached_property
+from .._settings import LOSSES, Settings
+from ..families._gamma import GammaScale
 from ._basis import Basis
 from ._criterion import Criterion, Landscape
-from ._gamma import GammaScale
 from ._passes import GramianPasses, HouseholderPasses, Local
-from ._settings import LOSSES, Settings
 from ._smoothing import Quadratic, Reach, estimated_terms
 
 _TOL = 1e-11  # the Newton decrement over the scale: a squared distance in standard errors

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray, Merge, Summary, cached_property, isa_code
-from .._data import Batch
-from .._moments import rank_threshold, root_of_gramian, triangular
-from .._native import design as native
+from ..._core import FloatArray, Merge, Summary, cached_property, isa_code
+from ..._data import Batch
+from ..._moments import rank_threshold, root_of_gramian, triangular
+from ..._native import design as native
+from .._rows import ModelRows
+from ..terms._design import Design, Sums
 from ._basis import Basis
-from ._design import Design, Sums
 from ._moments import design_blocks
-from ._rows import ModelRows
 
 _CACHED_VALUES = 1 << 21
 
@@ -94,7 +94,7 @@ class GramianPasses:
     ) -> Sums:
         """`bins` and the options are those of `Design` and its sums."""
         design = self.basis.design
-        design = Design(design.formula, design.n_levels, design.shift, bins) if bins else design
+        design = Design(design.structure, design.n_levels, design.shift, bins) if bins else design
         return self._reduce(lambda local: local._sums(design, local.rows, beta, loss, **options), _added)
 
     def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
@@ -165,7 +165,7 @@ class HouseholderPasses(GramianPasses):
         source = self.rows.source
         assert source.n_rows is not None
         small = (
-            source.n_rows * (self.basis.to_raw.shape[1] + self.rows.formula.columns.size) <= _CACHED_VALUES
+            source.n_rows * (self.basis.to_raw.shape[1] + self.rows.structure.columns.size) <= _CACHED_VALUES
         )
         # A source of chunks may fill one buffer again and again, so what is kept is copied.
         return [(copy.deepcopy(block), rows) for block, rows in self._build()] if small else None

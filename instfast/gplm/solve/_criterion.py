@@ -13,8 +13,8 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dtpqrt, dtrtri
 from scipy.optimize import minimize
 
-from .._core import FloatArray
-from .._moments import triangular
+from ..._core import FloatArray
+from ..._moments import triangular
 
 _GRID_POINTS = 91
 _GAIN = 1e-5  # the least fall of the criterion that is worth a new search

@@ -9,11 +9,11 @@ import operator
 import numpy as np
 from scipy.linalg import cho_solve
 
-from .._core import FloatArray
-from .._moments import triangular
+from ..._core import FloatArray
+from ..._moments import triangular
+from .._rows import ModelRows
 from ._newton import Estimate
 from ._passes import GramianPasses
-from ._rows import ModelRows
 from ._smoothing import Quadratic, match_radii, radii
 
 _TOL = 1e-10

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Levels
+from ..._data import Levels
 
 
 class Labels(Levels):

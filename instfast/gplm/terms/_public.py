@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import FloatArray, check_count, check_number, finite_array, public, times_in_days
+from ..._core import FloatArray, check_count, check_number, finite_array, public, times_in_days
 
 
 def _check_penalty(penalty: float | None) -> None:

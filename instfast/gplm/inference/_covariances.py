@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from .._core import FloatArray
-from .._moments import triangular
-from ._basis import INTERCEPT, Basis
-from ._newton import Estimate, effective_freedom
+from ..._core import FloatArray
+from ..._moments import triangular
+from .._settings import Loss
+from ..solve._basis import INTERCEPT, Basis
+from ..solve._newton import Estimate, effective_freedom
 from ._residuals import SMALL_VARIANCE, Residuals, Spread
 from ._separation import Separation
-from ._settings import Loss
 
 # The rows or clusters that a robust error rests on. One or two are fitted exactly, and leave no residual.
 _TOO_FEW, _FEW = 2.5, 4.5
@@ -103,7 +103,7 @@ def uncertainty(
     bands, spreads = {}, {}
     if "bayesian" in loss.covariances:
         covariances |= {"bayesian": scale * whole, "frequentist": scale * whole - bias}
-        for term, span in zip(basis.design.formula.smooths, basis.design.smooths, strict=True):
+        for term, span in zip(basis.design.structure.smooths, basis.design.smooths, strict=True):
             bands[term.label] = np.sqrt(scale) * triangular((basis.to_raw[span] @ bread.inverse).T)
     if residuals is not None:
         spreads["sandwich"] = residuals.by_row

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from .._core import FloatArray
-from ._bins import by_column
-from ._design import Design
-from ._newton import Estimate
-from ._passes import GramianPasses, HouseholderPasses, projected_blocks
-from ._rows import ModelRows
+from ..._core import FloatArray
+from .._bins import by_column
+from .._rows import ModelRows
+from ..solve._newton import Estimate
+from ..solve._passes import GramianPasses, HouseholderPasses, projected_blocks
+from ..terms._design import Design
 
 SMALL_VARIANCE = 0.5  # of what equal variances would give
 _BIN_VALUES = 1 << 21
@@ -130,7 +130,7 @@ def read_residuals(
         [bread @ passes.basis.to_raw.T, np.eye(1, design.size) / np.sqrt(estimate.curvature)]
     )
     # Where the design is mostly sparse, its own Gramian is the cheaper one.
-    sparse = not n_clusters and not design.formula.kernels and not isinstance(passes, HouseholderPasses)
+    sparse = not n_clusters and not design.structure.kernels and not isinstance(passes, HouseholderPasses)
     bins: dict[int, FloatArray] = {}
     for index, lot in enumerate(_in_lots(edges, design.size) or [{}] * sparse):
         with_gramian = sparse and index == 0

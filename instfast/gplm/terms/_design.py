@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray, isa_code, require_size
-from .._data import Batch, Columns
-from .._native import design as native
-from ._formula import Formula, KernelTerm, SplineTerm
+from ..._core import FloatArray, isa_code, require_size
+from ..._data import Batch, Columns
+from ..._native import design as native
 from ._knots import bernstein_table, knot_grid
+from ._structure import KernelTerm, SplineTerm, Structure
 
 MAX_COLUMNS = 4096
 
@@ -73,18 +73,18 @@ def kernel_matrix(term: KernelTerm) -> FloatArray:
     return term_rows(term, np.asarray(term.centres))
 
 
-def require_finite(batch: Batch, formula: Formula) -> None:
+def require_finite(batch: Batch, structure: Structure) -> None:
     """Name the first bad value among the columns that the model uses."""
-    labels = tuple(formula.columns.names or range(formula.columns.size))
-    columns = Columns(len(formula.used), tuple(labels[column] for column in formula.used))
+    labels = tuple(structure.columns.names or range(structure.columns.size))
+    columns = Columns(len(structure.used), tuple(labels[column] for column in structure.used))
     for block in batch.parts():
         block._replace(
-            X=block.X[:, formula.used], columns=columns if formula.used else block.columns
+            X=block.X[:, structure.used], columns=columns if structure.used else block.columns
         ).require_finite()
 
 
-def explain_nonfinite(batch: Batch, formula: Formula) -> NoReturn:
-    require_finite(batch, formula)
+def explain_nonfinite(batch: Batch, structure: Structure) -> NoReturn:
+    require_finite(batch, structure)
     raise ValueError("the values are too large: their products overflow float64. Rescale the data.")
 
 
@@ -103,48 +103,54 @@ class Sums(NamedTuple):
 
 
 class Design:
-    """A complete formula, with the number of levels of each factor and the shift of each linear column.
+    """A complete structure, with the number of levels of each factor and the shift of each linear column.
 
     `bins` gives some columns the lower edges of bins, by which a pass also sums the rows.
     """
 
     def __init__(
         self,
-        formula: Formula,
+        structure: Structure,
         n_levels: Sequence[int],
         shift: FloatArray,
         bins: dict[int, FloatArray] | None = None,
     ) -> None:
-        self.formula, self.shift, self.bins = formula, shift, bins or {}
+        self.structure, self.shift, self.bins = structure, shift, bins or {}
         # A factor without a level yet has only missing values, which its one column then reports.
         self.n_levels = [max(count, 1) for count in n_levels]
         widths = [len(shift)]
-        widths += [len(np.asarray(term.centres)) for term in formula.kernels]
-        widths += [term.n_basis for term in formula.splines] + self.n_levels
+        widths += [len(np.asarray(term.centres)) for term in structure.kernels]
+        widths += [term.n_basis for term in structure.splines] + self.n_levels
         spans = [slice(*ends) for ends in pairwise(accumulate(widths, initial=1))]
-        n_smooths = len(formula.smooths)
+        n_smooths = len(structure.smooths)
         self.linear, self.smooths, self.factors = spans[0], spans[1 : 1 + n_smooths], spans[1 + n_smooths :]
         self.size = spans[-1].stop
-        self.n_dense = spans[len(formula.kernels)].stop
+        self.n_dense = spans[len(structure.kernels)].stop
         require_design_fits(self.size)
-        factors = dict(zip(formula.baselines, self.n_levels, strict=True))
+        factors = dict(zip(structure.baselines, self.n_levels, strict=True))
         self._native = _compile(
-            formula.linear, shift, formula.kernels, formula.splines, factors, formula.offset, self.bins
+            structure.linear,
+            shift,
+            structure.kernels,
+            structure.splines,
+            factors,
+            structure.offset,
+            self.bins,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Design, (self.formula, self.n_levels, self.shift, self.bins)
+        return Design, (self.structure, self.n_levels, self.shift, self.bins)
 
     def sparse_part(self, term: SplineTerm, values: FloatArray) -> FloatArray:
         """A spline's entries among values for the spline and factor columns."""
-        span = self.smooths[[smooth.label for smooth in self.formula.smooths].index(term.label)]
+        span = self.smooths[[smooth.label for smooth in self.structure.smooths].index(term.label)]
         return values[span.start - self.n_dense : span.stop - self.n_dense]
 
     def rows(self, X: NDArray[Any], n_threads: int) -> FloatArray:
         return self._native.rows(X, isa_code(), n_threads)
 
     def offset(self, X: NDArray[Any]) -> Any:
-        return 0.0 if self.formula.offset is None else X[:, self.formula.offset].astype(np.float64)
+        return 0.0 if self.structure.offset is None else X[:, self.structure.offset].astype(np.float64)
 
     def multiply(
         self,
@@ -158,7 +164,7 @@ class Design:
         """design @ coefficients.T, with the offset added to the first column."""
         out = np.empty((len(batch.X), len(coefficients))) if out is None else out
         if not self._native.multiply(batch.X, coefficients, out, with_offset, isa_code(), n_threads):
-            explain_nonfinite(batch, self.formula)
+            explain_nonfinite(batch, self.structure)
         return out
 
     def sums(

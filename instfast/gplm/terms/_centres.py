@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpstrf
 
-from .._core import FloatArray
-from .._data import Batch
+from ..._core import FloatArray
+from ..._data import Batch
+from .._rows import ModelRows, kept_blocks
 from ._design import kernel_matrix, require_design_fits
-from ._formula import KernelTerm
-from ._rows import ModelRows, kept_blocks
+from ._structure import KernelTerm
 
 EXACT_ROWS = 1000
 DEFAULT_CENTRES = 256

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 
-from .._core import FloatArray
-from .._moments import triangular
+from ..._core import FloatArray
+from ..._moments import triangular
+from ..terms._structure import KernelTerm
 from ._basis import Basis
 from ._criterion import Criterion, Landscape, Penalised, Point
-from ._formula import KernelTerm
 
 # log λ stays this close to the log of its block's typical curvature.
 _LOWEST, _HIGHEST = -25.0, 20.0
@@ -46,7 +46,7 @@ class Quadratic:
         curvatures, sizes = np.sum(self._problem.R**2, axis=0), np.mean(R**2, axis=0)[u:]
         typical: list[Any] = [
             np.mean if isinstance(term, KernelTerm) or isinstance(term.knots, str) else np.median
-            for term in basis.design.formula.smooths
+            for term in basis.design.structure.smooths
         ]
         self._centres = np.log(
             [
@@ -75,7 +75,7 @@ class Quadratic:
 
     def choose(self, criterion: Criterion, previous: FloatArray | None, reach: Reach | None) -> FloatArray:
         """Each smooth's λ: as given, from its radius, or by the criterion."""
-        terms, landscape = self.basis.design.formula.smooths, self.landscape(criterion)
+        terms, landscape = self.basis.design.structure.smooths, self.landscape(criterion)
         lambdas = np.exp(self._centres) if previous is None else previous.copy()
         for index, term in enumerate(terms):
             if term.penalty is not None:
@@ -104,7 +104,7 @@ class Quadratic:
 
 
 def radii(basis: Basis) -> dict[int, float]:
-    terms = enumerate(basis.design.formula.smooths)
+    terms = enumerate(basis.design.structure.smooths)
     return {
         index: term.radius
         for index, term in terms
@@ -113,7 +113,7 @@ def radii(basis: Basis) -> dict[int, float]:
 
 
 def estimated_terms(basis: Basis) -> list[int]:
-    terms = enumerate(basis.design.formula.smooths)
+    terms = enumerate(basis.design.structure.smooths)
     return [index for index, term in terms if term.penalty is None and index not in radii(basis)]
 
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray
-from .._data import Levels
-from .._moments import VALUE_NOISE, rank_threshold, triangular
-from ._design import Design, kernel_matrix
-from ._formula import Formula, KernelTerm
-from ._knots import spline_columns
+from ..._core import FloatArray
+from ..._data import Levels
+from ..._moments import VALUE_NOISE, rank_threshold, triangular
+from .._settings import Settings
+from ..terms._design import Design, kernel_matrix
+from ..terms._knots import spline_columns
+from ..terms._structure import KernelTerm, Structure
 from ._moments import Moments
-from ._settings import Settings
 
 INTERCEPT = "intercept"
 
@@ -74,7 +74,7 @@ def present_levels(
             for level, code in levels[column].codes.items()
             if code < span.stop - span.start and moments.counts[span.start - design.n_dense + code] > 0
         }
-        for column, span in zip(design.formula.baselines, design.factors, strict=True)
+        for column, span in zip(design.structure.baselines, design.factors, strict=True)
     }
 
 
@@ -82,16 +82,16 @@ def _parametric_columns(
     design: Design, moments: Moments, levels: Mapping[int, Levels], fit_intercept: bool
 ) -> list[tuple[str, int]]:
     """Each coefficient's name and raw column. Without an intercept, the first factor keeps every level."""
-    formula, result = design.formula, []
+    structure, result = design.structure, []
     present = present_levels(design, moments, levels)
-    spans = dict(zip(formula.baselines, design.factors, strict=True))
-    linear = {column: design.linear.start + index for index, column in enumerate(formula.linear)}
-    for column in formula.parametric:
+    spans = dict(zip(structure.baselines, design.factors, strict=True))
+    linear = {column: design.linear.start + index for index, column in enumerate(structure.linear)}
+    for column in structure.parametric:
         if column in linear:
-            result.append((formula.name(column), linear[column]))
+            result.append((structure.name(column), linear[column]))
             continue
         order = levels[column].ordered(list(present[column]))
-        baseline = order[0] if formula.baselines[column] is None else formula.baselines[column]
+        baseline = order[0] if structure.baselines[column] is None else structure.baselines[column]
         if (baseline := levels[column].find(given := baseline)) not in order:
             raise ValueError(
                 f"the baseline {given!r} is not among the levels of {levels[column].label}: {order}"
@@ -99,7 +99,7 @@ def _parametric_columns(
         if fit_intercept or column != next(iter(spans)):
             order.remove(baseline)
         result += [
-            (f"{formula.name(column)}[{level_name(level)}]", spans[column].start + present[column][level])
+            (f"{structure.name(column)}[{level_name(level)}]", spans[column].start + present[column][level])
             for level in order
         ]
     return result
@@ -153,11 +153,11 @@ def _rounding_rows(factored: FloatArray, columns: range) -> FloatArray:
 
 
 def build_basis(
-    formula: Formula, moments: Moments, levels: Mapping[int, Levels], settings: Settings
+    structure: Structure, moments: Moments, levels: Mapping[int, Levels], settings: Settings
 ) -> Basis:
     factor, has_intercept = moments.factor, settings.fit_intercept
     mean = factor.mean
-    design = Design(formula, moments.n_levels, mean[: len(formula.linear)])
+    design = Design(structure, moments.n_levels, mean[: len(structure.linear)])
     shift = np.zeros(design.size + 1)
     shift[design.linear], shift[-1] = design.shift, mean[-1] * has_intercept
     factored = factor.about(shift[1:])
@@ -176,7 +176,7 @@ def build_basis(
     parametric, reported, owners = parametric[:, first:], reported[:, first:], [INTERCEPT, *names][first:]
 
     smooths, lines = [], []
-    for term, span in zip(formula.smooths, design.smooths, strict=True):
+    for term, span in zip(structure.smooths, design.smooths, strict=True):
         if isinstance(term, KernelTerm):
             smooths.append(_embedded(design.size, span, _kernel_columns(term, moments.precise)))
         else:
@@ -185,7 +185,7 @@ def build_basis(
             lines.append(columns[:, :1])
             smooths.append(columns[:, 1:])
     free = np.hstack([parametric, *lines])
-    owners += [term.label for term in formula.splines]
+    owners += [term.label for term in structure.splines]
     columns = raw @ free
 
     # The safeguards spare the intercept, so they see θ's columns centred. The floor is 1/n on ΦᵀWΦ / Σw.
@@ -203,7 +203,7 @@ def build_basis(
     for index in dropped:
         if (spline := index - parametric.shape[1]) >= 0:
             # θ has this line already. Leave it the whole trend: keep the curve uncorrelated with the line.
-            curves, line = smooths[len(formula.kernels) + spline], columns[1:, index]
+            curves, line = smooths[len(structure.kernels) + spline], columns[1:, index]
             if line.any():
                 curves -= np.outer(free[:, index], line @ raw[1:] @ curves / (line @ line))
 
@@ -225,7 +225,7 @@ def build_basis(
         to_reported=np.pad(reported[:, kept[:n_parametric]], [(0, 0), (0, size - n_parametric)]),
         names=names,
         owners=[owners[index] for index in kept]
-        + [term.label for term, block in zip(formula.smooths, smooths, strict=True) for _ in block.T],
+        + [term.label for term, block in zip(structure.smooths, smooths, strict=True) for _ in block.T],
         n_parametric=n_parametric,
         n_unpenalised=len(kept),
         blocks=[slice(*pair) for pair in pairwise(ends)],

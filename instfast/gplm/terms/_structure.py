@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray, times_in_days
-from .._data import Columns
-from ._terms import Factor, Kernel, Spline, as_list, check_interval, given_knots
+from ..._core import FloatArray, times_in_days
+from ..._data import Columns
+from ._public import Factor, Kernel, Spline, as_list, check_interval, given_knots
 
 
 class SplineTerm(NamedTuple):
@@ -44,7 +44,7 @@ class KernelTerm(NamedTuple):
     centres: FloatArray | int | None
 
 
-class Formula(NamedTuple):
+class Structure(NamedTuple):
     columns: Columns
     parametric: tuple[int, ...]  # numeric and categorical columns, in the order of their coefficients
     baselines: dict[int, Any]  # of the categorical ones; None is the default
@@ -76,7 +76,7 @@ class Formula(NamedTuple):
         return {**self._asdict(), **terms, "columns": tuple(self.columns)}
 
     @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Formula":
+    def load(cls, saved: dict[str, Any]) -> "Structure":
         return cls(**saved)._replace(
             columns=Columns(*saved["columns"]),
             kernels=tuple(KernelTerm(**term) for term in saved["kernels"]),
@@ -152,7 +152,7 @@ class Terms(NamedTuple):
 
     def resolve(
         self, columns: Columns, is_categorical: Callable[[int], bool], describe: Callable[[int], str]
-    ) -> Formula:
+    ) -> Structure:
         return _resolve(columns, is_categorical, describe, *self)
 
 
@@ -163,7 +163,7 @@ def _resolve(
     smooth: Any,
     linear: Any,
     offset: Hashable | None,
-) -> Formula:
+) -> Structure:
     def numeric(key: Hashable, role: str) -> int:
         if is_categorical(column := find_column(columns, key)):
             raise ValueError(
@@ -187,10 +187,10 @@ def _resolve(
         else:
             splines.append(_spline_term(term, label, numeric(term.column, "smoothed")))
     offset_column = None if offset is None else numeric(offset, "an offset")
-    formula = Formula(columns, (), {}, tuple(kernels), tuple(splines), offset_column)
+    structure = Structure(columns, (), {}, tuple(kernels), tuple(splines), offset_column)
 
     if linear is None:
-        parametric = sorted(set(range(columns.size)) - set(formula.used))
+        parametric = sorted(set(range(columns.size)) - set(structure.used))
         chosen = {}
     else:
         terms = as_list(linear)
@@ -204,9 +204,9 @@ def _resolve(
         }
         if len(set(parametric)) < len(parametric):
             raise ValueError(f"linear names a column twice: {linear!r}")
-        if both := set(chosen) & set(formula.used):
+        if both := set(chosen) & set(structure.used):
             raise ValueError(f"column {columns.label(min(both))} cannot be both a Factor and a number")
     baselines = {
         column: chosen.get(column) for column in parametric if column in chosen or is_categorical(column)
     }
-    return formula._replace(parametric=tuple(parametric), baselines=baselines)
+    return structure._replace(parametric=tuple(parametric), baselines=baselines)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from .._core import FloatArray, check_number, finite_array, from_days, public, times_in_days, warn
-from .._data import DURATIONS, matched_by_name
-from ._basis import INTERCEPT, level_name
-from ._design import Design, term_rows
+from ..._core import FloatArray, check_number, finite_array, from_days, public, times_in_days, warn
+from ..._data import DURATIONS, matched_by_name
+from .._fitting import Fit
+from .._settings import COVARIANCES, LOSSES, check_choice
+from ..solve._basis import INTERCEPT, level_name
+from ..terms._design import Design, term_rows
+from ..terms._public import Kernel, Spline, as_list
+from ..terms._structure import KernelTerm, SplineTerm, find_column, smooth_label
 from ._diagnostics import InferenceWarning
-from ._fitting import Fit
-from ._formula import KernelTerm, SplineTerm, find_column, smooth_label
-from ._settings import COVARIANCES, LOSSES, check_choice
-from ._terms import Kernel, Spline, as_list
 
 
 @public("instfast.gplm")
@@ -92,7 +92,7 @@ def half_width(fit: Fit, kind: str, level: float) -> float:
 
 
 def _find_term(fit: Fit, key: Any) -> KernelTerm | SplineTerm:
-    terms = {term.label: term for term in fit.formula.smooths}
+    terms = {term.label: term for term in fit.structure.smooths}
     label = smooth_label(fit.columns, key) if isinstance(key, Spline | Kernel) else key
     if isinstance(label, str) and label in terms:
         return terms[label]
@@ -129,8 +129,8 @@ def effect(fit: Fit, key: Any, grid: Any, level: float) -> Effect:
             f"the grid for {term.label} must have shape (m, {len(term.columns)}), got {points.shape}"
         )
 
-    spans = Design(fit.formula, solution.n_levels, solution.shift).smooths
-    span = spans[[smooth.label for smooth in fit.formula.smooths].index(term.label)]
+    spans = Design(fit.structure, solution.n_levels, solution.shift).smooths
+    span = spans[[smooth.label for smooth in fit.structure.smooths].index(term.label)]
     rows = term_rows(term, points.reshape(-1, len(term.columns)))
     value = rows @ solution.raw[span]
     width = half_width(fit, "bayesian", level)
@@ -194,7 +194,7 @@ def _baselines(fit: Fit) -> list[str]:
     """The levels that have no coefficient, since the others are measured against them."""
     solution = fit.solution()
     names = (
-        f"{fit.formula.name(column)}[{level_name(level)}]"
+        f"{fit.structure.name(column)}[{level_name(level)}]"
         for column, codes in solution.levels.items()
         for level in codes
     )

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from .._core import FloatArray
-from ._design import Design
-from ._newton import Estimate
-from ._passes import GramianPasses, projected_blocks
-from ._rows import ModelRows
+from ..._core import FloatArray
+from .._rows import ModelRows
+from ..solve._newton import Estimate
+from ..solve._passes import GramianPasses, projected_blocks
+from ..terms._design import Design
 
 _TOLERATED = 1.3  # a 95% interval then still covers 91%
 _SIGNIFICANT = 4.0

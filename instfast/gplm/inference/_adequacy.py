@@ -12,11 +12,11 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import chdtri, ndtri
 
-from .._core import FloatArray
-from ._basis import INTERCEPT, Basis
-from ._formula import KernelTerm, SplineTerm
-from ._newton import Estimate
-from ._smoothing import Quadratic, estimated_terms
+from ..._core import FloatArray
+from ..solve._basis import INTERCEPT, Basis
+from ..solve._newton import Estimate
+from ..solve._smoothing import Quadratic, estimated_terms
+from ..terms._structure import KernelTerm, SplineTerm
 
 _FALSE_ALARMS = 5e-4  # for each of the two tests on a column
 _RIDGE = 1e-3  # for the steps that the model already holds
@@ -121,7 +121,7 @@ class ResidualCheck:
         return None
 
     def shortfalls(self, sums: dict[int, FloatArray]) -> Iterator[Shortfall]:
-        terms, lambdas = self.basis.design.formula.smooths, self.estimate.lambdas
+        terms, lambdas = self.basis.design.structure.smooths, self.estimate.lambdas
         # A penalty that the user chose is no fault of the basis, so the test starts from a fit without it.
         given = sorted(set(range(len(lambdas))) - set(estimated_terms(self.basis)))
         start = self._start(given)

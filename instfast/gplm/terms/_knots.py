@@ -4,8 +4,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import BSpline
 
-from .._core import FloatArray
-from ._formula import SplineTerm
+from ..._core import FloatArray
+from ._structure import SplineTerm
 
 
 def knot_grid(term: SplineTerm) -> tuple[float, float]:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray
-from .._data import Batch
-from ._formula import SplineTerm
-from ._rows import ModelRows, kept_blocks
+from ..._core import FloatArray
+from ..._data import Batch
+from .._rows import ModelRows, kept_blocks
+from ._structure import SplineTerm
 
 _FIRST_CELLS, _PARTS = 4096, 256
 _CELLS_PER_INTERVAL = 16

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
-from .._core import FloatArray, public
-from .._moments import equilibrate_factor, positive_eigenvalues, triangular
+from ..._core import FloatArray, public
+from ..._moments import equilibrate_factor, positive_eigenvalues, triangular
+from .._settings import Settings
+from ..solve._basis import INTERCEPT, Basis, resolution
+from ..solve._newton import Estimate
+from ..terms._structure import KernelTerm
 from ._adequacy import Shortfall
-from ._basis import INTERCEPT, Basis, resolution
 from ._covariances import listed
-from ._formula import KernelTerm
-from ._newton import Estimate
-from ._settings import Settings
 
 
 @public("instfast.gplm")
@@ -95,7 +95,7 @@ def separating_terms(basis: Basis, direction: FloatArray) -> list[str]:
 
 
 def separation(basis: Basis, names: list[str]) -> Finding:
-    smooths = {term.label for term in basis.design.formula.smooths}
+    smooths = {term.label for term in basis.design.structure.smooths}
     remedy = (
         "The response never varies, so there is nothing to fit"
         if names == [INTERCEPT]
@@ -146,7 +146,7 @@ def too_light(ratio: float) -> Finding:
 
 def inadequate_basis(basis: Basis, shortfall: Shortfall, counts: FloatArray, in_stream: bool) -> Finding:
     term, column, evidence, penalty = shortfall
-    name = basis.design.formula.columns.label(column)
+    name = basis.design.structure.columns.label(column)
     if isinstance(term, KernelTerm):
         cause = f"Give it a shorter length_scale and more centers, or give that column a Spline({name})"
     elif basis.owners[0] != INTERCEPT and not basis.design.factors:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray, joined
-from .._data import Batch
-from .._moments import (
+from ..._core import FloatArray, joined
+from ..._data import Batch
+from ..._moments import (
     Factored,
     Trial,
     factor_rows,
@@ -19,12 +19,12 @@ from .._moments import (
     translate_triangles,
     triangular,
 )
-from .._native import products
-from ._bins import StreamBins, edges_in_advance, places_of_new_levels
-from ._design import Design, explain_nonfinite, require_finite
-from ._formula import Formula
-from ._noted import Noted
-from ._rows import ModelRows
+from ..._native import products
+from .._bins import StreamBins, edges_in_advance, places_of_new_levels
+from .._noted import Noted
+from .._rows import ModelRows
+from ..terms._design import Design, explain_nonfinite, require_finite
+from ..terms._structure import Structure
 
 # Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
 _ALWAYS_PRECISE = 3e7
@@ -121,9 +121,9 @@ class _Unfactored(NamedTuple):
         return Moments(factor, self.counts, self.n_levels, precise=False, bins=self.bins)
 
 
-def require_no_underflow(moments: Moments, formula: Formula) -> None:
+def require_no_underflow(moments: Moments, structure: Structure) -> None:
     spreads = np.abs(moments.factor.R[1:, 1:]).max(axis=0)
-    names = [f"column {formula.columns.label(column)}" for column in formula.linear]
+    names = [f"column {structure.columns.label(column)}" for column in structure.linear]
     for name, spread in zip(["y", *names], [spreads[-1], *spreads[: len(names)]], strict=True):
         if 0 < spread < _LEAST_SPREAD:
             raise ValueError(
@@ -152,10 +152,10 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
                 np.column_stack([rows[:, 1:], block.y - design.offset(block.X)]), block.weight
             )
         if factor is None:
-            require_finite(block, design.formula)
+            require_finite(block, design.structure)
             continue
         if not factor.is_finite():
-            explain_nonfinite(block, design.formula)
+            explain_nonfinite(block, design.structure)
         counts, bins = rows[kept, design.n_dense :].sum(axis=0), None
         if design.bins:
             sums = design.sums(block, np.zeros(design.size), "squared", n_threads, with_gramian=False)
@@ -167,7 +167,7 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
 
 def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored | None:
     """None if the columns are too small or too nearly dependent for a Gramian, or if every weight is zero."""
-    formula, size = unshifted.formula, unshifted.size
+    structure, size = unshifted.structure, unshifted.size
     shifted = [*range(unshifted.linear.start, unshifted.linear.stop), size]
     counts, bins = np.empty(0), None
 
@@ -175,10 +175,10 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         nonlocal counts, bins
         intercept = np.zeros(size)
         intercept[0] = shift[-1]
-        design = Design(formula, unshifted.n_levels, shift[:-1], unshifted.bins)
+        design = Design(structure, unshifted.n_levels, shift[:-1], unshifted.bins)
         sums = design.sums(batch, intercept, "squared", n_threads)
         if not sums.is_finite():
-            explain_nonfinite(batch, formula)
+            explain_nonfinite(batch, structure)
         counts, bins = sums.counts, StreamBins.of(sums, design, shift[-1]) if design.bins else None
         gramian = np.block([[sums.gramian, sums.score[:, None]], [sums.score, sums.totals[0]]])
         return judge(gramian, gramian[0, 0], gramian[0, shifted], gramian.diagonal()[shifted])
@@ -186,10 +186,10 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
     assert batch.y is not None
     with np.errstate(all="ignore"):
         means = products.guess_mean(batch.X)
-        response = products.guess_mean(batch.y) - (0 if formula.offset is None else means[formula.offset])
-        shift, (gramian, _, _) = sum_near_mean(np.append(means[formula.linear], response), sum_about)
+        response = products.guess_mean(batch.y) - (0 if structure.offset is None else means[structure.offset])
+        shift, (gramian, _, _) = sum_near_mean(np.append(means[structure.linear], response), sum_about)
     for column, square, centre in zip(
-        [*formula.linear, None], gramian.diagonal()[shifted], shift, strict=True
+        [*structure.linear, None], gramian.diagonal()[shifted], shift, strict=True
     ):
         is_tiny = square < _LEAST_SPREAD**2 and abs(centre) < 1e-100
         if is_tiny and (batch.y if column is None else batch.X[:, column]).any():
@@ -233,7 +233,7 @@ def _is_small(n_rows: int, design: Design) -> bool:
 
 
 def _add_batches(
-    formula: Formula,
+    structure: Structure,
     edges: dict[int, FloatArray],
     n_whole: int,
     rows: ModelRows,
@@ -244,9 +244,9 @@ def _add_batches(
     total, unfactored = None if onto is None else onto.factored, None
     for batch in rows.on_link_scale():
         if not edges:
-            rows.noted = rows.noted.with_sample(batch, formula.smoothed)
+            rows.noted = rows.noted.with_sample(batch, structure.smoothed)
         design, n_rows = (
-            Design(formula, rows.count_levels(), np.zeros(len(formula.linear)), edges),
+            Design(structure, rows.count_levels(), np.zeros(len(structure.linear)), edges),
             len(batch.X),
         )
         large = not _is_small(max(n_rows, n_whole), design) and n_rows > 2 * design.size
@@ -258,14 +258,14 @@ def _add_batches(
 
 
 def add_rows(
-    total: Moments | None, rows: ModelRows, formula: Formula, n_threads: int, *, binned: bool
+    total: Moments | None, rows: ModelRows, structure: Structure, n_threads: int, *, binned: bool
 ) -> Moments | None:
     """The moments after one more pass. A stream cannot be read for its residuals, so it also sums by bins."""
-    edges = edges_in_advance(formula) if binned else {}
+    edges = edges_in_advance(structure) if binned else {}
     # The whole of a table chooses the engine, since that sets how finely a kernel is resolved.
-    if formula.kernels:
+    if structure.kernels:
         rows.source.number_rows()
     n_whole = (rows.source.n_input_rows or 0) if rows.source.is_table else 0
-    add, before = partial(_add_batches, formula, edges, n_whole), _Partial(total, None, Noted())
+    add, before = partial(_add_batches, structure, edges, n_whole), _Partial(total, None, Noted())
     total, unfactored, rows.noted = rows.reduce(add, _Partial.merged, n_threads, onto=before)
     return joined(_merged, total, None if unfactored is None else unfactored.factored())

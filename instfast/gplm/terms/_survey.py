@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import FloatArray, joined
-from .._data import Batch
-from .._native.ranges import column_ranges
+from ..._core import FloatArray, joined
+from ..._data import Batch
+from ..._native.ranges import column_ranges
+from .._rows import ModelRows, kept_blocks, no_rows
 from ._centres import choose_centres
 from ._design import require_finite
-from ._formula import Formula, KernelTerm, SplineTerm
 from ._quantiles import quantile_knots
-from ._rows import ModelRows, kept_blocks, no_rows
+from ._structure import KernelTerm, SplineTerm, Structure
 
 _FEW_ROWS = 2048
 
@@ -26,13 +26,13 @@ def _at_quantiles(term: SplineTerm) -> bool:
     return isinstance(term.knots, str) and term.knots == "quantile"
 
 
-def unknown_in_advance(formula: Formula) -> list[str]:
+def unknown_in_advance(structure: Structure) -> list[str]:
     """What the user would have to give for the model to be fitted in one pass."""
     return [
         f"an array of knots for {term.label}" if _at_quantiles(term) else f"bounds for {term.label}"
-        for term in formula.splines
+        for term in structure.splines
         if term.bounds is None or _at_quantiles(term)
-    ] + [f"an array of centers for {term.label}" for term in formula.kernels if not _has_centres(term)]
+    ] + [f"an array of centers for {term.label}" for term in structure.kernels if not _has_centres(term)]
 
 
 class _Extent(NamedTuple):
@@ -67,26 +67,28 @@ class _Extent(NamedTuple):
 
 
 def _look(
-    formula: Formula, columns: list[int], n_spread: int, batches: Iterable[Batch], _: int
+    structure: Structure, columns: list[int], n_spread: int, batches: Iterable[Batch], _: int
 ) -> _Extent | None:
     total = None
     for block, rows in kept_blocks(batches, columns):
         with np.errstate(all="ignore"):
             extent = _Extent.of(rows, n_spread)
         if not np.isfinite([extent.low, extent.high]).all():
-            require_finite(block, formula)
+            require_finite(block, structure)
         total = joined(_Extent.merged, total, extent)
     return total
 
 
-def _ranges(formula: Formula, columns: list[int], batches: Iterable[Batch], n_threads: int) -> _Extent | None:
+def _ranges(
+    structure: Structure, columns: list[int], batches: Iterable[Batch], n_threads: int
+) -> _Extent | None:
     """The same without kernels, where a native pass finds all that is needed."""
     total = None
     for batch in batches:
         n_rows, low, high = column_ranges(batch.X, np.array(columns, dtype=np.intp), batch.weight, n_threads)
         if n_rows:
             if not np.isfinite([low, high]).all():
-                require_finite(batch, formula)
+                require_finite(batch, structure)
             total = joined(_Extent.merged, total, _Extent(n_rows, low, high, low[:0], low[:0], np.empty(0)))
     return total
 
@@ -96,18 +98,22 @@ def _with_length_scale(term: KernelTerm, deviation: FloatArray) -> KernelTerm:
     return term._replace(length_scale=default) if term.length_scale is None else term
 
 
-def survey(formula: Formula, rows: ModelRows, n_threads: int) -> Formula:
-    """The formula with every term complete. The rows are read only if some term needs them."""
-    spread = [column for term in formula.kernels if not _has_centres(term) for column in term.columns]
-    ranged = [term.columns[0] for term in formula.splines if term.bounds is None or _at_quantiles(term)]
+def survey(structure: Structure, rows: ModelRows, n_threads: int) -> Structure:
+    """The structure with every term complete. The rows are read only if some term needs them."""
+    spread = [column for term in structure.kernels if not _has_centres(term) for column in term.columns]
+    ranged = [term.columns[0] for term in structure.splines if term.bounds is None or _at_quantiles(term)]
     if columns := spread + ranged:
-        look = partial(_look, formula, columns, len(spread)) if spread else partial(_ranges, formula, columns)
+        look = (
+            partial(_look, structure, columns, len(spread))
+            if spread
+            else partial(_ranges, structure, columns)
+        )
         extent = rows.reduce(look, partial(joined, _Extent.merged), n_threads)
         if extent is None:
             raise no_rows(rows.source)
 
     kernels = []
-    for kernel in formula.kernels:
+    for kernel in structure.kernels:
         if isinstance(kernel.centres, np.ndarray):
             kernels.append(
                 _with_length_scale(kernel, _Extent.of(kernel.centres, len(kernel.columns)).deviation)
@@ -119,7 +125,7 @@ def survey(formula: Formula, rows: ModelRows, n_threads: int) -> Formula:
             kernels.append(kernel._replace(centres=choose_centres(kernel, rows, extent.low[own], few)))
 
     splines = []
-    for spline in formula.splines:
+    for spline in structure.splines:
         if spline.bounds is None:
             place = columns.index(spline.columns[0])
             if extent.low[place] == extent.high[place]:
@@ -131,4 +137,4 @@ def survey(formula: Formula, rows: ModelRows, n_threads: int) -> Formula:
         splines.append(spline)
     knots = quantile_knots(list(filter(_at_quantiles, splines)), rows)
     splines = [term.with_knots(knots[term.columns[0]]) if _at_quantiles(term) else term for term in splines]
-    return formula._replace(kernels=tuple(kernels), splines=tuple(splines))
+    return structure._replace(kernels=tuple(kernels), splines=tuple(splines))

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._core import FloatArray
-from .._moments import triangular
-from ._basis import Basis
-from ._design import Design
-from ._newton import TRACE, Estimate
-from ._passes import GramianPasses, projected_blocks
-from ._rows import ModelRows
-from ._settings import LOSSES
-from ._smoothing import estimated_terms
+from ..._core import FloatArray
+from ..._moments import triangular
+from .._rows import ModelRows
+from .._settings import LOSSES
+from ..solve._basis import Basis
+from ..solve._newton import TRACE, Estimate
+from ..solve._passes import GramianPasses, projected_blocks
+from ..solve._smoothing import estimated_terms
+from ..terms._design import Design
 
 _FLAT = 1e-3  # of the mean curvature
 _FEWEST_EVENTS = 1e-3
@@ -63,7 +63,7 @@ def predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, uni
 
 def _free_coordinates(basis: Basis) -> list[int]:
     """Those without a penalty, and the smooths whose penalty is given as zero."""
-    blocks = zip(basis.blocks, basis.design.formula.smooths, strict=True)
+    blocks = zip(basis.blocks, basis.design.structure.smooths, strict=True)
     spans = [range(basis.n_unpenalised), *(range(b.start, b.stop) for b, term in blocks if term.penalty == 0)]
     return [index for span in spans for index in span]
 

@@ -1,0 +1,1 @@
+"""What a fit may claim: errors, tests and warnings."""
