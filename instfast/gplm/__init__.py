@@ -4,7 +4,7 @@ from ._estimators import GPLMClassifier, GPLMRegressor
 from ._theory import gramian_sample_size
 from .inference._diagnostics import BasisWarning, DesignWarning, InferenceWarning, SeparationWarning
 from .inference._reporting import Effect
-from .terms._public import Factor, Kernel, Spline
+from .terms._public import Factor, Interaction, Kernel, Random, Spline, TensorSpline
 
 __all__ = [
     "BasisWarning",
@@ -14,8 +14,11 @@ __all__ = [
     "GPLMClassifier",
     "GPLMRegressor",
     "InferenceWarning",
+    "Interaction",
     "Kernel",
+    "Random",
     "SeparationWarning",
     "Spline",
+    "TensorSpline",
     "gramian_sample_size",
 ]

@@ -8,11 +8,22 @@ from typing import Any
 import numpy as np
 
 from ..._core import FloatArray, check_count, check_number, finite_array, public, times_in_days
+from ._parameters import Parameters
 
 
 def _check_penalty(penalty: float | None) -> None:
     if penalty is not None and check_number(penalty, "penalty") < 0:
         raise ValueError(f"penalty must not be negative, got {penalty}")
+
+
+def _check_flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
+
+
+def _check_key(key: Any, name: str, remedy: str = "") -> None:
+    if not isinstance(key, Hashable):
+        raise TypeError(f"{name} must be the name or index of one column, got a {type(key).__name__}{remedy}")
 
 
 def check_interval(bounds: Any, name: str) -> tuple[float, float]:
@@ -24,7 +35,7 @@ def check_interval(bounds: Any, name: str) -> tuple[float, float]:
 
 @public("instfast.gplm")
 @dataclass(frozen=True, eq=False)
-class Spline:
+class Spline(Parameters):
     """A smooth function of one column: a cubic P-spline that sums to zero over the fitted rows.
 
     Parameters
@@ -42,6 +53,14 @@ class Spline:
         "quantile" gives each interval as many rows, which suits a skewed column or one with far values.
         An increasing array lists the knots, both ends included unless `bounds` adds them; there are then
         two more B-splines than knots. A one-pass stream needs an array, or even knots with `bounds`.
+    cyclic : bool
+        Make the function periodic, with the range of its knots as the period. Give `bounds`, such as
+        (0, 24) for hours: by default the least and the greatest value count as the same point. There is
+        one B-spline for each interval between the knots.
+    by : name, index or Factor, optional
+        A categorical column gives each level its own curve and penalty. Each curve sums to zero over all
+        the fitted rows, so the factor belongs among the linear terms too. A numeric column multiplies the
+        function, which is then its varying coefficient and is not centred.
     """
 
     column: Hashable
@@ -50,16 +69,24 @@ class Spline:
     bounds: tuple[float, float] | None = None
     penalty: float | None = None
     knots: Any = "even"
+    cyclic: bool = False
+    by: Any = None
 
     def __post_init__(self) -> None:
         check_count(self.n_basis, "n_basis", minimum=4)
         _check_penalty(self.penalty)
+        _check_flag(self.cyclic, "cyclic")
+        _check_key(self.column, "column", "; for several columns use a TensorSpline or a Kernel")
+        _check_key(self.by, "by")
         if self.bounds is not None:
             check_interval(self.bounds, "bounds")
-        knots = given_knots(self)
-        if knots is not None and self.n_basis not in (Spline.n_basis, len(knots) + 2):
+        if (knots := given_knots(self)) is None:
+            return
+        if self.cyclic and len(knots) < 5:
+            raise ValueError(f"a cyclic spline needs at least 5 knots, both ends included, got {knots}")
+        if self.n_basis not in (Spline.n_basis, count := len(knots) + (-1 if self.cyclic else 2)):
             raise ValueError(
-                f"{len(knots)} knots make {len(knots) + 2} B-splines, not {self.n_basis}; leave n_basis out"
+                f"{len(knots)} knots make {count} B-splines, not {self.n_basis}; leave n_basis out"
             )
 
 
@@ -87,7 +114,72 @@ def given_knots(term: Spline) -> FloatArray | None:
 
 @public("instfast.gplm")
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class TensorSpline(Parameters):
+    """A smooth function of several columns: the products of one spline's B-splines for each.
+
+    Each column has its own penalty, on the bending along it, so their units do not matter.
+
+    Parameters
+    ----------
+    columns : list of two to four names or indices
+    n_basis, bounds, penalty, knots, cyclic
+        As for `Spline`: one value for all the columns, or a list with one for each. An array of knots
+        must be in such a list. There is a coefficient for each product, so `n_basis` should be small.
+    main_effects : bool
+        False leaves out the functions of fewer columns, so that the term is a pure interaction to put
+        beside them. That is mgcv's `ti`, and True is its `te`.
+    by : name, index or Factor, optional
+        As for `Spline`.
+    """
+
+    columns: Any
+    _: KW_ONLY
+    n_basis: Any = 5
+    main_effects: bool = True
+    by: Any = None
+    bounds: Any = None
+    penalty: Any = None
+    knots: Any = "even"
+    cyclic: Any = False
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(as_list(self.columns)) <= 4:
+            raise ValueError(
+                f"a TensorSpline takes two to four columns, got {self.columns!r}; "
+                "use a Spline for one, and a Kernel for more"
+            )
+        _check_flag(self.main_effects, "main_effects")
+        marginal_splines(self)
+
+
+def marginal_splines(term: "Spline | TensorSpline") -> list[Spline]:
+    """One for each column of the term."""
+    if isinstance(term, Spline):
+        return [term]
+    columns = as_list(term.columns)
+
+    def each(name: str) -> list[Any]:
+        values = as_list(value := getattr(term, name))
+        is_pair = name == "bounds" and all(v is not None and len(as_list(v)) == 1 for v in values)
+        if is_pair or (len(values) == 1 and values[0] is value):
+            return [value] * len(columns)
+        if len(values) != len(columns):
+            raise ValueError(f"{name} must be one value, or one for each of {columns}; got {value!r}")
+        return values
+
+    splines = []
+    names = "n_basis", "bounds", "penalty", "knots", "cyclic"
+    for column, *values in zip(columns, *map(each, names), strict=True):
+        options = dict(zip(names, values, strict=True))
+        if not isinstance(options["knots"], str) and options["n_basis"] == TensorSpline.n_basis:
+            del options["n_basis"]
+        splines.append(Spline(column, by=term.by, **options))
+    return splines
+
+
+@public("instfast.gplm")
+@dataclass(frozen=True, eq=False)
+class Kernel(Parameters):
     """A function of several columns in a reproducing kernel Hilbert space.
 
     Parameters
@@ -147,7 +239,7 @@ class Kernel:
 
 @public("instfast.gplm")
 @dataclass(frozen=True, eq=False)
-class Factor:
+class Factor(Parameters):
     """A categorical column, with one coefficient for each level but the baseline.
 
     String and categorical columns of a frame are factors already. Use this for numeric codes, or to
@@ -163,6 +255,63 @@ class Factor:
     column: Hashable
     _: KW_ONLY
     baseline: Any = None
+
+
+@public("instfast.gplm")
+@dataclass(frozen=True, eq=False, init=False)
+class Interaction(Parameters):
+    """The product of some columns, as a linear term. It does not add their main effects.
+
+    A factor leaves out its baseline if the product of the other columns is a term too, as in R.
+
+    Parameters
+    ----------
+    *columns : two or more names, indices or Factors
+    """
+
+    columns: tuple[Any, ...]
+
+    def __init__(self, *columns: Any) -> None:
+        vars(self)["columns"] = columns
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        if len(as_list(self.columns)) < 2:
+            raise ValueError(
+                f'an Interaction takes two or more columns, as in ("a", "b"); got {self.columns!r}'
+            )
+        for column in self.columns:
+            _check_key(column, "each argument of an Interaction")
+
+
+@public("instfast.gplm")
+@dataclass(frozen=True, eq=False)
+class Random(Parameters):
+    """A random effect: one coefficient for each level, drawn from a normal law of mean zero.
+
+    It belongs in `smooth`. A level that the fit did not see is predicted with an effect of zero.
+
+    Parameters
+    ----------
+    column : name or index
+        Its values are the levels, even if they are numbers.
+    slope : name or index, optional
+        A numeric column that the coefficients multiply. Give the intercepts as a term of their own; the
+        two are independent.
+    penalty : float, optional
+        λ in deviance + λ Σ coefficient², which is the scale over the effects' variance. By default it is
+        estimated.
+    """
+
+    column: Hashable
+    _: KW_ONLY
+    slope: Hashable | None = None
+    penalty: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_key(self.column, "column")
+        _check_key(self.slope, "slope")
+        _check_penalty(self.penalty)
 
 
 def as_list(values: Any) -> list[Any]:
