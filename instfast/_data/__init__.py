@@ -3,7 +3,8 @@
 from ._adapters import require_rereadable
 from ._batch import Batch
 from ._column_list import ColumnList
-from ._columns import DATES, DURATIONS, NUMBERS, TEXT, ZONED_DATES
+from ._columns import DATES, DURATIONS, NUMBERS, TEXT, TIMES, ZONED_DATES, Factorised, factorise_array
+from ._derived import Block, Derived, levels_of_numbers
 from ._levels import Clusters, Levels
 from ._libraries import has_one_axis
 from ._names import Columns, labels_of
@@ -26,14 +27,18 @@ __all__ = [
     "ROLES",
     "SUPERVISED",
     "TEXT",
+    "TIMES",
     "ZONED_DATES",
     "Batch",
+    "Block",
     "Chunks",
     "Clusters",
     "ColumnList",
     "Columns",
     "DataWarning",
+    "Derived",
     "Encoding",
+    "Factorised",
     "Levels",
     "Output",
     "Parquet",
@@ -43,10 +48,12 @@ __all__ = [
     "check_cache_size",
     "check_missing",
     "doubts_about_levels",
+    "factorise_array",
     "has_index",
     "has_labels",
     "has_one_axis",
     "labels_of",
+    "levels_of_numbers",
     "map_rows",
     "matched_by_name",
     "open_table",

@@ -1,6 +1,6 @@
 """Which adapter reads an input. A new kind of input is one class, and one line here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def _arrow_source(X: Any, names: Chunk) -> Source | None:
     return source
 
 
-def _streaming_source(X: Any, names: Chunk) -> Source | None:
+def _streaming_source(X: Any, names: Chunk, inputs: Sequence[str]) -> Source | None:
     if isinstance(X, np.ndarray) or open_frame(X) is not None:
         return None
     if isinstance(X, class_of("narwhals", "LazyFrame")):
@@ -38,14 +38,17 @@ def _streaming_source(X: Any, names: Chunk) -> Source | None:
     if isinstance(X, Parquet) or names_files(X):
         from ._parquet_files import ParquetFiles
 
-        return ParquetFiles(X if isinstance(X, Parquet) else Parquet(X), names)
+        return ParquetFiles(X if isinstance(X, Parquet) else Parquet(X), names, inputs)
     if isinstance(X, class_of("polars", "LazyFrame")):
         return LazyPolars(X, names)
     return _arrow_source(X, names) or (Dealt(X, names) if holds_chunks(X) else None)
 
 
-def open_source(given: Chunk) -> tuple[Source, Chunk]:
-    """The source, and the vectors that run beside it with a value for each of all its rows."""
+def open_source(given: Chunk, inputs: Sequence[str] = ()) -> tuple[Source, Chunk]:
+    """The source, and the vectors that run beside it with a value for each of all its rows.
+
+    `inputs` are the columns from which y, weights or groups are derived.
+    """
     X, *vectors = given
     if is_dict(X):
         own = as_chunk(X)
@@ -67,7 +70,7 @@ def open_source(given: Chunk) -> tuple[Source, Chunk]:
     if is_dask_matrix(X):
         return DaskArray(Chunk(X, *vectors)), _NONE
     names = Chunk(None, *(vector if isinstance(vector, str) else None for vector in vectors))
-    if (source := _streaming_source(X, names)) is None:
+    if (source := _streaming_source(X, names, inputs)) is None:
         return Held(Chunk(X, *vectors)), _NONE
     beside = Chunk(None, *(None if isinstance(vector, str) else vector for vector in vectors))
     if not source.is_table and (beside.y is not None or beside.sample_weight is not None):

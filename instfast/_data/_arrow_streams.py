@@ -1,6 +1,6 @@
 """pyarrow's datasets, DuckDB's relations, and anything else that gives an Arrow stream."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ._arrow import pa
@@ -64,12 +64,14 @@ def _feature_names(schema: Any) -> list[str]:
     return [name for name in schema.names if name not in index and not is_row_label(name)]
 
 
-def shown_columns(schema: Any, names: list[str] | None, roles: Chunk, where: str) -> Any:
-    """An empty table of the features, and of the columns that the roles name."""
+def shown_columns(
+    schema: Any, names: list[str] | None, roles: Chunk, where: str, inputs: Sequence[str] = ()
+) -> Any:
+    """An empty table of the features, and of the columns that the roles name or have as `inputs`."""
     names, present = _feature_names(schema) if names is None else names, set(schema.names)
     if absent := [name for name in names if name not in present]:
         raise ValueError(f"{where} has no column {absent[0]!r}; its columns are {schema.names}")
-    named = [name for role in ROLES if (name := getattr(roles, role)) in present]
+    named = [name for name in (*(getattr(roles, role) for role in ROLES), *inputs) if name in present]
     return _empty_table(schema).select(list(dict.fromkeys([*names, *named])))
 
 

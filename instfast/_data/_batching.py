@@ -9,6 +9,7 @@ import numpy as np
 from .._native.columns import mark_gaps
 from ._batch import BLOCK_VALUES, Batch, pieces
 from ._column_list import ColumnList
+from ._derived import UndefinedRow
 from ._levels import UNSEEN
 from ._reader import Opened, Reader
 
@@ -96,14 +97,16 @@ def batch_bytes(batch: Batch) -> int:
 def steps(opened: Opened, reader: Reader, first_row: int, first_input_row: int) -> Iterator[Step]:
     assert reader.columns is not None
     for first, stop, row_bytes in _spans(opened, reader):
-        y, weight, groups, times = (
-            None if table is None else table.read(first, stop).reshape(-1) for table in opened[1:]
-        )
+        try:
+            y, weight, groups, times = (
+                None if table is None else table.read(first, stop).reshape(-1) for table in opened[1:]
+            )
+            X = opened.X.read(first, stop)
+        except UndefinedRow as error:
+            raise error.in_chunk_at(first_input_row) from None
         numbers = range(first_input_row + first, first_input_row + stop) if reader.may_skip else None
         place = (first_row, reader.columns, reader.name)
-        whole = Batch(
-            opened.X.read(first, stop), y, weight, *place, groups, numbers, reader.missing is not None, times
-        )
+        whole = Batch(X, y, weight, *place, groups, numbers, reader.missing is not None, times)
         if reader.before_dropping is not None:
             reader.before_dropping(whole)
         batch = _complete_rows(whole, reader) if reader.may_skip else whole

@@ -32,6 +32,13 @@ class Frame:
     def column(self, name: Hashable) -> Column:
         raise NotImplementedError
 
+    def has(self, name: Hashable) -> bool:
+        return name in self.places
+
+    def named(self, name: str) -> Column:
+        """As `column`, for a name that the user wrote."""
+        return self.column(name)
+
     def kind(self, name: Hashable) -> str:
         return NUMBERS if self.is_matrix else self.column(name).kind
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +13,59 @@ _ROW_LABELS = r"__index_level_\d+__|__null_dask_index__"
 
 
 class Columns(NamedTuple):
-    """How many columns the rows have, and what a data frame told about them."""
+    """How many columns the rows have, and what a data frame told about them.
+
+    Derived columns come last, and `size` and `names` include them.
+    """
 
     size: int
     names: Names | None = None
     times: tuple[tuple[int, str], ...] = ()  # the place and kind of each date or duration
     aside: Names = ()  # those that held y, weights or groups, which later frames may still have
+    derived: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the name and the inputs of each
+
+    @property
+    def n_real(self) -> int:
+        """How many the caller passes."""
+        return self.size - len(self.derived)
+
+    @property
+    def real_names(self) -> Names | None:
+        return self.names and self.names[: self.n_real]
+
+    @property
+    def keys(self) -> Names:
+        """A name for each. Those of an array are x0, x1, …"""
+        if self.names is not None:
+            return self.names
+        return (*(f"x{index}" for index in range(self.n_real)), *(name for name, _ in self.derived))
+
+    def find(self, name: Hashable) -> int | None:
+        """The place of a column among the `keys`."""
+        keys = self.keys
+        return keys.index(label) if (label := find_label(name, keys)) in keys else None
+
+    def reads(self, index: int) -> list[int]:
+        """The real columns behind a column: itself, or those of its inputs that are not set aside."""
+        if index < self.n_real:
+            return [index]
+        places = map(self.find, self.derived[index - self.n_real][1])
+        return [place for place in places if place is not None]
+
+    def with_derived(self, derived: tuple[tuple[str, tuple[str, ...]], ...]) -> "Columns":
+        names = self.names and (*self.names, *(name for name, _ in derived))
+        return self._replace(size=self.size + len(derived), names=names, derived=derived)
 
     def label(self, index: int) -> str:
-        return str(index) if self.names is None else repr(self.names[index])
+        return str(index) if self.names is None and index < self.n_real else repr(self.keys[index])
 
     def joined(self, other: "Columns") -> "Columns":
         """The columns of two states that are merged, which must agree."""
         if self.size != other.size:
             raise ValueError(f"cannot merge states of {self.size} and {other.size} columns")
+        if self.derived != other.derived:
+            ours, theirs = ([name for name, _ in columns.derived] for columns in (self, other))
+            raise ValueError(f"cannot merge states with the derived columns {ours} and {theirs}")
         if not (self.names and other.names):
             return self if self.names else other
         if self.names != other.names:
@@ -36,6 +75,13 @@ class Columns(NamedTuple):
                 f"cannot merge states of which only one has {kind} in column {self.label(index)}"
             )
         return self._replace(aside=tuple(dict.fromkeys([*self.aside, *other.aside])))
+
+
+def find_label(name: Hashable, labels: Collection[Hashable]) -> Hashable:
+    """The label that a name stands for, since text is the only way to write the label 2020. Else the name."""
+    if name in labels or not isinstance(name, str):
+        return name
+    return next((label for label in labels if str(label) == name), name)
 
 
 def class_of(module: str, name: str) -> Any:

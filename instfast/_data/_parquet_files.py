@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,7 +31,7 @@ def _every_field(schemas: list[Any]) -> dict[str, Any]:
 class ParquetFiles(Stream):
     """Each file is read with its own types, so a column may be integers in one and floats in the next."""
 
-    def __init__(self, parquet: Parquet, roles: Chunk) -> None:
+    def __init__(self, parquet: Parquet, roles: Chunk, inputs: Sequence[str] = ()) -> None:
         try:
             listing = list_files(parquet._paths())
             schemas = [file.physical_schema for file in listing.files]
@@ -60,7 +60,7 @@ class ParquetFiles(Stream):
                 "polars.scan_parquet(path) for theirs"
             )
         schema = pa.schema(fields.values(), schemas[0].metadata)
-        empty = shown_columns(schema, parquet.columns, roles, repr(parquet))
+        empty = shown_columns(schema, parquet.columns, roles, repr(parquet), inputs)
         super().__init__(ArrowFrame(empty, self._kinds), roles)
 
     def _batches(self, file: Any, names: list[Any], n_rows: int, **options: Any) -> Iterator[Any]:

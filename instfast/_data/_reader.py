@@ -1,16 +1,18 @@
 """Opening a chunk: matching its columns to those seen before, and choosing how each is read."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._columns import CATEGORIES, FLAGS, NUMBERS, TEXT, TIMES, ArrayColumn, Column, is_missing
+from ._derived import Derived, Extended
 from ._frames import Frame
 from ._levels import Clusters, Coded, Levels
 from ._libraries import open_frame, open_series
-from ._names import Columns, Names, column_order, is_row_label, labels_of
+from ._named_arrays import Appended, NamedArray, Remembered
+from ._names import Columns, Names, column_order, find_label, is_row_label, labels_of
 from ._numbers import as_floats, as_numbers, describe, match_foreign_names, only_column, whole_frame
 from ._source import ROLES, Chunk
 from ._tables import OneColumn, Reordered, SideBySide, Table, Wrapped, open_array
@@ -25,14 +27,15 @@ class Schema(NamedTuple):
     sample: Callable[[Any], Frame | None]
 
     def kind(self, column: int) -> str:
-        names = self.columns.names
-        return NUMBERS if self.frame is None or not names else self.frame.kind(names[column])
+        return NUMBERS if self.frame is None else self.frame.kind(self.columns.keys[column])
 
     def is_categorical(self, column: int) -> bool:
         return self.kind(column) in (TEXT, CATEGORIES, FLAGS)
 
     def describe(self, column: int) -> str:
         """What a categorical column holds, with an example, and how to make numbers of it."""
+        if column >= self.columns.n_real:
+            return f"{self.kind(column)}."
         assert self.columns.names
         frame = self.sample(name := self.columns.names[column])
         return (frame and describe(frame.column(name), "")) or f"{self.kind(column)}."
@@ -99,6 +102,7 @@ class Reader:
     groups_name: str = "groups"  # what errors call them
     time_kind: str | None = None  # what the times hold, once some have been seen
     before_dropping: Callable[[Any], None] | None = None  # sees each batch with all its rows
+    derived: Mapping[str, Derived] | None = None  # if not None, an array's columns have names too
     saw_vector: bool = False
     kinds: dict[int, str] = field(default_factory=dict)
 
@@ -131,13 +135,37 @@ class Reader:
         if self.columns is None or (names := self.columns.names) is None:
             return None
         features = names if self.encoding is None else tuple(names[column] for column in self.encoding.used)
-        return (*features, *(name for name in chunk[1:] if isinstance(name, str)))
+        read = (*features, *(name for name in chunk[1:] if isinstance(name, str)))
+        return self._behind(read, (*names, *self.columns.aside))
+
+    def _behind(self, names: Iterable[Any], labels: Collection[Any]) -> Names:
+        """The names, with the labels of its inputs for each derived column."""
+        if (derived := self.derived) is None:
+            return tuple(names)
+        inputs = (own for name in names for own in (derived[name].inputs if name in derived else [name]))
+        return tuple(find_label(name, labels) for name in inputs)
+
+    def _derived_features(self, chunk: Chunk) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """As `Columns` lists them. One that a role names is set aside, as a real column would be."""
+        if self.columns is not None and (self.columns.derived or self.encoding is not None):
+            if absent := [name for name, _ in self.columns.derived if name not in (self.derived or ())]:
+                raise ValueError(
+                    f"the rows seen before had the derived column {absent[0]}, which is not given"
+                )
+            return self.columns.derived
+        if not self.derived:
+            return ()
+        y, *others = (name if isinstance(name, str) else None for name in chunk[1:])
+        aside = {y, *(name for name in others if name not in self.also_features)}
+        return tuple((name, tuple(own.inputs)) for name, own in self.derived.items() if name not in aside)
 
     def open(self, chunk: Chunk, sample: Callable[[Any], Frame | None] | None = None) -> Opened:
         if "sample_weight" not in self.roles and chunk.sample_weight is not None and self.encoding is None:
             raise ValueError("a chunk has sample_weight, which this method does not support")
-        frame = open_frame(chunk.X)
-        X = self._array(chunk.X) if frame is None else self._frame(frame, chunk, sample or (lambda _: frame))
+        if (own := open_frame(chunk.X)) is None:
+            X, frame = self._array(chunk)
+        else:
+            X, frame = self._frame(own, chunk, sample or (lambda _: own))
         return Opened(X, *(self._vector(getattr(chunk, role), role, frame, X.shape[0]) for role in ROLES))
 
     def _check_shape(self, shape: tuple[int, ...], hint: str = "") -> None:
@@ -149,7 +177,7 @@ class Reader:
             )
         if shape[1] == 0:
             raise ValueError(f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-        if self.columns is not None and shape[1] != (size := self.columns.size):
+        if self.columns is not None and shape[1] != (size := self.columns.n_real):
             hint = "; the array may be transposed" if shape[0] == size else ""
             if self.estimator:
                 raise ValueError(
@@ -167,9 +195,11 @@ class Reader:
             self.encoding = self.choose_encoding(Schema(found, frame, sample))
         return True
 
-    def _array(self, X: Any) -> Table:
+    def _array(self, chunk: Chunk) -> tuple[Table, Frame | None]:
+        """The features, and where roles find the columns that they name."""
+        X, known = chunk.X, self.columns and self.columns.real_names
         if (series := open_series(X)) is None:
-            table = open_array(X, self.name, self.columns and self.columns.names, integers=self.integers)
+            table = open_array(X, self.name, known, integers=self.integers)
         else:
             table = as_floats(series, self.name, times=self.times) if self.vectors else series
         if self.vectors and len(table.shape) == 1:
@@ -179,15 +209,38 @@ class Reader:
         if not table.shape and not np.isscalar(X):
             hint = f"a {type(X).__name__} is no table; pass an array, a frame, a path or a query."
         self._check_shape(table.shape, hint)
-        self._settle(Columns(table.shape[1], table.names), None, lambda _: None)
-        return _CodedArray(table, self.encoding) if self.encoding and self.encoding.levels else table
+        found, frame = Columns(table.shape[1], table.names), None
+        derived = self._derived_features(chunk)
+        if self.derived is not None:
+            if derived or any(isinstance(name, str) for name in chunk[1:]):
+                table = Remembered(table)
+            is_unnamed = self.encoding is not None and known is None
+            names = known or (Columns(found.size) if is_unnamed else found).keys
+            frame = Extended(NamedArray(table, names), self.derived, {})
+        self._settle(found.with_derived(derived), frame, lambda _: None)
+        if frame is not None and derived:
+            return self._appended(table, frame), frame
+        return _CodedArray(table, self.encoding) if self.encoding and self.encoding.levels else table, frame
+
+    def _appended(self, table: Table, frame: Frame) -> Table:
+        assert self.columns is not None
+        used, levels = self.encoding or (range(self.columns.size), {})
+        n_real = self.columns.n_real
+        real = Encoding([c for c in used if c < n_real], {c: v for c, v in levels.items() if c < n_real})
+        more: list[Table | None] = [None] * len(self.columns.derived)
+        for index in (index for index in used if index >= n_real):
+            column = frame.column(name := self.columns.derived[index - n_real][0])
+            more[index - n_real] = (
+                Coded(column, levels[index]) if index in levels else as_numbers(column, name)
+            )
+        return Appended(_CodedArray(table, real), more)
 
     def _features(self, frame: Frame, chunk: Chunk) -> tuple[Names, Names]:
         """The frame's columns that are features, and those that are set aside."""
         known = self.columns
         named = {role: name for role in ROLES if isinstance(name := getattr(chunk, role), str)}
         for role, name in named.items():
-            if name not in frame.places and role in self.roles:
+            if self.derived is None and name not in frame.places and role in self.roles:
                 named_column(frame, name, self._called(role))
         if "y" in named and "y" in self.roles and known and named["y"] in (known.names or ()):
             assert known.names
@@ -199,26 +252,50 @@ class Reader:
             *((known and known.names) or ()),
             *(name for name in self.also_features if name != named.get("y")),
         }
-        aside = tuple(
-            dict.fromkeys(n for n in (*(known.aside if known else ()), *named.values()) if n not in kept)
-        )
+        roles: Names = tuple(named.values())
+        if self.derived is not None:
+            for role, name in named.items():
+                if role in self.roles:
+                    named_column(
+                        Extended(frame, self.derived, self._aliases(frame.names)), name, self._called(role)
+                    )
+            features = (*kept, *(name for name, _ in self._derived_features(chunk)))
+            kept = set(self._behind(features, frame.places)) - {find_label(named.get("y"), frame.places)}
+            kept |= set(known.keys[: known.n_real] if known else ())
+            hidden = (name for name in self.derived if name in frame.places)
+            roles = (*self._behind(roles, frame.places), *hidden)
+        aside = tuple(dict.fromkeys(n for n in (*(known.aside if known else ()), *roles) if n not in kept))
         names = frame.names
         if len(names) < len(frame.places):  # a stored index, which is a feature only if it was one before
             names = tuple(name for name in frame.places if name in kept or not is_row_label(name))
         return tuple(name for name in names if name not in aside) if aside else names, aside
 
-    def _frame(self, frame: Frame, chunk: Chunk, sample: Callable[[Any], Frame | None]) -> Table:
-        match_foreign_names(frame, self.columns and self.columns.names, self.name)
+    def _aliases(self, names: Names) -> dict[str, Any]:
+        """After a fit on an array, x0, x1, … are a frame's columns by position."""
+        if self.columns is None or self.columns.names is not None or self.encoding is None:
+            return {}
+        return {f"x{place}": name for place, name in enumerate(names)}
+
+    def _frame(
+        self, frame: Frame, chunk: Chunk, sample: Callable[[Any], Frame | None]
+    ) -> tuple[Table, Frame]:
+        match_foreign_names(frame, self.columns and self.columns.real_names, self.name)
         names, aside = self._features(frame, chunk)
         if self.columns is None or self.columns.names is None:
             self._check_shape((frame.n_rows, len(names)))
-        is_first = self._settle(Columns(len(names), names, (), aside), frame, sample)
+        found = Columns(len(names), names, (), aside).with_derived(self._derived_features(chunk))
+        shown = frame if self.derived is None else Extended(frame, self.derived, self._aliases(names))
+        is_first = self._settle(found, shown, sample)
+        return self._table(shown if found.derived else frame, found, is_first), shown
+
+    def _table(self, frame: Frame, found: Columns, is_first: bool) -> Table:
         assert self.columns is not None
+        names, aside = found.keys, found.aside
         wanted = self.columns.names or names
         used, levels = self.encoding or (range(len(wanted)), {})
         if self.encoding is None:
             column_order(names, wanted, self.name)
-        elif absent := [wanted[column] for column in used if wanted[column] not in frame.places]:
+        elif absent := [wanted[column] for column in used if not frame.has(wanted[column])]:
             raise ValueError(f"the columns of {self.name} differ from those seen before: missing {absent}")
         if aside != self.columns.aside:
             self.columns = self.columns._replace(aside=aside)
@@ -231,11 +308,15 @@ class Reader:
             return _CodedArray(table, Encoding(list(used), levels)) if levels else table
         columns = {index: frame.column(wanted[index]) for index in used}
         self.kinds = {index: columns[index].kind for index in levels}
+        behind = {place for index in used if index >= found.n_real for place in self.columns.reads(index)}
+        inputs = {index: frame.column(wanted[index]) for index in sorted(behind)}
         if is_first:
-            times = [
-                (i, column.kind) for i, column in columns.items() if i not in levels and column.kind in TIMES
-            ]
+            numbers = {index: column for index, column in columns.items() if index not in levels} | inputs
+            times = [(index, column.kind) for index, column in numbers.items() if column.kind in TIMES]
             self.columns = self.columns._replace(times=tuple(times) if self.times else ())
+        for index, column in inputs.items():  # dates must stay dates, and numbers numbers
+            if column.kind in TIMES or index in dict(self.columns.times):
+                self._numbers(column, index, f"column {wanted[index]!r} of {self.name}")
         tables: list[Table | None] = [None] * len(wanted)
         for index, column in columns.items():
             label = f"column {wanted[index]!r} of {self.name}"

@@ -12,6 +12,7 @@ from .._core import Bar, Merge, Summary, check_progress, joined
 from ._adapters import open_source, require_rereadable
 from ._batch import Batch
 from ._dask import Partitioned
+from ._derived import Derived, by_name
 from ._names import Columns
 from ._partitions import Partitions
 from ._passes import Rows
@@ -37,6 +38,8 @@ class RowSource(Rows):
     """The rows of any input. The options are the fields of `Reader`.
 
     `columns` are those that the caller has seen before, if any; frames are matched to them by name.
+    `derived` columns follow the real ones, unless y, weights or groups name them. With any sequence of
+    them, even an empty one, an array's columns are called x0, x1, …
     Iterating brings the rows to this process in order, and `reduce` leaves them where they are.
     """
 
@@ -54,25 +57,31 @@ class RowSource(Rows):
         name: str = "X",
         missing: str | None = None,
         row_times: Any = None,
+        derived: Sequence[Derived] | None = None,
         **options: Any,
     ) -> None:
         self._given = X
         is_simple = (
             sample_weight is None and groups is None and missing != "drop" and "encoding" not in options
         )
-        if is_simple and row_times is None and is_plain(X) and X.ndim == 2 and X.size:
+        if is_simple and row_times is None and not derived and is_plain(X) and X.ndim == 2 and X.size:
             n_rows, size = X.shape
             if (y is None or (is_plain(y) and y.shape == (n_rows,))) and (
-                columns is None or columns.size == size
+                columns is None or (columns.size == size and not columns.derived)
             ):
                 self.columns, self.n_rows, self.n_input_rows = columns or Columns(size), n_rows, n_rows
                 self._whole = Batch(X, y, None, 0, self.columns, name, None, None, missing is not None)
                 self.has_response = y is not None
                 return
-        source, beside = open_source(Chunk(X, y, sample_weight, groups, row_times))
+        given, named = Chunk(X, y, sample_weight, groups, row_times), by_name(derived or ())
+        roles = (named[role] for role in given[1:] if isinstance(role, str) and role in named)
+        source, beside = open_source(given, [own for role in roles for own in role.inputs])
         if any(vector is not None for vector in beside):
             self._beside = beside
-        super().__init__(source, Reader(columns, name, missing=missing, **options))
+        super().__init__(
+            source,
+            Reader(columns, name, missing=missing, derived=None if derived is None else named, **options),
+        )
         self.has_response = self._head is not None and self._head[1].y is not None
         self.has_times = self._head is not None and self._head[1].times is not None
         if isinstance(source, Partitioned):

@@ -53,11 +53,11 @@ def named_column(frame: Frame | None, name: str, role: str) -> Column:
         raise ValueError(
             f"{role} names the column {name!r}, but X has no column names; pass its values instead"
         )
-    if name not in frame.places:
+    if not frame.has(name):
         raise ValueError(
             f"{role} names the column {name!r}, which X lacks; its columns are {list(frame.names)}"
         )
-    return frame.column(name)
+    return frame.named(name)
 
 
 def labels_column(values: Any, role: str) -> Column:

@@ -63,12 +63,12 @@ class Estimator(Counting[Fitted | None], BaseEstimator):  # type: ignore[misc]
     @property
     def n_features_in_(self) -> int:
         """The number of columns of the fitted X."""
-        return self._fitted().columns.size
+        return self._fitted().columns.n_real
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The names of the fitted columns, if all are strings."""
-        names = self._fitted().columns.names
+        names = self._fitted().columns.real_names
         if names is None or not all(isinstance(name, str) for name in names):
             raise AttributeError("feature_names_in_ is defined only after a fit on columns named by strings")
         return np.array(names, dtype=object)
