@@ -328,6 +328,7 @@ LETTERS = " + ".join("abcdefghijklmnopqrstuvwxz")
         ("y ~ lg(x)", "Is it log()?"),
         ("y ~ sqrt(x, 2)", "wrong arguments"),
         ("y ~ log(2)", "reads no column"),
+        ("y ~ I(x * ('g' == 'a'))", "reads no column"),
         ("y ~ log('a')", "is not a number"),
         ("y ~ I(0 < x < 1)", "chained"),
         ("y ~ I(x %in% z)", "expected a number"),

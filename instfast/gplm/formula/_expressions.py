@@ -102,6 +102,8 @@ def check(node: Node) -> None:
     operands = _operands(node) if node.kind == "call" else list(node.args)
     if node.is_operator("%in%"):
         literals(operands.pop())
+    if node.is_operator(*COMPARISONS, "%in%") and not node.inputs():
+        raise node.refuse(f"{spelt(node)} reads no column; a column's name goes in back quotes")
     takes_labels = (
         node.kind == COMBINATION or node.is_operator("==", "!=", "%in%") or _function(node) in ("I", *FACTORS)
     )
