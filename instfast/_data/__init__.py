@@ -1,7 +1,7 @@
 """Every kind of input as batches for the kernels, with one `reduce` and one `map_rows` over them."""
 
 from ._adapters import require_rereadable
-from ._batch import Batch
+from ._batch import Batch, pieces
 from ._column_list import ColumnList
 from ._columns import DATES, DURATIONS, NUMBERS, TEXT, TIMES, ZONED_DATES, Factorised, factorise_array
 from ._derived import Block, Derived, levels_of_numbers
@@ -57,6 +57,7 @@ __all__ = [
     "map_rows",
     "matched_by_name",
     "open_table",
+    "pieces",
     "require_memory",
     "require_rereadable",
 ]

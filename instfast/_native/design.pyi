@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 
 _Floats = NDArray[np.float64]
 
-LOSSES: dict[str, int]
+MARGINS: dict[str, int]
 
 class Design:
     def __init__(
@@ -17,9 +17,8 @@ class Design:
         n_linear: int,
         kernels: Sequence[tuple[int, int, int]],
         centres: ArrayLike,
-        splines: Sequence[int],
-        tables: Sequence[_Floats],
-        factors: Sequence[int],
+        products: Sequence[Sequence[tuple[int, int, bool]]],
+        tables: ArrayLike,
         edges: Sequence[_Floats],
         has_offset: bool,
     ) -> None: ...
@@ -39,14 +38,23 @@ class Design:
         y: NDArray[Any],
         weight: NDArray[Any] | None,
         coefficients: _Floats,
-        loss: int,
-        corner: float,
+        loss: tuple[str, tuple[float, ...], bool],
         squared_scores: bool,
         with_gramian: bool,
         isa: int,
         n_threads: int,
-    ) -> tuple[_Floats, _Floats, _Floats, _Floats, _Floats]: ...
-
-def evaluate_loss(
-    loss: int, corner: float, eta: _Floats, y: NDArray[Any], weight: NDArray[Any] | None, isa: int
-) -> tuple[_Floats, _Floats, _Floats]: ...
+    ) -> tuple[_Floats, list[tuple[_Floats, _Floats, _Floats, _Floats]]]: ...
+    def add_by_cluster(
+        self,
+        X: NDArray[Any],
+        y: NDArray[Any],
+        weight: NDArray[Any] | None,
+        codes: NDArray[np.int64],
+        coefficients: _Floats,
+        loss: tuple[str, tuple[float, ...], bool],
+        directions: _Floats,
+        scores: _Floats,
+        variances: _Floats,
+        isa: int,
+        n_threads: int,
+    ) -> None: ...

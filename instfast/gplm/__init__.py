@@ -3,7 +3,7 @@
 from ._estimators import GPLMClassifier, GPLMRegressor
 from ._theory import gramian_sample_size
 from .inference._diagnostics import BasisWarning, DesignWarning, InferenceWarning, SeparationWarning
-from .inference._reporting import Effect
+from .inference._effects import Effect
 from .terms._public import Factor, Interaction, Kernel, Random, Spline, TensorSpline
 
 __all__ = [

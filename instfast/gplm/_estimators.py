@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._core import FloatArray, offered_unless, public, resolve_threads
@@ -15,9 +14,15 @@ from .._estimators import accuracy, r_squared
 from ._fitting import Fit, continue_fit
 from ._merging import merged_fits, require_same_terms
 from ._model import PartiallyLinearModel
+from ._predicting import Predictor
 from ._rows import ModelRows, require_response, rows_like_fitted
-from ._settings import LOSSES, Settings, check_settings
+from ._settings import Settings
+from ._specification import response_and_weights
+from .families._classes import Classes
+from .families._family import Family
 from .families._labels import ScoredLabels
+from .families._links import Link
+from .families._table import FAMILIES, family_of
 
 
 def _clipped(settings: Settings, values: FloatArray) -> FloatArray:
@@ -25,29 +30,46 @@ def _clipped(settings: Settings, values: FloatArray) -> FloatArray:
     return values if limits is None else np.clip(values, *limits, out=values)
 
 
-def _expected_response(settings: Settings, values: FloatArray) -> FloatArray:
-    if LOSSES[settings.loss].link == "log":
-        with np.errstate(over="ignore"):
-            np.exp(values, out=values)
-    return _clipped(settings, values)
+def _expected_response(settings: Settings, link: Link, eta: FloatArray) -> FloatArray:
+    return _clipped(settings, link.mean(eta[:, 0]))
 
 
-def _likelier_class(settings: Settings, classes: NDArray[Any], values: FloatArray) -> NDArray[Any]:
-    return classes.take((_clipped(settings, values) > 0).view(np.uint8))
+def _mean_slopes(link: Link, eta: FloatArray) -> FloatArray:
+    return link.slope(eta)[:, None]
 
 
-def _probabilities(settings: Settings, values: FloatArray) -> FloatArray:
-    multiple = 2 if settings.loss == "exponential" else 1  # it estimates half the log-odds
-    result: FloatArray = expit(np.outer(_clipped(settings, values), [-multiple, multiple]))
-    return result
+def _decisions(settings: Settings, eta: FloatArray) -> FloatArray:
+    return (
+        _clipped(settings, eta[:, 0])
+        if eta.shape[1] == 1
+        else np.pad(_clipped(settings, eta), [(0, 0), (1, 0)])
+    )
+
+
+def _decision_slopes(eta: FloatArray) -> FloatArray:
+    slopes = np.eye(1) if eta.shape[1] == 1 else np.eye(eta.shape[1] + 1)[:, 1:]
+    return np.broadcast_to(slopes, (len(eta), *slopes.shape))
+
+
+def _likeliest(settings: Settings, family: Classes, eta: FloatArray) -> NDArray[Any]:
+    """The place of each row's class."""
+    values = _decisions(settings, eta)
+    return (values > family.threshold).view(np.uint8) if values.ndim == 1 else values.argmax(axis=1)
+
+
+def _likeliest_class(
+    settings: Settings, family: Classes, classes: NDArray[Any], eta: FloatArray
+) -> NDArray[Any]:
+    return classes.take(_likeliest(settings, family, eta))
+
+
+def _probabilities(settings: Settings, family: Classes, eta: FloatArray) -> FloatArray:
+    return family.probabilities(_clipped(settings, eta))
 
 
 def _takes_several_passes(model: "GPLMRegressor") -> str | None:
-    return (
-        None
-        if model.loss == "squared"
-        else f'the "{model.loss}" loss takes several passes; pass Chunks to fit'
-    )
+    is_one_pass = isinstance(model.loss, str) and FAMILIES.get(model.loss, Family).method == "least squares"
+    return None if is_one_pass else f'the "{model.loss}" loss takes several passes; pass Chunks to fit'
 
 
 def _has_no_probabilities(model: "GPLMClassifier") -> str | None:
@@ -61,16 +83,21 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
 
     Parameters
     ----------
-    smooth : Spline, Kernel, column name or index, or a list of them
+    smooth : Spline, TensorSpline, Kernel, Random, column name or index, or a list of them
         The terms of h. A bare column means `Spline(column)`.
-    linear : column name, index or Factor, or a list of them, optional
-        The columns of φ. By default, every column that is not otherwise used.
+    linear : column name, index, Factor or Interaction, or a list of them, optional
+        The columns of φ. By default, every column that is not otherwise used, and any `by` factor.
+    formula : str, optional
+        The response and all the terms, in place of `smooth`, `linear` and `offset`, in mgcv's notation:
+        "log(y) ~ a*b + s(x, by=g) + te(u, v)".
     loss : {"squared", "poisson", "gamma", "huber"}
         "poisson" and "gamma" have the log link.
     offset : column name or index, optional
         Added to the linear predictor, in `predict` too. For an exposure, give its logarithm.
     criterion : {"reml", "gcv"}
         How the penalties that the terms leave open are chosen.
+    select : bool
+        Give the line in each spline a penalty too, so that a spline can vanish altogether.
     safeguard : {"clip", "ridge"}, optional
         Raise the eigenvalues of θ's unscaled Gramian to 1/n, or add 1/n to them. The intercept is spared.
     prediction_range : (low, high), optional
@@ -101,7 +128,9 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     edf_, term_edf_ : the effective degrees of freedom of the model, and of each smooth by its label
     penalties_ : dict
         λ for each smooth.
-    deviance_, scale_ : float
+    deviance_, scale_, reml_, aic_ : float
+    family_params_ : dict
+    feature_importances_ : array
     min_eigenvalue_ : float
         The smallest positive eigenvalue of ΦᵀΦ / n, where Φ includes the intercept's column.
     n_samples_, n_iter_ : int
@@ -114,9 +143,11 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         smooth: Any = (),
         *,
         linear: Any = None,
+        formula: str | None = None,
         loss: str = "squared",
         offset: Hashable | None = None,
         criterion: str = "reml",
+        select: bool = False,
         safeguard: str | None = None,
         prediction_range: tuple[float, float] | None = None,
         fit_intercept: bool = True,
@@ -130,9 +161,11 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     ) -> None:
         self.smooth = smooth
         self.linear = linear
+        self.formula = formula
         self.loss = loss
         self.offset = offset
         self.criterion = criterion
+        self.select = select
         self.safeguard = safeguard
         self.prediction_range = prediction_range
         self.fit_intercept = fit_intercept
@@ -156,7 +189,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         X, y, sample_weight
             As for `fit`.
         """
-        settings, n_threads = check_settings(self.__dict__, classifies=False), resolve_threads(self.n_threads)
+        settings, n_threads = self._settings(), resolve_threads(self.n_threads)
 
         def add(fit: Fit | None) -> tuple[Fit | None, int]:
             if fit is None:
@@ -166,14 +199,15 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
                     fit.structure,
                     {column: known.copy() for column, known in fit.levels.items()},
                 )
-                source = rows_like_fitted(
-                    structure, levels, X, y, sample_weight, roles=SUPERVISED, **self._reading()
-                )
+                vectors = response_and_weights(structure.formula, self.loss, y, sample_weight)
+                source = rows_like_fitted(structure, levels, X, *vectors, roles=SUPERVISED, **self._reading())
                 require_response(source, y, type(self).__name__)
             if structure is None:
                 return None, 0
             with source.showing(self.progress):
-                after = continue_fit(fit, ModelRows(source, structure, self.loss), settings, n_threads)
+                after = continue_fit(
+                    fit, ModelRows(source, structure, family_of(settings)), settings, n_threads
+                )
             self._review_levels(source, fit.levels if fit else {})
             return after, source.n_dropped
 
@@ -190,19 +224,21 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
             With the same columns and terms, which must suit `partial_fit`. It does not change, and may have
             seen other levels.
         """
-        settings = check_settings(self.__dict__, classifies=False)
+        settings = self._settings()
 
         def merged(fit: Fit | None, later: Fit) -> Fit:
             if fit is None:
                 is_factor = later.structure.baselines.__contains__
                 require_same_terms(
-                    self._terms.resolve(later.columns, is_factor, lambda _: "levels."), later.given
+                    self._specification.resolve(later.columns, is_factor, lambda _: "levels."), later.given
                 )
             return merged_fits(fit, later, settings)
 
         return self._merge(other, merged)
 
-    def predict(self, X: Any, *, lazy: bool = False) -> Any:
+    def predict(
+        self, X: Any, *, return_std: bool = False, kind: str | None = None, lazy: bool = False
+    ) -> Any:
         """The expected response of each row.
 
         Parameters
@@ -211,9 +247,14 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
             It needs the columns that the model uses.
         lazy : bool
             For a Dask array or DataFrame, return another that stays on the workers.
+        return_std : bool
+            Return the standard errors too, which describe the expected response and not a new response.
+        kind : str, optional
+            Their covariance, as for `summary`.
         """
-        fit = self._fitted()
-        return self._map(fit, X, partial(_expected_response, fit.settings), "prediction", lazy)
+        settings, link = self._fitted().settings, self._fitted().family.link
+        finish, slopes = partial(_expected_response, settings, link), partial(_mean_slopes, link)
+        return self._predict(X, finish, slopes, "prediction", lazy, return_std, kind)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² of the predictions, as scikit-learn defines it.
@@ -224,36 +265,42 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
             As for `fit`. The rows are read once.
         """
         fit = self._fitted()
-        source, predict = self._predictor(fit, X, y, sample_weight)
-        n_threads = resolve_threads(self.n_threads)
-        return r_squared(source, lambda block: _expected_response(fit.settings, predict(block, n_threads)))
+        source, predict = self._fitted_rows(fit, X, y, sample_weight), Predictor(fit)
+        finish, n_threads = (
+            partial(_expected_response, fit.settings, fit.family.link),
+            resolve_threads(self.n_threads),
+        )
+        return r_squared(source, lambda block: finish(predict(block, n_threads)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
+        tags.target_tags.positive_only = isinstance(self.loss, str) and bool(
+            FAMILIES.get(self.loss, Family).domain
+        )
         return tags
 
 
 @public("instfast.gplm")
 class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[misc]
-    """A partially linear model of two classes, with decision function φ(x)ᵀθ + h(x) + offset.
+    """A partially linear model of classes, with decision function φ(x)ᵀθ + h(x) + offset.
 
     Parameters
     ----------
     loss : {"logistic", "exponential", "hinge"}
+        "logistic" takes more than two classes, and then has a decision function for each but the first.
         "hinge" is the support vector machine with θ as its unpenalised offset; a `penalty` of λ is
         scikit-learn's C = 1/λ. It has no covariances, probabilities or degrees of freedom.
         "exponential" has the sandwich and clustered covariances only.
     prediction_range : (low, high), optional
         Clip the decision function to it.
-    smooth, linear, offset, criterion, safeguard, fit_intercept, max_iter, missing, unseen, cache_size
+    smooth, linear, formula, offset, criterion, select, safeguard, fit_intercept, max_iter, missing, unseen
         As for `GPLMRegressor`.
-    n_threads, progress
+    cache_size, n_threads, progress
         As for `GPLMRegressor`.
 
     Attributes
     ----------
-    classes_ : array of shape (2,)
+    classes_ : array
         In sort order. A positive decision function favours the second. The other attributes are
         those of `GPLMRegressor`.
     """
@@ -265,9 +312,11 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         smooth: Any = (),
         *,
         linear: Any = None,
+        formula: str | None = None,
         loss: str = "logistic",
         offset: Hashable | None = None,
         criterion: str = "reml",
+        select: bool = False,
         safeguard: str | None = None,
         prediction_range: tuple[float, float] | None = None,
         fit_intercept: bool = True,
@@ -280,9 +329,11 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
     ) -> None:
         self.smooth = smooth
         self.linear = linear
+        self.formula = formula
         self.loss = loss
         self.offset = offset
         self.criterion = criterion
+        self.select = select
         self.safeguard = safeguard
         self.prediction_range = prediction_range
         self.fit_intercept = fit_intercept
@@ -294,12 +345,22 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         self.progress = progress
 
     @property
+    def _family(self) -> Classes:
+        family = self._fitted().family
+        assert isinstance(family, Classes)
+        return family
+
+    @property
     def classes_(self) -> NDArray[Any]:
-        """The two classes, in sort order."""
+        """The classes, in sort order."""
         return np.array(self._fitted().classes)
 
-    def decision_function(self, X: Any, *, lazy: bool = False) -> Any:
+    def decision_function(
+        self, X: Any, *, return_std: bool = False, kind: str | None = None, lazy: bool = False
+    ) -> Any:
         """The linear predictor of each row: for the logistic loss, the log-odds of the second class.
+
+        With more than two classes, there is a column for each: its log-odds against the first.
 
         Parameters
         ----------
@@ -307,12 +368,19 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
             It needs the columns that the model uses.
         lazy : bool
             For a Dask array or DataFrame, return another that stays on the workers.
+        return_std : bool
+            Return the standard errors too, which describe the linear predictor and not a new response.
+        kind : str, optional
+            Their covariance, as for `summary`.
         """
         fit = self._fitted()
-        return self._map(fit, X, partial(_clipped, fit.settings), "decision", lazy)
+        names = "decision" if fit.family.n_predictors == 1 else tuple(fit.classes or ())
+        return self._predict(
+            X, partial(_decisions, fit.settings), _decision_slopes, names, lazy, return_std, kind
+        )
 
     def predict(self, X: Any, *, lazy: bool = False) -> Any:
-        """The likelier class of each row. If a row is left out, the array's type widens to hold NaN.
+        """The likeliest class of each row. If a row is left out, the array's type widens to hold NaN.
 
         Parameters
         ----------
@@ -322,7 +390,8 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
             For a Dask array or DataFrame, return another that stays on the workers.
         """
         fit, classes = self._fitted(), self.classes_
-        return self._map(fit, X, partial(_likelier_class, fit.settings, classes), "prediction", lazy, classes)
+        finish = partial(_likeliest_class, fit.settings, self._family, classes)
+        return self._map(fit, X, finish, "prediction", lazy, classes)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The weighted share of rows that are classified right. A class that the fit did not see is wrong.
@@ -334,13 +403,15 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         """
         fit = self._fitted()
         labels = ScoredLabels("y", {level: code for code, level in enumerate(fit.classes or ())})
-        source, predict = self._predictor(fit, X, y, sample_weight, labels=labels)
-        n_threads = resolve_threads(self.n_threads)
-        return accuracy(source, lambda block: _clipped(fit.settings, predict(block, n_threads)) > 0)
+        source, predict = self._fitted_rows(fit, X, y, sample_weight, labels=labels), Predictor(fit)
+        finish, n_threads = partial(_likeliest, fit.settings, self._family), resolve_threads(self.n_threads)
+        return accuracy(source, lambda block: finish(predict(block, n_threads)))
 
     @offered_unless(_has_no_probabilities)
-    def predict_proba(self, X: Any, *, lazy: bool = False) -> Any:
-        """The probability of each class, shape (n, 2).
+    def predict_proba(
+        self, X: Any, *, return_std: bool = False, kind: str | None = None, lazy: bool = False
+    ) -> Any:
+        """The probability of each class, shape (n, classes).
 
         Parameters
         ----------
@@ -348,11 +419,16 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
             It needs the columns that the model uses.
         lazy : bool
             For a Dask array or DataFrame, return another that stays on the workers.
+        return_std : bool
+            Return the standard errors too, which describe the probabilities and not a new response.
+        kind : str, optional
+            Their covariance, as for `summary`.
         """
-        fit = self._fitted()
-        return self._map(fit, X, partial(_probabilities, fit.settings), tuple(fit.classes or ()), lazy)
+        fit, family = self._fitted(), self._family
+        finish, names = partial(_probabilities, fit.settings, family), tuple(fit.classes or ())
+        return self._predict(X, finish, family.probability_slopes, names, lazy, return_std, kind)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self.loss == "logistic"
         return tags

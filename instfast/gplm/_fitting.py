@@ -1,6 +1,7 @@
 """The passes of a fit, and the state that it leaves."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._core import single_threaded_blas
@@ -9,7 +10,11 @@ from ._rows import ModelRows, no_rows
 from ._settings import Settings
 from ._solution import Solution
 from ._solving import solve
+from .families._classes import Classes
+from .families._family import Family
+from .families._table import family_of
 from .solve._moments import Moments, add_rows
+from .terms._saving import load_structure, save_structure
 from .terms._structure import Structure
 from .terms._survey import survey, unknown_in_advance
 
@@ -37,25 +42,44 @@ class Fit:
     def columns(self) -> Columns:
         return self.structure.columns
 
+    @property
+    def is_one_pass(self) -> bool:
+        return family_of(self.settings).method == "least squares"
+
+    @property
+    def family(self) -> Family:
+        """With what the fit estimated of it."""
+        family, fields = family_of(self.settings), self.solution().family
+        if isinstance(family, Classes) and self.classes:
+            family = family.with_classes(fields["codes"], self.classes)
+        return replace(family, **fields)
+
     def solution(self) -> Solution:
         if self._solution is None:
-            self._solution = solve(self.structure, self.moments, self.levels, self.settings, self.standing)
+            self._solution = solve(
+                self.structure,
+                self.moments,
+                self.levels,
+                family_of(self.settings),
+                self.settings,
+                self.standing,
+            )
         return self._solution
 
     def lasting_warnings(self) -> list[str]:
         """A `fit` keeps no bins, so rows that are added to it cannot revise what it found about the bases."""
-        if self.moments.bins is not None or self._solution is None:
+        if self.moments.tallies.bins is not None or self._solution is None:
             return self.standing
         return [message for message, name in self._solution.notes.items() if name == "BasisWarning"]
 
     def save(self) -> dict[str, Any]:
         return {
-            "formula": self.structure.save(),
-            "given": self.given.save(),
+            "structure": save_structure(self.structure),
+            "given": save_structure(self.given),
             "settings": self.settings._asdict(),
             "levels": {column: levels.save() for column, levels in self.levels.items()},
             "moments": self.moments.save(),
-            "solution": None if self._solution is None else self._solution._asdict(),
+            "solution": None if self._solution is None else self._solution.save(),
             "classes": self.classes,
             "standing": self.standing,
         }
@@ -63,13 +87,13 @@ class Fit:
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Fit":
         return cls(
-            Structure.load(saved["formula"]),
+            structure := load_structure(saved["structure"]),
             Settings(**saved["settings"]),
             {column: Levels(**levels) for column, levels in saved["levels"].items()},
-            Moments.load(saved["moments"]),
-            None if saved["solution"] is None else Solution(**saved["solution"]),
+            Moments.load(saved["moments"], structure),
+            None if saved["solution"] is None else Solution.load(saved["solution"]),
             saved["classes"],
-            Structure.load(saved["given"]),
+            load_structure(saved["given"]),
             saved["standing"],
         )
 
@@ -82,23 +106,25 @@ def require_one_pass(structure: Structure) -> None:
         )
 
 
-def _orient_classes(rows: ModelRows) -> list[Any]:
-    """The classes in sort order; the second is the positive one."""
+def _find_classes(rows: ModelRows) -> list[Any]:
+    """Those with a row of positive weight, in sort order. The rows' family learns their codes."""
     assert rows.source.labels is not None
-    seen = list(rows.source.labels.codes)
-    if len(seen) < 2:
-        raise ValueError(f"y has only one class, {seen[0]!r}; a classifier needs two")
-    if len(rows.noted.classes) < 2:
-        only = seen[1.0 in rows.noted.classes]
-        raise ValueError(f"y has only one class of positive weight, {only!r}; a classifier needs two")
-    classes = Levels("y").ordered(seen)
-    rows.sign = 1 if classes == seen else -1
+    assert isinstance(rows.family, Classes)
+    codes = rows.source.labels.codes
+    if len(codes) < 2:
+        raise ValueError(f"y has only one class, {next(iter(codes))!r}; a classifier needs two")
+    classes = Levels("y").ordered([label for label, code in codes.items() if code in rows.noted.classes])
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class of positive weight, {classes[0]!r}; a classifier needs two")
+    if len(classes) > 2 and rows.structure.offset is not None:
+        raise ValueError(f"an offset needs a single linear predictor, but y has {len(classes)} classes")
+    rows.family = rows.family.with_classes(tuple(codes[label] for label in classes), classes)
     return classes
 
 
 def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_threads: int) -> Fit | None:
     """Add rows to the moments, and leave the solution for later."""
-    if before is not None and before.settings.loss != "squared":
+    if before is not None and not before.is_one_pass:
         raise ValueError(f'partial_fit cannot continue a fit with the "{before.settings.loss}" loss')
     given = rows.structure if before is None else before.given
     require_one_pass(given)
@@ -107,13 +133,13 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
     )
     with single_threaded_blas():
         moments = add_rows(
-            earlier, rows, structure, n_threads, binned=earlier is None or earlier.bins is not None
+            earlier, rows, structure, n_threads, binned=earlier is None or earlier.tallies.bins is not None
         )
     return (
         before
         if moments is None or moments is earlier
         else Fit(
-            structure._replace(columns=rows.source.columns or structure.columns),
+            structure.with_columns(rows.source.columns or structure.columns),
             settings,
             rows.source.levels,
             moments,
@@ -132,21 +158,29 @@ def new_fit(
     review: Callable[[], None],
 ) -> Fit:
     """`review` is called once the levels are known, before the time goes into solving."""
+    rows = ModelRows(source, given, family_of(settings))
     if source.rereadable:
         source.keep(cache_bytes, n_threads)
     else:
-        if settings.loss != "squared" or source.clusters is not None:
+        if rows.family.method != "least squares" or source.clusters is not None:
             source.require_another_pass()
         require_one_pass(given)
-    rows = ModelRows(source, given, settings.loss)
     with single_threaded_blas():
         structure = survey(given, rows, n_threads)
         moments = add_rows(None, rows, structure, n_threads, binned=not source.rereadable)
     if moments is None:
         raise no_rows(source)
     review()
-    classes = None if source.labels is None else _orient_classes(rows)
+    classes = None if source.labels is None else _find_classes(rows)
     solution = solve(
-        structure, moments, source.levels, settings, (), rows if source.rereadable else None, n_threads
+        structure,
+        moments,
+        source.levels,
+        rows.family,
+        settings,
+        (),
+        rows if source.rereadable else None,
+        n_threads,
+        classes,
     )
     return Fit(structure, settings, source.levels, moments, solution, classes, given)

@@ -1,72 +1,75 @@
 """What the regressor and the classifier share."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
-from .._core import FloatArray, resolve_threads, warn
-from .._data import ROLES, SUPERVISED, Batch, DataWarning, Levels, RowSource, check_cache_size, map_rows
-from .._estimators import Estimator
+from .._core import resolve_threads, warn
+from .._data import ROLES, SUPERVISED, DataWarning, Levels, RowSource, check_cache_size, map_rows
 from ._fitting import Fit, new_fit
+from ._migration import migrated
+from ._nested import nested_parameters, with_changed_terms
+from ._predicting import Finish, Predictor, Slopes, fitted_levels
+from ._results import Results
 from ._rows import doubts_about_factors, new_rows, no_rows, require_response, rows_like_fitted
-from ._settings import check_choice, check_settings
-from ._solution import Solution
+from ._settings import Settings, check_choice, check_settings
+from ._specification import Specification, response_and_weights
 from .families._labels import Labels
-from .inference import _reporting
-from .inference._reporting import Effect
-from .terms._design import Design
-from .terms._structure import Structure, Terms
+from .inference._errors import default_kind
+from .terms._public import check_flag
+from .terms._structure import Structure
 
 _UNSEEN = ("raise", "nan")
-_STEP = 1 << 17
-
-Finish = Callable[[FloatArray], NDArray[Any]]  # it may change its argument
 
 
-def _linear_predictor(
-    design: Design, raw: FloatArray, batch: Batch, n_threads: int, out: FloatArray | None = None
-) -> FloatArray:
-    return design.multiply(batch, raw, n_threads, out=out)[:, 0]
-
-
-def _fill(
-    predict: Callable[..., FloatArray], finish: Finish, batch: Batch, out: NDArray[Any], n_threads: int
-) -> None:
-    if out.ndim == 1 and out.dtype == np.float64:
-        predict(batch, n_threads, out[:, None])
-        for first in range(0, len(out), _STEP):
-            out[first : first + _STEP] = finish(out[first : first + _STEP])
-        return
-    for block in batch.parts():
-        out[block.first_row - batch.first_row :][: len(block.X)] = finish(predict(block, n_threads))
-
-
-class PartiallyLinearModel(Estimator[Fit]):
-    _format_version = 3
+class PartiallyLinearModel(Results):
+    _format_version = 4
     _classifies: ClassVar[bool]
-    smooth: Any
-    linear: Any
-    offset: Hashable | None
+    formula: str | None
     loss: str
     unseen: str
     cache_size: float
     n_threads: int | None
     progress: bool
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters, by name.
+
+        Parameters
+        ----------
+        deep : bool
+            Add those of the terms: "smooth__n_basis" for a single one, and in a list "smooth__0__n_basis" by
+            its place or "smooth__age__n_basis" by its column.
+        """
+        parameters: dict[str, Any] = super().get_params(deep)
+        return parameters | nested_parameters(parameters) if deep else parameters
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some parameters, and return self. A term is replaced by a changed copy.
+
+        Parameters
+        ----------
+        **params
+            The new values, by the names that `get_params` gives.
+        """
+        super().set_params(**with_changed_terms(self.__dict__, params))
+        return self
+
     @property
-    def _terms(self) -> Terms:
-        return Terms(self.smooth, self.linear, self.offset)
+    def _specification(self) -> Specification:
+        return Specification.of(vars(self))
+
+    def _settings(self) -> Settings:
+        return check_settings(
+            self.__dict__, classifies=self._classifies, has_intercept=self._specification.has_intercept
+        )
 
     def _new_rows(
-        self, roles: Collection[str], X: Any, y: Any, *others: Any
+        self, roles: Collection[str], X: Any, y: Any, sample_weight: Any, *others: Any
     ) -> tuple[RowSource, Structure | None]:
-        labels = Labels("y") if self._classifies else None
-        source, structure = new_rows(
-            self._terms, X, y, *others, roles=roles, labels=labels, **self._reading()
-        )
+        options = {"roles": roles, "labels": Labels("y") if self._classifies else None, **self._reading()}
+        y, sample_weight = response_and_weights(self.formula, self.loss, y, sample_weight)
+        source, structure = new_rows(self._specification, X, y, sample_weight, *others, **options)
         require_response(source, y, type(self).__name__)
         return source, structure
 
@@ -76,7 +79,7 @@ class PartiallyLinearModel(Estimator[Fit]):
         n_levels = [sum(len(known.codes) for known in levels.values()) for levels in (before, source.levels)]
         if n_levels[0] == n_levels[1] and source.clusters is None:
             return
-        chosen = self._terms.factors(source.columns)
+        chosen = self._specification.terms.factors(source.columns)
         earlier = doubts_about_factors(source, before, chosen) if before else {}
         for key, message in doubts_about_factors(source, source.levels, chosen).items():
             if key not in earlier:
@@ -91,13 +94,14 @@ class PartiallyLinearModel(Estimator[Fit]):
             Chunks are dicts that carry their own "y", "sample_weight" and "groups", or frames in which
             these name columns. A column that is named so is no feature, unless a term names it too.
         y : array of shape (n,) or column name
+            Leave it out if a formula names the response.
         sample_weight : array of shape (n,) or column name, optional
             Precision weights: a row's variance is the scale over its weight. n counts the rows of
             positive weight.
         groups : array of shape (n,) or column name, optional
             Cluster labels, for the "clustered" covariance. With chunks, an array is for all their rows.
         """
-        settings = check_settings(self.__dict__, classifies=self._classifies)
+        settings = self._settings()
         n_threads, cache_bytes = resolve_threads(self.n_threads), check_cache_size(self.cache_size)
         check_choice(self.unseen, "unseen", _UNSEEN)
         source, structure = self._new_rows(ROLES, X, y, sample_weight, groups)
@@ -110,174 +114,52 @@ class PartiallyLinearModel(Estimator[Fit]):
         self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
 
-    def _predictor(
-        self, fit: Fit, X: Any, *vectors: Any, labels: Labels | None = None
-    ) -> tuple[RowSource, Callable[..., FloatArray]]:
-        """The rows, and the function from a batch of them to its linear predictor."""
-        solution, unseen = fit.solution(), check_choice(self.unseen, "unseen", _UNSEEN)
-        levels = {
-            column: Levels(fit.levels[column].label, codes, closed=True, unseen=unseen)
-            for column, codes in solution.levels.items()
-        }
+    def _fitted_rows(self, fit: Fit, X: Any, *vectors: Any, **options: Any) -> RowSource:
+        """With `vectors`, which are y and the weights, the rows have a response."""
+        levels = fitted_levels(fit, check_choice(self.unseen, "unseen", _UNSEEN))
+        if vectors:
+            vectors = response_and_weights(fit.structure.formula, fit.settings.loss, *vectors)
         roles = SUPERVISED if vectors else ()
-        source = rows_like_fitted(
-            fit.structure, levels, X, *vectors, roles=roles, labels=labels, **self._reading()
-        )
-        design = Design(fit.structure, solution.n_levels, solution.shift)
-        return source, partial(_linear_predictor, design, solution.raw[None])
+        return rows_like_fitted(fit.structure, levels, X, *vectors, roles=roles, **options, **self._reading())
 
     def _map(self, fit: Fit, X: Any, finish: Finish, names: Any, lazy: bool, classes: Any = None) -> Any:
-        """finish(linear predictor) for each row."""
-        source, predict = self._predictor(fit, X)
-        fill = partial(_fill, predict, finish)
-        return map_rows(source, fill, resolve_threads(self.n_threads), names, classes=classes, lazy=lazy)
+        """finish(linear predictors) for each row."""
+        fill = partial(Predictor(fit, skips=self.unseen == "nan" and classes is None).fill, finish)
+        n_threads = resolve_threads(self.n_threads)
+        return map_rows(self._fitted_rows(fit, X), fill, n_threads, names, classes=classes, lazy=lazy)
 
-    def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
-        """The covariance of `coef_`, NaN where the data cannot give it.
-
-        That is so for aliased and separating columns, and for a robust error that rests on one or two rows or
-        clusters. The last draws an `InferenceWarning`.
-
-        Parameters
-        ----------
-        kind : {"bayesian", "frequentist", "sandwich", "clustered"}
-            "bayesian" allows for the bias of smoothing, and "frequentist" does not. "sandwich" also
-            survives a wrong variance function, and "clustered" dependence within `groups`.
-        with_intercept : bool
-            Put the intercept first.
-        """
-        first = int(not with_intercept)
-        return _reporting.covariance(self._fitted(), kind)[first:, first:].copy()
-
-    def stderr(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
-        """The standard errors of `coef_`.
-
-        Parameters
-        ----------
-        kind, with_intercept
-            As for `covariance`.
-        """
-        return _reporting.standard_errors(self._fitted(), kind)[int(not with_intercept) :]
-
-    def interval(
-        self, level: float = 0.95, *, kind: str = "bayesian", with_intercept: bool = False
-    ) -> FloatArray:
-        """Confidence intervals for `coef_`, one row (low, high) each.
-
-        Parameters
-        ----------
-        level : float
-            The chance that each interval covers its coefficient.
-        kind, with_intercept
-            As for `covariance`.
-        """
+    def _predict(
+        self,
+        X: Any,
+        finish: Finish,
+        slopes: Slopes,
+        names: Any,
+        lazy: bool,
+        return_std: bool,
+        kind: str | None,
+    ) -> Any:
+        """The same for numbers, perhaps with their standard errors."""
         fit = self._fitted()
-        widths = _reporting.standard_errors(fit, kind) * _reporting.half_width(fit, kind, level)
-        return (fit.solution().coefficients[:, None] + np.outer(widths, [-1, 1]))[int(not with_intercept) :]
-
-    def effect(self, term: Any, grid: Any = None, *, level: float = 0.95) -> Effect:
-        """One smooth term with its pointwise band, on the scale of the linear predictor.
-
-        Parameters
-        ----------
-        term : Spline, Kernel, its column or columns, or its label such as "s(age)"
-        grid : array of shape (m,) or (m, columns), optional
-            For a term of one column, the default is 100 points across its range.
-        level : float
-        """
-        return _reporting.effect(self._fitted(), term, grid, level)
-
-    def summary(self, kind: str | None = None, *, level: float = 0.95) -> str:
-        """A table of the coefficients and smooths.
-
-        Parameters
-        ----------
-        kind : str, optional
-            As for `covariance`. By default "clustered" if the fit had groups, else the loss's first.
-        level : float
-        """
-        return _reporting.summary(self._fitted(), type(self).__name__, kind, level)
-
-    def _solution(self) -> Solution:
-        return self._fitted().solution()
-
-    @property
-    def coef_(self) -> FloatArray:
-        """θ, without the intercept."""
-        return self._solution().coefficients[1:].copy()
-
-    @property
-    def coef_names_(self) -> list[str]:
-        """The name of each entry of `coef_`."""
-        return list(self._solution().names)
-
-    @property
-    def intercept_(self) -> float:
-        """The constant term."""
-        return float(self._solution().coefficients[0])
-
-    @property
-    def aliased_(self) -> list[str]:
-        """The columns that depend on earlier ones."""
-        return list(self._solution().aliased)
-
-    @property
-    def edf_(self) -> float:
-        """The effective degrees of freedom of the whole model."""
-        return self._solution().edf
-
-    @property
-    def term_edf_(self) -> dict[str, float]:
-        """The effective degrees of freedom of each smooth, by its label."""
-        return dict(self._solution().term_edf)
-
-    @property
-    def penalties_(self) -> dict[str, float]:
-        """λ for each smooth, by its label."""
-        return dict(self._solution().penalties)
-
-    @property
-    def deviance_(self) -> float:
-        """The deviance of the fitted rows, without the penalties."""
-        return self._solution().deviance
-
-    @property
-    def scale_(self) -> float:
-        """The dispersion φ: for squared loss, the variance of a row of weight 1."""
-        return self._solution().scale
-
-    @property
-    def min_eigenvalue_(self) -> float:
-        """The smallest positive eigenvalue of ΦᵀΦ / n."""
-        return self._solution().min_eigenvalue
-
-    @property
-    def n_samples_(self) -> int:
-        """The number of rows of positive weight."""
-        return self._fitted().moments.factor.n_samples
-
-    @property
-    def n_iter_(self) -> int:
-        """The number of iterations that the solver took."""
-        return self._solution().n_iter
+        if not check_flag(return_std, "return_std"):
+            return self._map(fit, X, finish, names, lazy)
+        predictor = Predictor(fit, default_kind(fit, kind) or "bayesian", skips=self.unseen == "nan")
+        own = (names,) if isinstance(names, str) else names
+        both, fill = (
+            (*own, *(f"std of {name}" for name in own)),
+            partial(predictor.fill_with_errors, finish, slopes),
+        )
+        result = map_rows(self._fitted_rows(fit, X), fill, resolve_threads(self.n_threads), both, lazy=lazy)
+        table = getattr(result, "iloc", result)
+        return (
+            (table[:, 0], table[:, 1])
+            if isinstance(names, str)
+            else (table[:, : len(own)], table[:, len(own) :])
+        )
 
     @classmethod
     def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
-        """Version 1 had only even knots, which are the default, and kept no bins and no warnings."""
-        if version != 1:
-            return super()._migrate(version, saved)
-        if (state := saved["state"]) is None:
-            return saved
-        solution = state["solution"] and {**state["solution"], "doubts": {}, "notes": {}}
-        return {
-            **saved,
-            "state": {
-                **state,
-                "moments": {**state["moments"], "bins": None},
-                "solution": solution,
-                "standing": [],
-            },
-        }
+        saved = super()._migrate(version, saved)
+        return {**saved, "state": saved["state"] and migrated(version, saved["state"])}
 
     def _load_state(self, saved: dict[str, Any]) -> Fit:
         return Fit.load(saved)

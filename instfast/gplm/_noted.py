@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 
 
 class Noted(NamedTuple):
-    classes: frozenset[float] = frozenset()  # those of ±1 that have a row of positive weight
+    classes: frozenset[int] = frozenset()  # the codes of those that have a row of positive weight
     events: float = 0.0  # Σ w y, for counts
     n_with_events: int = 0
     sample: Sample | None = None  # of the smoothed columns
@@ -54,12 +54,13 @@ class Noted(NamedTuple):
             joined(Sample.merged, self.sample, later.sample),
         )
 
-    def with_classes(self, batch: Batch) -> "Noted":
-        if len(self.classes) == 2:
+    def with_classes(self, block: Batch, n_known: int) -> "Noted":
+        if len(self.classes) == n_known:
             return self
-        assert batch.y is not None
-        signs = batch.y if batch.weight is None else batch.y[batch.weight > 0]
-        return self.merged(Noted(frozenset(sign for sign in (-1.0, 1.0) if (signs == sign).any())))
+        assert block.y is not None
+        codes = block.y if block.weight is None else block.y[block.weight > 0]
+        found = frozenset(code for code in range(n_known) if code in self.classes or (codes == code).any())
+        return self._replace(classes=found)
 
     def with_counts(self, block: Batch) -> "Noted":
         assert block.y is not None

@@ -10,7 +10,11 @@ from sklearn.exceptions import DataConversionWarning
 from .._core import FloatArray, Merge, Summary, warn
 from .._data import TEXT, Batch, Encoding, Levels, Rows, RowSource, Schema, doubts_about_levels
 from ._noted import Noted
-from .terms._structure import Structure, Terms
+from ._specification import Specification, derived_columns
+from .families._family import Family
+from .terms._structure import Structure
+
+_BLOCK_ROWS = 1 << 18
 
 
 def no_rows(source: Rows) -> ValueError:
@@ -30,27 +34,20 @@ def kept_blocks(batches: Iterable[Batch], columns: Sequence[int]) -> Iterator[tu
 
 
 def _on_rows(
-    structure: Structure,
-    loss: str,
-    sign: int,
-    of_rows: Callable[..., Summary],
-    rows: Rows,
-    *rest: Any,
-    **onto: Any,
+    structure: Structure, family: Family, of_rows: Callable[..., Summary], rows: Rows, *rest: Any, **onto: Any
 ) -> Summary:
-    return of_rows(ModelRows(rows, structure, loss, sign), *rest, **onto)
+    return of_rows(ModelRows(rows, structure, family), *rest, **onto)
 
 
 class ModelRows:
     """The rows of a fit, or one partition of them."""
 
-    def __init__(self, source: Rows, structure: Structure, loss: str, sign: int = 1) -> None:
-        self.source, self.structure, self._loss = source, structure, loss
-        self.sign = sign  # −1 once the class that came first turns out to be the positive one
+    def __init__(self, source: Rows, structure: Structure, family: Family) -> None:
+        self.source, self.structure, self.family = source, structure, family
         self.noted = Noted()
 
-    def count_levels(self) -> list[int]:
-        return [len(self.source.levels[column].codes) for column in self.structure.baselines]
+    def count_levels(self) -> dict[int, int]:
+        return {column: len(self.source.levels[column].codes) for column in self.structure.baselines}
 
     def span(self, batch: Batch) -> slice:
         """Where the batch stands among these rows."""
@@ -61,43 +58,31 @@ class ModelRows:
         self, of_rows: Callable[..., Summary], merge: Merge[Summary], n_threads: int, **options: Any
     ) -> Any:
         """As `Rows.reduce`, for a function of `ModelRows`."""
-        job = partial(_on_rows, self.structure, self._loss, self.sign, of_rows)
+        job = partial(_on_rows, self.structure, self.family, of_rows)
         return self.source.reduce(job, merge, n_threads, **options)
 
     def __iter__(self) -> Iterator[Batch]:
-        """With labels, y is ±1."""
         for batch in self.source:
             if batch.y is None:
                 raise ValueError(
                     "a fit requires y to be passed, but a chunk has none: yield {'X': X, 'y': y}"
                 )
-            yield (
-                batch
-                if self.source.labels is None
-                else batch._replace(y=batch.y * (2 * self.sign) - self.sign)
-            )
+            yield batch
 
     def on_link_scale(self) -> Iterator[Batch]:
-        """One pass with y carried roughly to the scale of the linear predictor, for a least-squares start."""
+        """The first pass, with y carried roughly to the scale of the linear predictor."""
+        family, labels = self.family, self.source.labels
         for batch in self:
-            if self.source.labels is not None:
-                self.noted = self.noted.with_classes(batch)
-            if self._loss not in ("poisson", "gamma"):
+            if family.domain is None and labels is None:
                 yield batch
                 continue
-            for block in batch.parts():
-                assert block.y is not None
-                if (bad := block.y < 0 if self._loss == "poisson" else block.y <= 0).any():
-                    row, domain = int(np.argmax(bad)), "y ≥ 0" if self._loss == "poisson" else "y > 0"
-                    raise ValueError(
-                        f'the "{self._loss}" loss needs {domain}, but y is {block.y[row]} '
-                        f"at row {block.row(row)}"
-                    )
-                if self._loss == "poisson":
+            for block in batch.parts(_BLOCK_ROWS * batch.columns.size):
+                family.require_domain(block)
+                if labels is not None:
+                    self.noted = self.noted.with_classes(block, len(labels.codes))
+                if family.separates == "zeros":
                     self.noted = self.noted.with_counts(block)
-                yield block._replace(
-                    y=np.log(block.y + (0.5 if self._loss == "poisson" else 0), dtype=np.float64)
-                )
+                yield block._replace(y=family.on_link_scale(block))
 
 
 def rows_like_fitted(
@@ -105,21 +90,34 @@ def rows_like_fitted(
 ) -> RowSource:
     """`levels` grow as the rows are read unless they are closed, so a call that may fail must own them."""
     return RowSource(
-        *given, columns=structure.columns, encoding=Encoding(structure.used, dict(levels)), **options
+        *given,
+        columns=structure.columns,
+        encoding=Encoding(structure.used, dict(levels)),
+        derived=derived_columns(structure.formula),
+        **options,
     )
 
 
-def new_rows(terms: Terms, *given: Any, **options: Any) -> tuple[RowSource, Structure | None]:
+def new_rows(specification: Specification, *given: Any, **options: Any) -> tuple[RowSource, Structure | None]:
     """The first chunk resolves the terms. There is no structure if there is no chunk."""
     resolved = []
 
     def choose(schema: Schema) -> Encoding:
-        resolved.append(structure := terms.resolve(schema.columns, schema.is_categorical, schema.describe))
+        resolved.append(
+            structure := specification.resolve(schema.columns, schema.is_categorical, schema.describe)
+        )
         levels = {column: Levels(f"column {schema.columns.label(column)}") for column in structure.baselines}
         return Encoding(structure.used, levels)
 
-    source = RowSource(*given, encoding=None, choose_encoding=choose, also_features=terms.keys(), **options)
-    return source, resolved[0]._replace(columns=source.columns) if resolved and source.columns else None
+    source = RowSource(
+        *given,
+        encoding=None,
+        choose_encoding=choose,
+        also_features=specification.terms.keys(),
+        derived=derived_columns(specification.formula),
+        **options,
+    )
+    return source, resolved[0].with_columns(source.columns) if resolved and source.columns else None
 
 
 def require_response(source: RowSource, y: Any, estimator: str) -> None:

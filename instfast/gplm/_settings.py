@@ -1,32 +1,11 @@
-"""The losses, and the checked parameters of one fit."""
+"""The checked parameters of one fit."""
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._core import check_count, check_number
-from .terms._public import check_interval
-
-COVARIANCES = ("bayesian", "frequentist", "sandwich", "clustered")
-
-
-class Loss(NamedTuple):
-    link: str  # "identity", "log" or "sign"
-    known_scale: bool
-    covariances: tuple[str, ...] = COVARIANCES
-    laplace: bool = False  # whether REML must follow the curvature as it changes with the coefficients
-
-
-LOSSES = {
-    "squared": Loss("identity", known_scale=False),
-    "huber": Loss("identity", known_scale=False),
-    "poisson": Loss("log", known_scale=True, laplace=True),
-    "gamma": Loss("log", known_scale=False, laplace=True),
-    "logistic": Loss("sign", known_scale=True, laplace=True),
-    # These two are not likelihoods, and the hinge has no curvature at all.
-    "exponential": Loss("sign", known_scale=True, covariances=("sandwich", "clustered")),
-    "hinge": Loss("sign", known_scale=True, covariances=()),
-}
+from .families._classes import Classes
+from .families._table import FAMILIES, family_of
+from .terms._public import check_flag, check_interval
 
 
 class Settings(NamedTuple):
@@ -37,6 +16,7 @@ class Settings(NamedTuple):
     fit_intercept: bool
     epsilon: float
     max_iter: int
+    select: bool = False
 
 
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
@@ -45,17 +25,18 @@ def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
     return value
 
 
-def check_settings(parameters: dict[str, Any], *, classifies: bool) -> Settings:
-    losses = tuple(name for name, loss in LOSSES.items() if (loss.link == "sign") == classifies)
+def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercept: bool) -> Settings:
+    losses = tuple(name for name, family in FAMILIES.items() if issubclass(family, Classes) == classifies)
     limits = parameters["prediction_range"]
-    if not isinstance(intercept := parameters["fit_intercept"], bool | np.bool_):
-        raise ValueError(f"fit_intercept must be True or False, got {intercept!r}")
-    return Settings(
+    settings = Settings(
         check_choice(parameters["loss"], "loss", losses),
         check_choice(parameters["criterion"], "criterion", ("reml", "gcv")),
         check_choice(parameters["safeguard"], "safeguard", (None, "clip", "ridge")),
         None if limits is None else check_interval(limits, "prediction_range"),
-        bool(intercept),
+        check_flag(parameters["fit_intercept"], "fit_intercept") and has_intercept,
         check_number(parameters.get("epsilon", 1.0), "epsilon", above=0),
         check_count(parameters["max_iter"], "max_iter"),
+        check_flag(parameters["select"], "select"),
     )
+    family_of(settings)  # which checks its own options
+    return settings

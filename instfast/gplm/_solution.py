@@ -3,29 +3,45 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import FloatArray
 from ._settings import Settings
 from .inference._covariances import Uncertainty
 from .inference._diagnostics import min_eigenvalue
+from .inference._posterior import Posterior
 from .solve._basis import Basis
-from .solve._moments import Moments
 from .solve._newton import Estimate
+from .terms._coefficients import empty_cells
+
+
+class Curve(NamedTuple):
+    """One part of a smooth term."""
+
+    term: int  # its place among the structure's smooths
+    span: slice  # of its raw coefficients
+    coordinates: NDArray[np.intp]
+    edf: float
+    penalties: tuple[float, ...]
+    band: FloatArray | None = None  # without a posterior, F with FᵀF the covariance of the raw coefficients
 
 
 class Solution(NamedTuple):
+    """With several linear predictors, the raw design and the coefficients stand once for each."""
+
     raw: FloatArray  # coefficients of the raw design with this `shift`
     shift: FloatArray
     levels: dict[int, dict[Any, int]]  # each factor's usable levels, with their codes
-    n_levels: list[int]
+    empty_cells: dict[str, FloatArray]
     names: list[str]
+    terms: list[str]  # the label of each name's term
     coefficients: FloatArray  # the intercept, then θ
     covariances: dict[str, FloatArray]  # of those, by kind
-    bands: dict[str, FloatArray]  # per smooth, F with FᵀF the Bayesian covariance of its raw coefficients
     aliased: list[str]
+    owners: list[str]  # of each coordinate, by its name
+    curves: dict[str, Curve]
+    posterior: Posterior | None  # the hinge has none, nor has a fit that was saved in format 3 or before
     edf: float
-    term_edf: dict[str, float]
-    penalties: dict[str, float]
     deviance: float
     scale: float
     min_eigenvalue: float
@@ -34,41 +50,71 @@ class Solution(NamedTuple):
     n_iter: int
     doubts: dict[str, str]  # by kind, the warning that goes with a covariance
     notes: dict[str, str]  # the warnings of the fit, each with the name of its class
+    family: dict[str, Any]  # its fields
+    reml: float = np.nan
+    log_likelihood: float = np.nan
+    n_estimated: int = 0
+
+    def save(self) -> dict[str, Any]:
+        curves = {label: curve._asdict() for label, curve in self.curves.items()}
+        return {**self._asdict(), "curves": curves, "posterior": self.posterior and self.posterior._asdict()}
+
+    @classmethod
+    def load(cls, saved: dict[str, Any]) -> "Solution":
+        curves = {label: Curve(**curve) for label, curve in saved["curves"].items()}
+        posterior = saved["posterior"] and Posterior(**saved["posterior"])
+        return cls(**{**saved, "curves": curves, "posterior": posterior})
+
+
+def _curves(basis: Basis, estimate: Estimate, freedom: FloatArray) -> dict[str, Curve]:
+    places = {term.label: place for place, term in enumerate(basis.design.structure.smooths)}
+    owners = np.array([penalty.part for penalty in basis.penalties])
+    return {
+        part.label: Curve(
+            places[part.term.label],
+            part.span,
+            part.coordinates,
+            float(freedom[part.coordinates].sum()),
+            tuple(estimate.lambdas[owners == index].tolist()),
+        )
+        for index, part in enumerate(basis.parts)
+    }
 
 
 def summarise(
     basis: Basis,
     estimate: Estimate,
-    moments: Moments,
     settings: Settings,
-    levels: dict[int, dict[Any, int]],
     uncertainty: Uncertainty,
+    n_samples: int,
     n_groups: int,
     notes: dict[str, str],
 ) -> Solution:
-    design, n = basis.design, moments.factor.n_samples
-    labels = [term.label for term in design.structure.smooths]
-    freedom, scale, covariances, bands, doubts = uncertainty
-    owners = np.array(basis.owners)
+    freedom, scale, covariances, posterior, doubts = uncertainty
     return Solution(
         raw=basis.to_raw @ estimate.beta,
-        shift=design.shift,
-        levels=levels,
-        n_levels=design.n_levels,
+        shift=basis.design.shift,
+        levels={column: dict(codes) for column, codes in basis.seen.levels.items()},
+        empty_cells=empty_cells(basis.design.structure, basis.seen),
         names=basis.names,
+        terms=basis.terms,
         coefficients=basis.to_reported @ estimate.beta,
         covariances=covariances,
-        bands=bands,
         aliased=basis.aliased,
+        owners=basis.owners,
+        curves=_curves(basis, estimate, freedom),
+        posterior=posterior,
         edf=float(freedom.sum()),
-        term_edf={label: float(freedom[owners == label].sum()) for label in labels},
-        penalties=dict(zip(labels, estimate.lambdas.tolist(), strict=True)),
         deviance=float(estimate.deviance),
         scale=float(scale),
-        min_eigenvalue=min_eigenvalue(basis, settings.fit_intercept, precise=moments.precise),
-        n_samples=n,
+        min_eigenvalue=min_eigenvalue(basis, settings.fit_intercept, precise=basis.seen.precise),
+        n_samples=n_samples,
         n_groups=n_groups,
         n_iter=estimate.n_iter,
         doubts=doubts,
         notes=notes,
+        family=dict(vars(estimate.family)),
+        reml=estimate.reml,
+        log_likelihood=estimate.log_likelihood,
+        n_estimated=estimate.n_estimated,
     )

@@ -1,29 +1,31 @@
 """From the moments to a solution: estimate, read the residuals, and say what is wrong."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._core import FloatArray, single_threaded_blas, warn
 from .._data import Levels
-from ._bins import most_bins, sampled_edges
+from ._bins import most_bins, sampled_edges, stream_residuals
 from ._rows import ModelRows
-from ._settings import LOSSES, Settings
+from ._settings import Settings
 from ._solution import Solution, summarise
+from .families._classes import Hinge, Logistic
+from .families._family import Family
 from .inference import _diagnostics as words
 from .inference._adequacy import ResidualCheck
-from .inference._covariances import Bread, Uncertainty, uncertainty
+from .inference._bread import Bread
+from .inference._covariances import Uncertainty, uncertainty
 from .inference._dispersion import overdispersion
 from .inference._residuals import Residuals, read_residuals
-from .inference._separation import Separation, find_separation, predicts_every_row
-from .solve._basis import Basis, build_basis, present_levels
-from .solve._criterion import Criterion, Landscape
+from .solve._basis import Basis, build_basis
+from .solve._estimating import find_estimate
 from .solve._hinge import fit_hinge
-from .solve._laplace import Laplace
 from .solve._moments import Moments, require_no_underflow
-from .solve._newton import Estimate, Newton, least_squares
 from .solve._passes import GramianPasses, HouseholderPasses
-from .solve._smoothing import Quadratic, estimated_terms
+from .solve._separation import Separation, find_separation
+from .solve._smoothing import estimated_terms
 from .terms._structure import Structure
 
 _MOST_OUTLIERS = 0.1  # beside an exact fit; a larger share are not outliers
@@ -38,76 +40,46 @@ class _Fit:
         self,
         basis: Basis,
         moments: Moments,
+        family: Family,
         settings: Settings,
         passes: GramianPasses | None,
         n_clusters: int,
     ) -> None:
         self.basis, self.moments, self.settings, self.passes = basis, moments, settings, passes
-        self.n_samples, loss = moments.factor.n_samples, settings.loss
+        self.family, self.n_samples = family, moments.factor.n_samples
         self.unit = self._weight_of_an_event()
-        self.estimate = estimate = self._estimate()
-        bread = Bread(basis, estimate)
+        self.estimate = found = find_estimate(basis, moments, family, settings, passes, self.unit)
+        bread = Bread(basis, found)
         self.residuals: Residuals | None = None
         self.separation: Separation | None = None
         if passes is not None:
-            self.separation = find_separation(passes, estimate, loss, self.unit)
-            information = estimate.curvature * self.n_samples / moments.factor.weight
-            edges = sampled_edges(
-                basis.design.structure, passes.rows.noted.sample, most_bins(loss, self.n_samples, information)
+            self.separation = find_separation(passes, found, self.unit)
+            most = most_bins(
+                self.n_samples, family.most_bins(found.curvature * self.n_samples / basis.weight)
             )
-            self.residuals = read_residuals(passes, estimate, loss, bread.scaled, n_clusters, edges)
-        self.uncertainty = uncertainty(
-            basis, estimate, LOSSES[loss], self.n_samples, bread, self.residuals, self.separation
-        )
+            edges = sampled_edges(basis.design.structure, passes.rows.noted.sample, most)
+            self.residuals = read_residuals(passes, found, bread, n_clusters, edges)
+        self.uncertainty = uncertainty(basis, found, self.n_samples, bread, self.residuals, self.separation)
 
     def _weight_of_an_event(self) -> float:
         """Or one, if that is less or the scale is estimated."""
-        if self.passes is None or not LOSSES[self.settings.loss].known_scale:
+        if self.passes is None or not self.family.known_scale:
             return 1.0
         noted = self.passes.rows.noted
         mean_weight = self.moments.factor.weight / self.n_samples
         return min(noted.events / noted.n_with_events if noted.events > 0 else mean_weight, 1.0)
-
-    def _estimate(self) -> Estimate:
-        basis, settings = self.basis, self.settings
-        start = least_squares(basis, Criterion(settings.criterion, self.n_samples))
-        if settings.loss == "squared":
-            return start
-        assert self.passes is not None
-        if LOSSES[settings.loss].link == "sign":
-            # Least squares on ±1 is half of the logistic loss's first Newton step from zero.
-            multiple = (
-                0 if basis.design.structure.offset is not None else 1 if settings.loss == "exponential" else 2
-            )
-            start = start._replace(beta=multiple * self.passes.rows.sign * start.beta)
-        newton = Newton(self.passes, settings, self.n_samples, self.unit)
-        first = newton.converge(
-            *newton.begin(start), None, Landscape.descend if newton.laplace else Landscape.least
-        )
-        estimate = first.estimate
-        if (
-            newton.laplace
-            and estimate.converged
-            and not predicts_every_row(self.passes, estimate, settings.loss, self.unit)
-        ):
-            estimate = Laplace(newton, first).minimum().estimate._replace(n_iter=estimate.n_iter)
-        if settings.loss == "gamma":  # the covariance uses Fisher's weights, which here are the prior ones
-            return estimate._replace(
-                root=Quadratic(basis, basis.R, basis.response).solve(estimate.lambdas)[1]
-            )
-        return estimate
 
     def _in_the_bins(
         self, bins: dict[int, FloatArray], dispersion: float, inflation: float
     ) -> Iterator[words.Finding]:
         if not bins:
             return
-        known_scale = LOSSES[self.settings.loss].known_scale
+        known_scale = self.family.known_scale
         scale = max(dispersion, 1e-8 * self.unit * known_scale)  # Newton's method leaves smaller residuals
         for shortfall in ResidualCheck(
             self.basis, self.estimate, self.n_samples, scale, inflation
         ).shortfalls(bins):
-            yield words.inadequate_basis(self.basis, shortfall, self.moments.counts, self.passes is None)
+            yield words.inadequate_basis(self.basis, shortfall, self.passes is None)
 
     def in_the_residuals(self) -> Iterator[words.Finding]:
         basis, estimate, n = self.basis, self.estimate, self.n_samples
@@ -117,10 +89,8 @@ class _Fit:
         if dof < 1 or estimate.n_off_exact_fit or (self.separation and self.separation.directions is None):
             return
         if self.passes is None or self.residuals is None:
-            if self.moments.bins is not None:
-                bins = self.moments.bins.at(
-                    basis.design, basis.to_raw @ estimate.beta, most_bins("squared", n, n)
-                )
+            if (stream := self.moments.tallies.bins) is not None:
+                bins = stream_residuals(stream, basis.design, basis.to_raw @ estimate.beta, most_bins(n))
                 yield from self._in_the_bins(bins, self.uncertainty.scale, _UNEQUAL_VARIANCES)
             return
         _, _, dispersion, clustering, bins = self.residuals
@@ -129,7 +99,7 @@ class _Fit:
             yield words.too_light(dispersion)
             return
         yield from self._in_the_bins(bins, dispersion * n / dof, clustering)
-        if self.settings.loss == "poisson" and (
+        if self.family.name == "poisson" and (
             ratio := overdispersion(self.passes, estimate, dispersion, n, dof)
         ):
             yield words.overdispersed(ratio, trusts_scale)
@@ -139,10 +109,12 @@ def solve(
     structure: Structure,
     moments: Moments,
     levels: Mapping[int, Levels],
+    family: Family,
     settings: Settings,
     standing: Sequence[str] = (),
     rows: ModelRows | None = None,
     n_threads: int = 1,
+    classes: list[Any] | None = None,
 ) -> Solution:
     """The hinge has no likelihood, so its open penalties and its checks come from the logistic fit.
 
@@ -151,21 +123,23 @@ def solve(
     require_no_underflow(moments, structure)
     with single_threaded_blas():
         basis = build_basis(structure, moments, levels, settings)
+        findings = list(words.about_the_design(basis, settings, moments.factor.n_samples))
+        if classes and family.n_predictors > 1:
+            basis = basis.for_each(classes[1:])
         kind = HouseholderPasses if moments.precise else GramianPasses
         passes = None if rows is None else kind(rows, basis, n_threads)
-        if settings.loss == "hinge":
+        if isinstance(family, Hinge):
             assert passes is not None
-            fit = _Fit(basis, moments, settings._replace(loss="logistic"), passes, 0)
-            estimate = fit_hinge(passes, fit.estimate.lambdas, settings.max_iter)
-            known = Uncertainty(np.full(len(estimate.beta), np.nan), np.nan, {}, {}, {})
+            fit = _Fit(basis, moments, Logistic(family.codes), settings, passes, 0)
+            estimate = fit_hinge(passes, family, fit.estimate.lambdas, settings.max_iter)
+            known = Uncertainty(np.full(len(estimate.beta), np.nan), np.nan, {}, None, {})
         else:
             groups = rows and rows.source.clusters
-            fit = _Fit(basis, moments, settings, passes, len(groups.codes) if groups else 0)
+            fit = _Fit(basis, moments, family, settings, passes, len(groups.codes) if groups else 0)
             estimate, known = fit.estimate, fit.uncertainty
 
-        findings = list(words.about_the_design(basis, settings, fit.n_samples))
         names = words.separating_terms(basis, fit.separation.runaway) if fit.separation else []
-        if settings.loss == "hinge" and set(names) & {term.label for term in structure.smooths}:
+        if isinstance(family, Hinge) and set(names) & {part.label for part in basis.parts}:
             names = []  # the smooth with the widest margin is finite
         if names:
             findings.append(words.separation(basis, names))
@@ -175,15 +149,9 @@ def solve(
         if fit.estimate.converged:
             findings += fit.in_the_residuals()
         clusters = fit.residuals and fit.residuals.by_group
+        notes = {message: category.__name__ for message, category in findings}
         solution = summarise(
-            basis,
-            estimate,
-            moments,
-            settings,
-            present_levels(basis.design, moments, levels),
-            known,
-            clusters.n_occupied if clusters else 0,
-            {message: category.__name__ for message, category in findings},
+            basis, estimate, settings, known, fit.n_samples, clusters.n_occupied if clusters else 0, notes
         )
     for finding in findings:
         warn(*finding)

@@ -71,6 +71,42 @@ static void factor(const double *codes, ptrdiff_t count, int n_levels, int offse
     }
 }
 
+static void number(const double *x, ptrdiff_t count, int offset, sparse_term *term)
+{
+    term->width = 1;
+    for (ptrdiff_t t = 0; t < count; t++) {
+        term->first[t] = offset;
+        term->values[t][0] = x[t];
+    }
+}
+
+static void wrap(double *x, ptrdiff_t count, double low, double period)
+{
+    for (ptrdiff_t t = 0; t < count; t++)
+        if (!(x[t] >= low && x[t] <= low + period)) {
+            const double rest = fmod(x[t] - low, period);
+            x[t] = low + (rest < 0 ? rest + period : rest);
+        }
+}
+
+static void multiply_out(const sparse_term *margin, int step, ptrdiff_t count, sparse_term *terms, ptrdiff_t n_terms)
+{
+    for (int a = margin->width - 1; a >= 0; a--) /* the first products overwrite their sources */
+        for (const sparse_term *source = terms; source < terms + n_terms; source++) {
+            sparse_term *target = terms + a * n_terms + (source - terms);
+            const int width = target->width = source->width;
+            for (ptrdiff_t t = 0; t < count; t++) {
+                const double multiple = margin->values[t][a];
+                double values[4] = {multiple * source->values[t][0], 0, 0, 0};
+                if (width == 4)
+                    UNROLL for (int b = 0; b < 4; b++)
+                        values[b] = multiple * source->values[t][b];
+                memcpy(target->values[t], values, sizeof values);
+                target->first[t] = source->first[t] + (margin->first[t] + a) * step;
+            }
+        }
+}
+
 /* e⁻ˣ, stopped where its square would be subnormal and slow. 0 · x passes on NaN and infinity. */
 INLINE vec decay(vec x) { return vec_exp(-vec_min(x, vec_splat(300))) + 0 * x; }
 
@@ -113,6 +149,40 @@ static void combine(const sparse_term *term, ptrdiff_t count, const double *coef
     }
 }
 
+/* The same for `count` vectors of outputs, which stay in registers. */
+INLINE void combine_vectors(int count, const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t t, const double *dense,
+                            ptrdiff_t n_dense, ptrdiff_t stride, const double *matrix, ptrdiff_t width, double *out)
+{
+    vec sums[8];
+    UNROLL for (int v = 0; v < count; v++)
+        sums[v] = vec_splat(0);
+    for (ptrdiff_t j = 0; j < n_dense; j++, matrix += width)
+        UNROLL for (int v = 0; v < count; v++)
+            sums[v] += dense[j * stride + t] * vec_load(matrix + v * LANES);
+    for (const sparse_term *term = terms; term < terms + n_terms; term++)
+        for (int a = 0; a < term->width; a++)
+            UNROLL for (int v = 0; v < count; v++)
+                sums[v] += term->values[t][a] * vec_load(matrix + (term->first[t] + a) * width + v * LANES);
+    UNROLL for (int v = 0; v < count; v++)
+        vec_store(out + v * LANES, sums[v]);
+}
+
+static void combine_row(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t t, const double *dense,
+                        ptrdiff_t n_dense, ptrdiff_t stride, const double *matrix, ptrdiff_t width, double *out)
+{
+    ptrdiff_t k = 0;
+    for (; k + 8 * LANES <= width; k += 8 * LANES)
+        combine_vectors(8, terms, n_terms, t, dense, n_dense, stride, matrix + k, width, out + k);
+    for (; k < width; k += 8)
+        combine_vectors(8 / LANES, terms, n_terms, t, dense, n_dense, stride, matrix + k, width, out + k);
+}
+
+static void add_product(double multiple, const double *a, const double *b, ptrdiff_t width, double *out)
+{
+    for (ptrdiff_t k = 0; k < width; k += LANES)
+        vec_store(out + k, vec_load(out + k) + multiple * vec_load(a + k) * vec_load(b + k));
+}
+
 /* target[0 .. width) += multiple · source */
 INLINE void add_multiple(int width, double *restrict target, double multiple, const double *restrict source)
 {
@@ -128,7 +198,7 @@ INLINE void add_multiple(int width, double *restrict target, double multiple, co
 }
 
 INLINE void add_with_dense(int width, const sparse_term *term, ptrdiff_t count, const double *dense,
-                           ptrdiff_t n_dense, const double *root, const double *score, const double *weight,
+                           ptrdiff_t n_dense, const double *curvature, const double *score, const double *weight,
                            const sparse_sums sums)
 {
     for (ptrdiff_t t = 0; t < count; t++, dense += sums.dense_stride) {
@@ -137,7 +207,7 @@ INLINE void add_with_dense(int width, const sparse_term *term, ptrdiff_t count, 
         double *target = sums.with_dense + first * sums.dense_stride;
         vec multiples[4];
         UNROLL for (int a = 0; a < width; a++)
-            multiples[a] = vec_splat(root[t] * b[a]);
+            multiples[a] = vec_splat(curvature[t] * b[a]);
         for (ptrdiff_t j = 0; j < n_dense; j += LANES) {
             const vec values = vec_load(dense + j);
             UNROLL for (int a = 0; a < width; a++) {
@@ -151,32 +221,33 @@ INLINE void add_with_dense(int width, const sparse_term *term, ptrdiff_t count, 
 }
 
 INLINE void add_pair(int height, int width, const sparse_term *left, const sparse_term *right, ptrdiff_t count,
-                     const double *root, const sparse_sums sums)
+                     const double *curvature, const sparse_sums sums)
 {
     for (ptrdiff_t t = 0; t < count; t++) {
         double *target = sums.with_sparse + left->first[t] * sums.size + right->first[t];
-        const double curvature = root[t] * root[t];
         UNROLL for (int a = 0; a < height; a++)
-            add_multiple(width, target + a * sums.size, curvature * left->values[t][a], right->values[t]);
+            add_multiple(width, target + a * sums.size, curvature[t] * left->values[t][a], right->values[t]);
     }
 }
 
 static void accumulate(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t count, const double *dense,
-                       ptrdiff_t n_dense, const double *root, const double *score, const double *weight,
+                       ptrdiff_t n_dense, const double *curvature, const double *score, const double *weight,
                        const sparse_sums *sums)
 {
     for (const sparse_term *term = terms; term < terms + n_terms; term++) {
         if (term->width == 4)
-            add_with_dense(4, term, count, dense, n_dense, root, score, weight, *sums);
+            add_with_dense(4, term, count, dense, n_dense, curvature, score, weight, *sums);
         else
-            add_with_dense(1, term, count, dense, n_dense, root, score, weight, *sums);
+            add_with_dense(1, term, count, dense, n_dense, curvature, score, weight, *sums);
         for (const sparse_term *earlier = terms; earlier <= term; earlier++) {
-            if (term->width == 4)
-                add_pair(4, 4, term, earlier, count, root, *sums);
+            if (term->width == 4 && earlier->width == 4)
+                add_pair(4, 4, term, earlier, count, curvature, *sums);
+            else if (term->width == 4)
+                add_pair(4, 1, term, earlier, count, curvature, *sums);
             else if (earlier->width == 4)
-                add_pair(1, 4, term, earlier, count, root, *sums);
+                add_pair(1, 4, term, earlier, count, curvature, *sums);
             else
-                add_pair(1, 1, term, earlier, count, root, *sums);
+                add_pair(1, 1, term, earlier, count, curvature, *sums);
         }
     }
 }
@@ -205,4 +276,5 @@ static void add_to_bins(const double *x, const double *edges, int n_bins, const 
     }
 }
 
-ISA_TABLE(basis_kernels) = {spline, uneven_spline, factor, kernel, combine, accumulate, add_to_bins};
+ISA_TABLE(basis_kernels) = {spline, uneven_spline, factor, number, wrap, multiply_out, kernel, combine,
+                            combine_row, add_product, accumulate, add_to_bins};

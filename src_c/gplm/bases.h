@@ -1,7 +1,8 @@
 /* The bases of partially linear models, for one block of rows. They know nothing of the loss.
  *
  * Kernel features are dense columns of a panel (panel.h). A spline has four nonzero values in a row and a
- * factor has one, so those terms are kept sparse.
+ * factor has one, so those terms are kept sparse. A row-wise product of such margins is several sparse terms:
+ * a tensor product of two splines is four runs of four values.
  */
 #ifndef INSTFAST_BASES_H
 #define INSTFAST_BASES_H
@@ -44,6 +45,17 @@ typedef struct {
     /* Indicators of codes. A code out of range gives NaN. */
     void (*factor)(const double *codes, ptrdiff_t count, int n_levels, int offset, sparse_term *term);
 
+    /* x itself, as one column. */
+    void (*number)(const double *x, ptrdiff_t count, int offset, sparse_term *term);
+
+    /* Move each x by whole periods to between low and low + period. */
+    void (*wrap)(double *x, ptrdiff_t count, double low, double period);
+
+    /* Replace n_terms terms by their margin->width × n_terms products with the margin's values. One column
+     * of the margin stands for `step` columns of the product. */
+    void (*multiply_out)(const sparse_term *margin, int step, ptrdiff_t count, sparse_term *terms,
+                         ptrdiff_t n_terms);
+
     /* out[c] = k(‖x − centres[c]‖), for inputs and centres already divided by the length scale */
     void (*kernel)(int kind, const double *inputs, ptrdiff_t n_inputs, const double *centres,
                    ptrdiff_t n_centres, double *out, ptrdiff_t stride, ptrdiff_t length);
@@ -51,14 +63,21 @@ typedef struct {
     /* out[t] += the term's row t · coefficients */
     void (*combine)(const sparse_term *term, ptrdiff_t count, const double *coefficients, double *out);
 
-    /* Add the block to the sums. dense[t] is row t of the dense columns times root[t] = √curvature, with a
-     * stride that is a multiple of 8. Terms of width 4 come first. */
+    /* out = row t of the design times a matrix, whose rows are `width` long, a multiple of 8. Dense column j
+     * starts at dense + j * stride. */
+    void (*combine_row)(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t t, const double *dense,
+                        ptrdiff_t n_dense, ptrdiff_t stride, const double *matrix, ptrdiff_t width, double *out);
+
+    /* out += multiple · a ∘ b */
+    void (*add_product)(double multiple, const double *a, const double *b, ptrdiff_t width, double *out);
+
+    /* Add the block to the sums. dense[t] is row t of the dense columns, with a stride that is a multiple
+     * of 8. In each row, the terms' columns must increase. The curvature may be negative. */
     void (*accumulate)(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t count, const double *dense,
-                       ptrdiff_t n_dense, const double *root, const double *score, const double *weight,
+                       ptrdiff_t n_dense, const double *curvature, const double *score, const double *weight,
                        const sparse_sums *sums);
 
-    /* Add each row to the bin of its x. Bin b starts at edges[b], and the first takes all that is lower.
-     * dense[t] is row t of the dense columns as they are. */
+    /* Add each row to the bin of its x. Bin b starts at edges[b], and the first takes all that is lower. */
     void (*add_to_bins)(const double *x, const double *edges, int n_bins, const sparse_term *terms,
                         ptrdiff_t n_terms, ptrdiff_t count, const double *dense, ptrdiff_t n_dense,
                         const double *curvature, const double *score, const bin_sums *sums);

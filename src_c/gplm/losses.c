@@ -23,10 +23,10 @@ INLINE row_terms poisson(vec eta, vec y, vec w)
     return (row_terms){w * r, w * mu, 2 * w * (y * (log_of_response(y) - eta) - r), w * r * (r / mu), ZERO};
 }
 
-INLINE row_terms gamma_log_link(vec eta, vec y, vec w)
+INLINE row_terms gamma_log_link(vec eta, vec y, vec w, int expected)
 {
     const vec ratio = y * vec_exp(-eta), r = ratio - 1;
-    return (row_terms){w * r, w * ratio, 2 * w * (r - (log_of_response(y) - eta)), w * r * r, ZERO};
+    return (row_terms){w * r, expected ? w : w * ratio, 2 * w * (r - (log_of_response(y) - eta)), w * r * r, ZERO};
 }
 
 /* Quadratic while √w |r| is within the corner, and linear beyond. There a trace of curvature is kept,
@@ -54,20 +54,45 @@ INLINE row_terms exponential(vec eta, vec y, vec w)
     return (row_terms){w * y * e, w * e, 2 * w * e, ZERO, ZERO};
 }
 
-INLINE void evaluate_rows(int loss, double corner, const double *etas, const double *ys, const double *weights,
-                          ptrdiff_t length, double *score, double *curvature, double *totals)
+/* ±1, or NaN for a missing class. */
+INLINE vec sign_of_class(vec code, double positive) { return vec_select(code == positive, ONE, -ONE) + 0 * code; }
+
+/* A row that is left out must not overflow. */
+INLINE vec load_predictor(const double *eta, vec w)
+{
+    const vec raw = vec_load(eta);
+    return vec_select(w > 0, raw, 0 * raw);
+}
+
+INLINE row_terms one_row(int kind, const loss_spec *loss, vec eta, vec y, vec w)
+{
+    const double first = loss->parameters[0];
+    switch (kind) {
+    case LOSS_SQUARED:
+        return squared(eta, y, w);
+    case LOSS_POISSON:
+        return poisson(eta, y, w);
+    case LOSS_GAMMA:
+        return gamma_log_link(eta, y, w, loss->expected);
+    case LOSS_HUBER:
+        return huber(eta, y, w, first);
+    case LOSS_LOGISTIC:
+        return logistic(eta, sign_of_class(y, first), w);
+    case LOSS_EXPONENTIAL:
+        return exponential(eta, sign_of_class(y, first), w);
+    default:
+        return (row_terms){y, w, ZERO, ZERO, ZERO};
+    }
+}
+
+INLINE void evaluate_rows(int kind, const loss_spec *restrict loss, const double *etas, const double *ys,
+                          const double *weights, ptrdiff_t length, double *score, double *curvature,
+                          double *totals)
 {
     vec deviance = ZERO, pearson = ZERO, clipped = ZERO;
     for (ptrdiff_t t = 0; t < length; t += LANES) {
-        const vec w = vec_load(weights + t), y = vec_load(ys + t), raw = vec_load(etas + t);
-        const vec eta = vec_select(w > 0, raw, 0 * raw); /* a row left out must not overflow */
-        const row_terms row = loss == LOSS_SQUARED       ? squared(eta, y, w)
-                              : loss == LOSS_POISSON     ? poisson(eta, y, w)
-                              : loss == LOSS_GAMMA       ? gamma_log_link(eta, y, w)
-                              : loss == LOSS_HUBER       ? huber(eta, y, w, corner)
-                              : loss == LOSS_LOGISTIC    ? logistic(eta, y, w)
-                              : loss == LOSS_EXPONENTIAL ? exponential(eta, y, w)
-                                                         : (row_terms){y, w, ZERO, ZERO, ZERO};
+        const vec w = vec_load(weights + t);
+        const row_terms row = one_row(kind, loss, load_predictor(etas + t, w), vec_load(ys + t), w);
         vec_store(score + t, row.score);
         vec_store(curvature + t, row.curvature);
         deviance += row.deviance;
@@ -79,13 +104,48 @@ INLINE void evaluate_rows(int loss, double corner, const double *etas, const dou
     totals[TOTAL_CLIPPED] += vec_sum(clipped);
 }
 
-static void evaluate(int loss, double corner, const double *eta, const double *y, const double *weight,
-                     ptrdiff_t length, double *score, double *curvature, double *totals)
+/* The baseline's η is 0. Each 1 − p is the sum of the other probabilities, which keeps its digits. */
+static void multinomial(const loss_spec *loss, const double *etas, const double *ys, const double *weights,
+                        ptrdiff_t length, ptrdiff_t stride, double *score, double *curvature, double *totals)
 {
-    /* Unrolling makes `loss` a constant in each copy of the loop. */
+    const int m = loss->n_predictors;
+    vec deviance = ZERO, odds[MOST_PREDICTORS], later[MOST_PREDICTORS];
+    for (ptrdiff_t t = 0; t < length; t += LANES) {
+        const vec w = vec_load(weights + t), y = vec_load(ys + t);
+        vec highest = ZERO, own = 0 * y;
+        for (int a = 0; a < m; a++) {
+            odds[a] = load_predictor(etas + a * stride + t, w);
+            highest = vec_max(highest, odds[a]);
+            own += vec_select(y == loss->parameters[a], odds[a], 0 * odds[a]);
+        }
+        vec sum = vec_exp(-highest), earlier = ZERO;
+        for (int a = m - 1; a >= 0; a--) {
+            later[a] = sum;
+            sum += odds[a] = vec_exp(odds[a] - highest);
+        }
+        const vec inverse = 1 / sum;
+        double *pair = curvature + t;
+        for (int a = 0; a < m; a++) {
+            const vec p = odds[a] * inverse, others = (earlier + later[a]) * inverse;
+            vec_store(score + a * stride + t, w * vec_select(y == loss->parameters[a], others, -p));
+            for (int b = 0; b <= a; b++, pair += stride)
+                vec_store(pair, w * p * (b == a ? others : -odds[b] * inverse));
+            earlier += odds[a];
+        }
+        deviance += 2 * w * (vec_log(sum) + (highest - own));
+    }
+    totals[TOTAL_DEVIANCE] += vec_sum(deviance);
+}
+
+static void evaluate(const loss_spec *loss, const double *eta, const double *y, const double *weight,
+                     ptrdiff_t length, ptrdiff_t stride, double *score, double *curvature, double *totals)
+{
+    if (loss->kind == LOSS_MULTINOMIAL)
+        multinomial(loss, eta, y, weight, length, stride, score, curvature, totals);
+    /* Unrolling makes the kind a constant in each copy of the loop. */
     UNROLL for (int known = LOSS_SQUARED; known <= LOSS_GIVEN; known++)
-        if (loss == known)
-            evaluate_rows(known, corner, eta, y, weight, length, score, curvature, totals);
+        if (loss->kind == known)
+            evaluate_rows(known, loss, eta, y, weight, length, score, curvature, totals);
 }
 
 ISA_TABLE(loss_kernels) = {evaluate};

@@ -7,22 +7,32 @@ import sys
 import numpy as np
 import pytest
 
-from instfast._core import isa_code
 from instfast._data import Batch, Columns
-from instfast._native import design as native
+from instfast.gplm.families._loss import Loss
 from instfast.gplm.terms._design import Design
-from instfast.gplm.terms._structure import KernelTerm, SplineTerm, Structure
-from tests.reference.gplm import design_rows, loss_terms
+from instfast.gplm.terms._kernels import KernelTerm
+from instfast.gplm.terms._margins import BSplines, Indicators, KernelFeatures, Number
+from instfast.gplm.terms._parametric import Parametric
+from instfast.gplm.terms._splines import SplineTerm
+from instfast.gplm.terms._structure import Structure
+from tests.reference.gplm import design_rows, loss_terms, multinomial_terms
 from tests.support import LAYOUTS, assert_close
 
-LOSSES = list(native.LOSSES)
+LOSSES = ["squared", "poisson", "gamma", "huber", "logistic", "exponential", "given"]
+
+
+def kernel(loss):
+    """Huber's corner is 0.8, and the positive class has the code 1."""
+    return Loss(loss, (0.8 if loss == "huber" else 1,))
 
 
 def uneven(rng, n_basis):
-    return np.cumsum(rng.uniform(1, 4, n_basis - 2)) / (n_basis - 2) - 1
+    return tuple(np.cumsum(rng.uniform(1, 4, n_basis - 2)) / (n_basis - 2) - 1)
 
 
-def problem(rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 1), offset=True):
+def problem(
+    rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 1), offset=True, products=False
+):
     """A design, and rows that reach well beyond its splines' bounds. Kernels are (kind, centres).
 
     Every second spline has uneven knots. With an offset, the rows are also summed by bins.
@@ -32,24 +42,32 @@ def problem(rng, n, n_linear=3, kernels=((0, 7),), splines=(4, 11), factors=(3, 
     coded = range(n_linear + 3, d)
     for column, size in zip(coded, factors, strict=True):
         X[:, column] = rng.integers(size, size=n)
+    features = [
+        KernelFeatures((n_linear + 1, 0), k, np.array([0.7, 2]), rng.normal(size=(m, 2))) for k, m in kernels
+    ]
+    margins = [
+        BSplines(i % 3, size, (-1.0, 1.5), uneven(rng, size) if i % 2 else "even")
+        for i, size in enumerate(splines)
+    ]
+    smooths = [KernelTerm("k", (own,), (None,), None) for own in features]
+    smooths += [SplineTerm("s", (margin,), (None,)) for margin in margins]
+    parametric = [Parametric("x", (c,), (c,) * (c in coded)) for c in (*range(n_linear), *coded)]
+    if products:
+        cycles = BSplines(1, 5, (-1.0, 0.5), cyclic=True), BSplines(2, 4, None, uneven(rng, 7), cyclic=True)
+        smooths += [
+            SplineTerm("s", cycles[:1], (None,), Indicators(coded[0])),
+            SplineTerm("te", (margins[1], cycles[1]), (None, None), Number(0)),
+            SplineTerm("te", (cycles[1], margins[0], margins[0]), (None,) * 3),
+        ]
+        parametric += [Parametric("x:g", (0, 1, *coded), tuple(coded))]
     structure = Structure(
-        Columns(d),
-        (*range(n_linear), *coded),
-        dict.fromkeys(coded),
-        tuple(
-            KernelTerm("k", (n_linear + 1, 0), None, None, kind, np.array([0.7, 2]), rng.normal(size=(m, 2)))
-            for kind, m in kernels
-        ),
-        tuple(
-            SplineTerm("s", (i % 3,), None, size, (-1.0, 1.5), uneven(rng, size) if i % 2 else "even")
-            for i, size in enumerate(splines)
-        ),
-        n_linear + 2 if offset else None,
+        Columns(d), tuple(parametric), tuple(smooths), dict.fromkeys(coded), n_linear + 2 if offset else None
     )
+    layout = structure.layout(dict(zip(coded, factors, strict=True)), {0: 0.3, 1: -2.0})
     bins = {
         column: np.sort(rng.choice(X[:, column], size)) for column, size in enumerate([1, 13, 64] * offset)
     }
-    return Design(structure, factors, rng.normal(size=n_linear), bins), X
+    return Design(structure, layout, rng.normal(size=n_linear), bins), X
 
 
 def response(rng, loss, n):
@@ -64,10 +82,10 @@ def check(rng, design, X, loss="poisson", weighted=True):
     weight = (rng.exponential(size=n) * (np.arange(n) % 5 != 3)).astype(X.dtype) if weighted else None
     w = weight.astype(float) if weighted else np.ones(n)
     batch = Batch(X, y, weight, 0, structure.columns)
-    rows = design_rows(X, structure, design.n_levels, design.shift)
+    rows = design_rows(X, structure, design.layout, design.shift)
     assert_close(design.rows(X, 2), rows)
 
-    coefficients = rng.normal(size=(5, design.size)) / design.size
+    coefficients = rng.normal(size=(rng.choice([5, 9, 70]), design.size)) / design.size
     products = rows @ coefficients.T
     assert_close(design.multiply(batch, coefficients, 2, with_offset=False), products)
     if structure.offset is not None:
@@ -76,19 +94,54 @@ def check(rng, design, X, loss="poisson", weighted=True):
 
     score, curvature, totals = loss_terms(loss, products[:, 0], y.astype(float), w, 0.8)
     for squared_scores in (False, True):
-        sums = design.sums(batch, coefficients[0], loss, 2, corner=0.8, squared_scores=squared_scores)
+        sums = design.sums(batch, coefficients[0], kernel(loss), 2, squared_scores=squared_scores)
         assert_close(sums.gramian, rows.T * (score**2 if squared_scores else curvature) @ rows)
         assert_close(sums.score, score @ rows, 1e-11)
-        assert_close(sums.counts, rows[w > 0, design.n_dense :].sum(axis=0))
+        assert_close(sums.counts, rows[w > 0, design.layout.n_dense :].sum(axis=0))
         np.testing.assert_allclose(sums.totals, totals, rtol=1e-11)
     summed, places = np.column_stack([curvature[:, None] * rows, score, score**2]), X.astype(float).T
     members = [
         np.arange(len(edges))[:, None] == np.searchsorted(edges[1:], places[column], "right")
         for column, edges in design.bins.items()
     ]
-    alone = design.sums(batch, coefficients[0], loss, 2, corner=0.8, with_gramian=False)
+    alone = design.sums(batch, coefficients[0], kernel(loss), 2, with_gramian=False)
     for bins in sums.bins, alone.bins:
-        assert_close(bins, np.vstack([np.empty((0, n)), *members]) @ summed, 1e-11)
+        assert_close(bins[0], np.vstack([np.empty((0, n)), *members]) @ summed, 1e-11)
+    check_clusters(
+        rng, design, batch, coefficients, kernel(loss), rows, score[:, None], curvature[:, None, None]
+    )
+
+
+def check_clusters(rng, design, batch, coefficients, loss, rows, score, curvature):
+    """The first of the coefficients are the fit's, and the others are directions."""
+    groups, count = rng.integers(7, size=len(rows)), len(coefficients) - 1
+    sums = np.zeros((7, coefficients.shape[1])), np.zeros((7, -(-count // 8) * 8))
+    design.add_by_cluster(batch._replace(groups=groups), coefficients[0], loss, coefficients[1:], sums, 2)
+    members, products = np.eye(7)[groups].T, coefficients[1:].reshape(count, -1, design.size) @ rows.T
+    assert_close(sums[0], np.hstack([members * own @ rows for own in score.T]), 1e-11)
+    assert_close(
+        sums[1][:, :count], members @ np.einsum("kan,nab,kbn->nk", products, curvature, products), 1e-11
+    )
+
+
+@pytest.mark.parametrize("n_classes", [3, 6])
+def test_every_mix_of_splines_with_several_predictors(isa, rng, n_classes):
+    (design, X), m = problem(rng, 401, offset=False), n_classes - 1
+    design = Design(design.structure, design.layout, design.shift, {1: np.array([-9.0, 0])})
+    rows, codes = design_rows(X, design.structure, design.layout, design.shift), rng.permutation(n_classes)
+    y, w = rng.integers(n_classes, size=401), rng.exponential(size=401) * (np.arange(401) % 5 > 0)
+    batch, loss = Batch(X, codes[y], w, 0, design.structure.columns), Loss("multinomial", tuple(codes[1:]))
+    coefficients = rng.normal(size=(4, m * design.size))
+    score, curvature, deviance = multinomial_terms(rows @ coefficients[0].reshape(m, -1).T, y, w)
+    for squared, weights in (False, curvature), (True, score[:, :, None] * score[:, None]):
+        sums = design.sums(batch, coefficients[0], loss, 2, squared_scores=squared)
+        assert_close(sums.gramian, np.block([[rows.T * c @ rows for c in own] for own in weights.T]))
+        assert_close(sums.score, (score.T @ rows).ravel(), 1e-11)
+        assert_close(sums.totals[0], deviance)
+    for a, bins in enumerate(sums.bins):
+        summed = np.hstack([*(c[:, None] * rows for c in curvature[:, a].T), score[:, [a]] ** [1, 2]])
+        assert_close(bins, np.array([X[:, 1] < 0, X[:, 1] >= 0]) @ summed, 1e-11)
+    check_clusters(rng, design, batch, coefficients, loss, rows, score, curvature)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -118,6 +171,7 @@ def test_lengths_around_the_blocks(isa, rng, n):
     [
         {"n_linear": 0, "kernels": (), "splines": (), "factors": (), "offset": False},
         {"kernels": (), "splines": ()},
+        {"products": True, "factors": (3, 2), "splines": (4, 6)},
         {"kernels": (), "factors": ()},
         {"splines": (20, 4, 5, 37), "factors": (2, 60, 7)},
         {"kernels": ((0, 1), (1, 5), (2, 9), (3, 6)), "splines": (), "factors": ()},
@@ -135,20 +189,20 @@ def test_every_mix_of_terms(isa, rng, terms):
 def test_each_row_is_accurate_far_from_zero(isa, rng, loss):
     for eta in np.linspace(-300, 300, 61) + rng.random(61):
         eta, y = np.array([eta]), response(rng, loss, 1) * 10.0 ** (rng.integers(-9, 9) * (loss == "gamma"))
-        actual = native.evaluate_loss(native.LOSSES[loss], 0, eta, y, None, isa_code())
+        actual = kernel(loss).evaluate(eta, Batch(None, y, None, 0, Columns(1)))
         for value, expected in zip(actual, loss_terms(loss, eta, y, np.ones(1)), strict=True):
-            np.testing.assert_allclose(value, expected, rtol=1e-13)
+            np.testing.assert_allclose(value.ravel(), expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_no_term_swallows_a_value_that_is_not_finite(isa, rng, value):
-    design, clean = problem(rng, 200)
+    design, clean = problem(rng, 200, products=True)
     for column in design.structure.used:
         X = clean.copy()
         X[195, column] = value
         for loss in LOSSES[:-1]:
             batch = Batch(X, np.ones(200), None, 0, design.structure.columns)
-            assert not design.sums(batch, np.full(design.size, 0.1), loss, 1, corner=1).is_finite() or (
+            assert not design.sums(batch, np.full(design.size, 0.1), kernel(loss), 1).is_finite() or (
                 column == design.structure.offset and loss in ("logistic", "exponential") and value > 0
             )
         with pytest.raises(ValueError, match=f"row 195, column {column}"):
@@ -161,7 +215,15 @@ def test_any_thread_count_gives_the_same_bits(isa, rng):
     beta = rng.normal(size=(2, design.size))
 
     def results(n_threads):
-        return [*design.sums(batch, beta[0], "logistic", n_threads), design.multiply(batch, beta, n_threads)]
+        loss, clusters = kernel("logistic"), (np.zeros((3000, design.size)), np.zeros((3000, 8)))
+        design.add_by_cluster(
+            batch._replace(groups=np.arange(70_001) % 3000), beta[0], loss, beta, clusters, n_threads
+        )
+        return [
+            *design.sums(batch, beta[0], loss, n_threads),
+            design.multiply(batch, beta, n_threads),
+            *clusters,
+        ]
 
     expected = results(1)
     for n_threads in (2, 3, 8):

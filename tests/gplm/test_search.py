@@ -54,7 +54,11 @@ def test_no_penalties_on_a_grid_score_lower(rng, loss):
 @pytest.mark.parametrize("kind", ["gcv", "profiled", "tilted"])
 def test_the_closed_form_along_one_penalty_is_the_criterion(rng, kind):
     R = np.triu(rng.normal(size=(12, 12))) * np.logspace(-2, 2, 12)
-    problem = Penalised(R, 3 * rng.normal(size=12), 40.0, [slice(0, 5), slice(5, 12)], 2)
+    diagonals = rng.uniform(0.1, 3, (2, 12)) * [
+        np.arange(12) < 8,
+        np.arange(12) >= 5,
+    ]  # as a tensor product has
+    problem = Penalised(R, 3 * rng.normal(size=12), 40.0, diagonals, 2)
     tilted = Criterion("reml", 60, 1.5, rng.normal(size=12))
     criterion = tilted if kind == "tilted" else Criterion("gcv" if kind == "gcv" else "reml", 60)
     landscape = Landscape(problem, criterion, [0, 1], np.array([[-8.0, 20]] * 2))

@@ -1,5 +1,6 @@
 """The design and the losses of partially linear models, in plain NumPy and SciPy."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.interpolate import BSpline
 from scipy.linalg import cho_solve
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
-from scipy.special import expit, gammaln, xlogy
+from scipy.special import expit, gammaln, log_softmax, xlogy
 
 
 def spline_rows(x, n_basis, bounds):
@@ -38,18 +39,49 @@ def kernel_rows(points, centres, length_scale, kind):
     return {1: 1, 2: 1 + r, 3: 1 + r + r**2 / 3}[kind] * np.exp(-r)
 
 
-def design_rows(X, formula, n_levels, shift):
+def cyclic_rows(x, knots):
+    """The B-splines of a period, and three more that repeat the first three a period later."""
+    period = knots[-1] - knots[0]
+    basis = BSpline(np.r_[knots[-4:-1] - period, knots, knots[1:4] + period], np.eye(len(knots) + 2), 3)
+    return basis(np.where((x < knots[0]) | (x > knots[-1]), knots[0] + (x - knots[0]) % period, x))
+
+
+def margin_rows(X, margin, layout):
+    if hasattr(margin, "centres"):
+        return kernel_rows(X[:, margin.columns], margin.centres, margin.length_scale, margin.kind)
+    x = X[:, margin.column]
+    if hasattr(margin, "centred"):
+        return x[:, None] - (layout.origins[margin.column] if margin.centred else 0)
+    if not hasattr(margin, "knots"):
+        return x[:, None] == np.arange(layout.n_levels[margin.column])
+    even = isinstance(margin.knots, str)
+    if margin.cyclic:
+        return cyclic_rows(
+            x, np.linspace(*margin.bounds, margin.n_basis + 1) if even else np.array(margin.knots)
+        )
+    return (
+        spline_rows(x, margin.n_basis, margin.bounds)
+        if even
+        else uneven_spline_rows(x, np.array(margin.knots))
+    )
+
+
+def row_products(*matrices):
+    return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), matrices)
+
+
+def design_rows(X, structure, layout, shift):
     X = np.asarray(X, dtype=np.float64)
-    parts = [np.ones((len(X), 1)), X[:, formula.linear] - shift]
-    parts += [kernel_rows(X[:, k.columns], k.centres, k.length_scale, k.kind) for k in formula.kernels]
-    parts += [
-        spline_rows(X[:, s.columns[0]], s.n_basis, s.bounds)
-        if isinstance(s.knots, str)
-        else uneven_spline_rows(X[:, s.columns[0]], s.knots)
-        for s in formula.splines
-    ]
-    parts += [X[:, [c]] == np.arange(size) for c, size in zip(formula.baselines, n_levels, strict=True)]
-    return np.hstack(parts)
+    products = (row_products(*(margin_rows(X, m, layout) for m in product)) for product in layout.products)
+    return np.hstack([np.ones((len(X), 1)), X[:, structure.linear] - shift, *products])
+
+
+def multinomial_terms(eta, y, w):
+    """The scores (rows × predictors), the curvatures (rows × predictors × predictors) and the deviance."""
+    logs = log_softmax(np.pad(eta, [(0, 0), (1, 0)]), axis=1)
+    p, own = np.exp(logs[:, 1:]), y[:, None] == np.arange(logs.shape[1])
+    curvature = p[:, :, None] * (np.eye(eta.shape[1]) - p[:, None, :])
+    return w[:, None] * (own[:, 1:] - p), w[:, None, None] * curvature, -2 * w @ logs[own]
 
 
 def loss_terms(loss, eta, y, w, corner=0.0):

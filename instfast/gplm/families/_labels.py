@@ -6,14 +6,14 @@ import numpy as np
 
 from ..._data import Levels
 
+MOST_CLASSES = 128
+
 
 class Labels(Levels):
-    """Two of them."""
-
     def _admit(self, level: Any, code: float) -> None:
-        if code == 2:
+        if code == MOST_CLASSES:
             raise ValueError(
-                f"Only binary classification is supported. y has the classes {list(self.codes)}."
+                f"y has more than {MOST_CLASSES} classes; if it holds amounts, use GPLMRegressor"
             )
 
     def _code(self, level: Any) -> float:
@@ -25,11 +25,11 @@ class Labels(Levels):
 
 
 class ScoredLabels(Labels):
-    """The two classes of a fit, and any others of their kind that the rows to score hold."""
+    """The classes of a fit, and any others of their kind that the rows to score hold."""
 
     def _admit(self, level: Any, code: float) -> None:
-        classes = list(self.codes)[:2]
-        if code >= 2 and isinstance(level, str) != isinstance(classes[0], str):
+        classes = list(self.codes)[:-1]
+        if classes and isinstance(level, str) != isinstance(classes[0], str) and code == len(classes):
             raise ValueError(
                 f"y mixes strings and numbers: it holds {level!r}, and the classes are {classes}"
             )

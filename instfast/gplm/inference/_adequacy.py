@@ -13,10 +13,11 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.special import chdtri, ndtri
 
 from ..._core import FloatArray
-from ..solve._basis import INTERCEPT, Basis
+from ..solve._basis import Basis, Placed
 from ..solve._newton import Estimate
 from ..solve._smoothing import Quadratic, estimated_terms
-from ..terms._structure import KernelTerm, SplineTerm
+from ..terms._coefficients import INTERCEPT
+from ..terms._splines import SplineTerm
 
 _FALSE_ALARMS = 5e-4  # for each of the two tests on a column
 _RIDGE = 1e-3  # for the steps that the model already holds
@@ -26,7 +27,7 @@ _LEAST_SHARE, _LEAST_PRODUCT = 2e-3, 1e-3
 
 
 class Shortfall(NamedTuple):
-    term: KernelTerm | SplineTerm
+    part: Placed
     column: int
     evidence: str
     penalty: float | None = (
@@ -34,9 +35,10 @@ class Shortfall(NamedTuple):
     )
 
 
-def _size_of_curve(basis: Basis, estimate: Estimate, label: str) -> float:
+def _size_of_curve(basis: Basis, estimate: Estimate, part: Placed) -> float:
     """Σ c h², about its mean if the model has an intercept."""
-    values = estimate.weighted @ np.where(np.array(basis.owners) == label, estimate.beta, 0)
+    own = np.concatenate([other.coordinates for other in basis.parts if other.term is part.term])
+    values = estimate.weighted[:, own] @ estimate.beta[own]
     if basis.owners[0] == INTERCEPT:
         constant = estimate.weighted[:, 0]
         values = values - constant * (constant @ values) / (constant @ constant)
@@ -72,24 +74,28 @@ class ResidualCheck:
     ) -> None:
         self.basis, self.estimate, self.n_samples, self.inflation = basis, estimate, n_samples, inflation
         self.scale = max(scale, _least_scale(basis, estimate, n_samples))
+        self._is_theta = np.arange(len(basis.names)) % (len(basis.names) // basis.n_predictors) > 0
         self._quadratic = Quadratic(basis, estimate.weighted, np.zeros(len(estimate.weighted)))
 
     def _start(self, relaxed: list[int]) -> _Start:
         basis, estimate, lambdas = self.basis, self.estimate, self.estimate.lambdas.copy()
         # Where the line can stand for a whole smooth, a smaller penalty would only magnify rounding.
         least = [
-            1e-12 * np.median(np.sum(estimate.weighted[:, block] ** 2, axis=0)) for block in basis.blocks
+            1e-12 * np.median(np.sum(estimate.weighted[:, own > 0] ** 2, axis=0) / own[own > 0])
+            for own in basis.diagonals
         ]
         faint = np.maximum(np.exp(self._quadratic.log_bounds[:, 0] + 5), least)
         lambdas[relaxed] = np.minimum(lambdas, faint)[relaxed]
         inverse = solve_triangular(self._quadratic.solve(lambdas)[1], np.eye(len(estimate.beta)))
         step = (basis.penalty(estimate.lambdas) - basis.penalty(lambdas)) * estimate.beta @ inverse
-        return _Start(basis.to_raw @ inverse, basis.to_reported[1:] @ inverse, step)
+        return _Start(basis.to_raw @ inverse, basis.to_reported[self._is_theta] @ inverse, step)
 
-    def _evidence(self, start: _Start, sums: FloatArray, label: str) -> str | None:
+    def _evidence(self, start: _Start, bins: FloatArray, part: Placed) -> str | None:
         """What the bins of one column show against its smooth, if anything."""
-        sums = sums[sums[:, 0] > 1e-12 * sums[:, 0].max()]
-        lengths = np.sqrt(sums[:, 0])
+        predictor = part.span.start // self.basis.design.size
+        masses = bins[predictor, :, predictor * self.basis.design.size]
+        sums, masses = bins[predictor, masses > 1e-12 * masses.max()], masses[masses > 1e-12 * masses.max()]
+        lengths = np.sqrt(masses)
         known = sums[:, :-2] @ start.to_white / lengths[:, None]
         try:
             root = _root_of_rest(known)
@@ -98,7 +104,7 @@ class ResidualCheck:
             root = _root_of_rest(known := left * np.minimum(roots, 1) @ right)
         news = solve_triangular(root, sums[:, -2] / lengths - known @ start.step, lower=True)
         # A bin's own squares allow for unequal variances, and the model's for a bin without events.
-        variances = np.maximum(sums[:, -1] / sums[:, 0], self.scale) * self.inflation
+        variances = np.maximum(sums[:, -1] / masses, self.scale) * self.inflation
         missed = news @ news - self.scale * len(news)
         share = float(np.clip(missed / (self.scale * self.n_samples), 0, 1))
 
@@ -110,30 +116,34 @@ class ResidualCheck:
             sure = np.abs(moves) > -ndtri(_FALSE_ALARMS / 2 / len(moves)) * noise
             sizes = np.abs(moves) * sure / np.sqrt(self.scale)
             if sizes.max() > _LARGE_MOVE:
-                name = np.array(self.basis.names)[known_theta][np.argmax(sizes)]
+                name = np.array(self.basis.names)[self._is_theta][known_theta][np.argmax(sizes)]
                 move = f"about {sizes.max():.1f} standard errors"
                 return f"a finer curve would move the coefficient of {name} by {move}"
         large = share > _LEAST_SHARE and share * missed > _LEAST_PRODUCT * _size_of_curve(
-            self.basis, self.estimate, label
+            self.basis, self.estimate, part
         )
         if large and np.sum(news**2 / variances) > chdtri(len(news), _FALSE_ALARMS):
             return f"a finer curve would explain about {share:.1%} of the residual variance"
         return None
 
     def shortfalls(self, sums: dict[int, FloatArray]) -> Iterator[Shortfall]:
-        terms, lambdas = self.basis.design.structure.smooths, self.estimate.lambdas
+        basis = self.basis
         # A penalty that the user chose is no fault of the basis, so the test starts from a fit without it.
-        given = sorted(set(range(len(lambdas))) - set(estimated_terms(self.basis)))
-        start = self._start(given)
-        for column in sums:
-            # Of several smooths of a column, blame a spline, which comes after the kernels.
-            index, term = [(index, term) for index, term in enumerate(terms) if column in term.columns][-1]
-            if (evidence := self._evidence(start, sums[column], term.label)) is None:
+        held = set(range(len(basis.penalties))) - set(estimated_terms(basis))
+        start = self._start(given := sorted(i for i in held if basis.part_of(i).term.follows_its_columns))
+        for column, bins in sums.items():
+            # Of several smooths of a column, blame the spline with the fewest columns.
+            suspects = [p for p in basis.parts if p.term.follows_its_columns and column in p.term.columns]
+            term = max(
+                reversed(suspects), key=lambda p: (isinstance(p.term, SplineTerm), -len(p.term.inputs))
+            ).term
+            by_predictor = {p.span.start // basis.design.size: p for p in suspects if p.term is term}
+            found = ((part, self._evidence(start, bins, part)) for part in by_predictor.values())
+            if (first := next(((part, text) for part, text in found if text), None)) is None:
                 continue
-            penalty = None
-            if isinstance(term, SplineTerm) and not self._evidence(
-                self._start([*given, index]), sums[column], term.label
-            ):
-                roots = np.linalg.svd(self.estimate.weighted[:, self.basis.blocks[index]], compute_uv=False)
+            (part, evidence), penalty = first, None
+            own = [index for index in range(len(basis.penalties)) if basis.part_of(index).term is term]
+            if isinstance(term, SplineTerm) and not self._evidence(self._start([*given, *own]), bins, part):
+                roots = np.linalg.svd(self.estimate.weighted[:, part.block], compute_uv=False)
                 penalty = float(np.median(roots) ** 2 / 10)
-            yield Shortfall(term, column, evidence, penalty=penalty)
+            yield Shortfall(part, column, evidence, penalty=penalty)

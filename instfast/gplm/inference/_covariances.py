@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 
 from ..._core import FloatArray
-from ..._moments import triangular
-from .._settings import Loss
-from ..solve._basis import INTERCEPT, Basis
+from ..solve._basis import Basis
 from ..solve._newton import Estimate, effective_freedom
-from ._residuals import SMALL_VARIANCE, Residuals, Spread
-from ._separation import Separation
+from ..solve._separation import Separation
+from ..solve._smoothing import estimated_terms
+from ._bread import Bread
+from ._clusters import Spread
+from ._posterior import Posterior
+from ._residuals import SMALL_VARIANCE, Residuals
 
 # The rows or clusters that a robust error rests on. One or two are fitted exactly, and leave no residual.
 _TOO_FEW, _FEW = 2.5, 4.5
@@ -22,7 +23,7 @@ class Uncertainty(NamedTuple):
     freedom: FloatArray  # of each coordinate
     scale: float
     covariances: dict[str, FloatArray]
-    bands: dict[str, FloatArray]
+    posterior: Posterior | None
     doubts: dict[str, str]  # by kind
 
 
@@ -34,27 +35,12 @@ def _blank(matrix: FloatArray, which: NDArray[np.bool_]) -> None:
     matrix[which] = matrix[:, which] = np.nan
 
 
-class Bread:
-    """The reported rows of (G + S)⁻¹, and the same scaled to unit variance, which keeps sums in range."""
-
-    def __init__(self, basis: Basis, estimate: Estimate) -> None:
-        self.inverse = solve_triangular(estimate.root, np.eye(len(estimate.root)))
-        self.half = basis.to_reported @ self.inverse
-        self.lengths = np.linalg.norm(self.half, axis=1)
-        self.scaled = self.half / np.where(self.lengths > 0, self.lengths, 1)[:, None] @ self.inverse.T
-
-    def unscaled(self, gramian: FloatArray) -> FloatArray:
-        size = len(self.lengths)
-        result: FloatArray = gramian[:size, :size] * self.lengths * self.lengths[:, None]
-        return result
-
-
 def _doubt(kind: str, spread: Spread, ratios: FloatArray, matrix: FloatArray, names: list[str]) -> str | None:
     """Blank the errors that cannot be estimated, and describe them and the shaky ones.
 
     `ratios` are the variances over those that equal and independent errors would give, or NaN to pass them.
     """
-    support = spread.support[: len(names)]
+    support = spread.support
     if kind == "sandwich":
         few = (support < _FEW) & (ratios < SMALL_VARIANCE)
         units, cause = (
@@ -86,7 +72,6 @@ def _doubt(kind: str, spread: Spread, ratios: FloatArray, matrix: FloatArray, na
 def uncertainty(
     basis: Basis,
     estimate: Estimate,
-    loss: Loss,
     n_samples: int,
     bread: Bread,
     residuals: Residuals | None,
@@ -95,46 +80,51 @@ def uncertainty(
     penalty = basis.penalty_rows(estimate.lambdas)
     freedom = effective_freedom(estimate.root, penalty)
     dof = n_samples - freedom.sum() if n_samples - freedom.sum() > 1e-6 else np.nan
-    scale = 1.0 if loss.known_scale else estimate.pearson / dof
-    # The Bayesian covariance, and the part of it that smoothing may have cost.
-    whole, cost = bread.half @ bread.half.T, bread.lengths[:, None] * (bread.scaled @ penalty.T)
-    bias = scale * cost @ cost.T
-    covariances: dict[str, FloatArray] = {}
-    bands, spreads = {}, {}
-    if "bayesian" in loss.covariances:
-        covariances |= {"bayesian": scale * whole, "frequentist": scale * whole - bias}
-        for term, span in zip(basis.design.structure.smooths, basis.design.smooths, strict=True):
-            bands[term.label] = np.sqrt(scale) * triangular((basis.to_raw[span] @ bread.inverse).T)
+    scale, size = 1.0 if estimate.family.known_scale else estimate.pearson / dof, len(freedom)
+    spreads, middles = {}, {}
     if residuals is not None:
-        spreads["sandwich"] = residuals.by_row
-        covariances["sandwich"] = n_samples / dof * bread.unscaled(residuals.by_row.gramian) + bias
+        spreads["sandwich"], middles["sandwich"] = (
+            residuals.by_row,
+            n_samples / dof * residuals.by_row.gramian[:size, :size],
+        )
         if (clusters := residuals.by_group) is not None:
-            if clusters.n_occupied < 2:
+            if (g := clusters.n_occupied) < 2:
                 raise ValueError("groups must hold at least two clusters")
-            spreads["clustered"], g = clusters, clusters.n_occupied
-            covariances["clustered"] = (
-                g / (g - 1) * (n_samples - 1) / dof * bread.unscaled(clusters.gramian) + bias
-            )
+            spreads["clustered"] = clusters
+            middles["clustered"] = g / (g - 1) * (n_samples - 1) / dof * clusters.gramian[:size, :size]
+    posterior = Posterior(
+        beta=estimate.beta,
+        to_raw=basis.to_raw,
+        root=estimate.root,
+        weighted=estimate.weighted if estimate.fisher is None else estimate.fisher,
+        diagonals=basis.diagonals,
+        lambdas=estimate.lambdas,
+        is_estimated=np.isin(range(len(estimate.lambdas)), estimated_terms(basis)),
+        safeguard=basis.safeguard,
+        scale=np.nan if estimate.n_off_exact_fit else float(scale),
+        middles=middles,
+    )
+    kinds = (kind for kind in estimate.family.covariances if kind in ("bayesian", "frequentist", *middles))
+    covariances = {kind: bread.half @ posterior.middle(kind, bread.inverse) @ bread.half.T for kind in kinds}
 
-    infinite = np.full(len(whole), separation is not None)
+    infinite = np.full(len(bread.half), separation is not None)
     if separation and separation.directions is not None:
-        infinite = np.sum((basis.to_reported @ separation.directions) ** 2, axis=1) > 0.5 * whole.diagonal()
+        infinite = np.sum((basis.to_reported @ separation.directions) ** 2, axis=1) > 0.5 * np.sum(
+            bread.half**2, axis=1
+        )
     for matrix in covariances.values():
         _blank(matrix, ~basis.to_reported.any(axis=1) | infinite | bool(estimate.n_off_exact_fit))
     if estimate.n_off_exact_fit:
         reason = "Huber's scale is zero, since most rows are fitted exactly, so the standard errors are NaN."
-        bands = {label: np.full_like(band, np.nan) for label, band in bands.items()}
-        return Uncertainty(freedom, scale, covariances, bands, dict.fromkeys(covariances, reason))
+        return Uncertainty(freedom, scale, covariances, posterior, dict.fromkeys(covariances, reason))
 
     doubts = {}
     for kind, spread in spreads.items():
         assert residuals is not None
         # Where the penalties account for most of a variance, the residuals hardly enter it.
-        seen = np.sum((estimate.weighted @ bread.scaled.T) ** 2, axis=0)
         with np.errstate(all="ignore"):
-            ratios = np.where(
-                seen > 0.5, spread.gramian.diagonal()[:-1] / (residuals.dispersion * seen), np.nan
-            )
-        if doubt := _doubt(kind, spread, ratios, covariances[kind], [INTERCEPT, *basis.names]):
+            ratios = bread.variances(spread.gramian) / (residuals.dispersion * bread.seen)
+        ratios[bread.seen <= 0.5] = np.nan
+        if doubt := _doubt(kind, spread, ratios, covariances[kind], basis.names):
             doubts[kind] = doubt
-    return Uncertainty(freedom, scale, covariances, bands, doubts)
+    return Uncertainty(freedom, scale, covariances, posterior, doubts)

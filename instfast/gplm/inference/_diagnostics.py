@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._core import FloatArray, public
 from ..._moments import equilibrate_factor, positive_eigenvalues, triangular
 from .._settings import Settings
-from ..solve._basis import INTERCEPT, Basis, resolution
+from ..solve._basis import Basis, resolution
 from ..solve._newton import Estimate
-from ..terms._structure import KernelTerm
+from ..terms._coefficients import INTERCEPT
+from ..terms._splines import SplineTerm
 from ._adequacy import Shortfall
 from ._covariances import listed
 
@@ -57,18 +58,19 @@ def min_eigenvalue(basis: Basis, fit_intercept: bool, *, precise: bool) -> float
 def _named(owners: list[str], shares: FloatArray) -> list[str]:
     """The columns that carry a fair part of a direction. The intercept is named only on its own."""
     shares = np.where(np.array(owners) == INTERCEPT, 1e-6, 1) * shares
-    return [owner for owner, share in zip(owners, shares, strict=True) if share >= 0.2 * shares.max()]
+    large = (owner for owner, share in zip(owners, shares, strict=True) if share >= 0.2 * shares.max())
+    return list(dict.fromkeys(large))
 
 
 def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator[Finding]:
     """Scaled to unit columns, and centred if there is an intercept, the Gramian must stay above 1/n."""
-    first = int(fit_intercept)
-    columns = triangular(basis.R[:, : basis.n_parametric])[first:, first:]
-    if columns.size == 0:
+    if not basis.watched:
         return
+    first = int(fit_intercept)
+    columns = triangular(basis.R[:, [0] * first + basis.watched])[first:, first:]
     _, singular, directions = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))
     if (weak := n_samples * singular**2 < 1 - 1e-9).any():
-        names = _named(basis.owners[first : basis.n_parametric], np.linalg.norm(directions[weak], axis=0))
+        names = _named([basis.owners[i] for i in basis.watched], np.linalg.norm(directions[weak], axis=0))
         yield Finding(
             f"the columns {names} are too nearly dependent for {n_samples} rows: their standardised "
             f"Gramian has the eigenvalue {singular[-1] ** 2:.2g}, below 1/n. Predictions away from these "
@@ -79,7 +81,7 @@ def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator
 
 def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterator[Finding]:
     if aliased := [name for name in basis.aliased if name in basis.names]:
-        hint = " Rows are samples: the array may be transposed." if n_samples < len(basis.names) else ""
+        hint = " Rows are samples: the array may be transposed." if n_samples < len(basis.names) - 1 else ""
         yield Finding(
             f"the columns {aliased} depend on those before them; their coefficients are set to 0.{hint}",
             DesignWarning,
@@ -95,7 +97,7 @@ def separating_terms(basis: Basis, direction: FloatArray) -> list[str]:
 
 
 def separation(basis: Basis, names: list[str]) -> Finding:
-    smooths = {term.label for term in basis.design.structure.smooths}
+    smooths = {part.label for part in basis.parts}
     remedy = (
         "The response never varies, so there is nothing to fit"
         if names == [INTERCEPT]
@@ -144,23 +146,28 @@ def too_light(ratio: float) -> Finding:
     )
 
 
-def inadequate_basis(basis: Basis, shortfall: Shortfall, counts: FloatArray, in_stream: bool) -> Finding:
-    term, column, evidence, penalty = shortfall
-    name = basis.design.structure.columns.label(column)
-    if isinstance(term, KernelTerm):
+def inadequate_basis(basis: Basis, shortfall: Shortfall, in_stream: bool) -> Finding:
+    part, column, evidence, penalty = shortfall
+    term, structure = part.term, basis.design.structure
+    name = structure.columns.label(column)
+    if not isinstance(term, SplineTerm):
         cause = f"Give it a shorter length_scale and more centers, or give that column a Spline({name})"
-    elif basis.owners[0] != INTERCEPT and not basis.design.factors:
+        return Finding(f"{term.label} may not follow column {name}: {evidence}. {cause}.", BasisWarning)
+    margin = term.splines[axis := term.columns.index(column)]
+    masses = np.moveaxis(np.asarray(term.masses(basis.seen)), axis, 0).reshape(margin.size, -1).sum(axis=1)
+    if not basis.to_reported[0].any() and not structure.baselines:
         cause = "A spline sums to zero, so it cannot stand in for an intercept; try fit_intercept=True first"
-    elif (masses := basis.design.sparse_part(term, counts)).min() < 0:  # as B-splines are, beyond their ends
+    elif masses.min() < 0:  # as B-splines are, beyond their ends
         cause = "Many rows lie beyond its bounds or knots, where it is only a line; widen them"
-    elif np.exp(entr(masses / masses.sum()).sum()) < term.n_basis / 2:
+    elif np.exp(entr(masses / masses.sum()).sum()) < margin.n_basis / 2:
         remedy = "an array of knots at its quantiles" if in_stream else 'knots="quantile"'
         cause = f"Its rows crowd between a few knots, as under skew, far values or wide bounds; use {remedy}"
     elif penalty is not None:
         cause = f"Its basis would do, but the chosen penalty is too strong; try penalty={penalty:.1g}"
     else:
-        more = f"n_basis={4 * term.n_basis}" + ", or as many knots" * (not isinstance(term.knots, str))
+        more = f"n_basis={4 * margin.n_basis}" + ", or as many knots" * (not isinstance(margin.knots, str))
         cause = f"Its Spline has too few functions; try {more}"
+        cause += ", and check that its bounds are one whole period" * margin.cyclic
         cause += ". If rows that are close in this column share their noise, pass groups instead" * (
             not in_stream
         )

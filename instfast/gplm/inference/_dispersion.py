@@ -22,7 +22,9 @@ def _sums(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> F
     weighted sum, the sum of those weights, and the number of rows that rule this reading out.
     """
     sums = np.zeros((2, 3))
-    for block, score, curvature, _ in projected_blocks(design, raw[None], "poisson", 0.0, rows, n_threads):
+    for block, (score,), (curvature,), _ in projected_blocks(
+        design, raw[None], rows.family.loss, rows, n_threads
+    ):
         assert block.y is not None
         copies = (
             np.ones(len(score)) if block.weight is None else np.where(block.weight > 0, block.weight, 1.0)

@@ -1,22 +1,25 @@
-"""From the raw design to the model's own coordinates, in which each penalty is a multiple of the identity."""
+"""From the raw design to the model's own coordinates, in which every penalty is diagonal."""
 
 import math
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from ..._core import FloatArray
 from ..._data import Levels
 from ..._moments import VALUE_NOISE, rank_threshold, triangular
 from .._settings import Settings
-from ..terms._design import Design, kernel_matrix
-from ..terms._knots import spline_columns
-from ..terms._structure import KernelTerm, Structure
+from ..terms._coefficients import INTERCEPT, Coefficients
+from ..terms._design import Design
+from ..terms._finder import level_name
+from ..terms._layout import require_design_fits
+from ..terms._margins import Indicators
+from ..terms._smooth import Part, Seen, Smooth
+from ..terms._structure import Structure
 from ._moments import Moments
-
-INTERCEPT = "intercept"
 
 
 def resolution(precise: bool) -> float:
@@ -25,18 +28,45 @@ def resolution(precise: bool) -> float:
     return 1e-12 if precise else 1e-8
 
 
+class Placed(NamedTuple):
+    """A part of a smooth, in one linear predictor."""
+
+    label: str
+    term: Smooth
+    span: slice  # of its raw columns
+    free: NDArray[np.intp]  # its unpenalised coordinates
+    block: slice  # and its penalised ones
+
+    @property
+    def coordinates(self) -> NDArray[np.intp]:
+        return np.concatenate([self.free, np.arange(self.block.start, self.block.stop)])
+
+
+class Penalty(NamedTuple):
+    part: int
+    given: float | None
+
+
 class Basis(NamedTuple):
-    """The coordinates are: intercept and θ | each spline's linear part | each smooth's penalised part."""
+    """The coordinates are: intercept and θ | the smooths' free columns | each part's penalised columns.
+
+    With several linear predictors, each of the three groups and the raw design stand once for each.
+    """
 
     design: Design
+    seen: Seen
     to_raw: FloatArray
     to_reported: FloatArray  # to (intercept, θ), in which the aliased and absent ones are zero
-    names: list[str]  # of θ, aliased or not
-    owners: list[str]  # of each coordinate: a coefficient's name, or a smooth's label
+    names: list[str]  # of those
+    terms: list[str]  # the label of each one's term
+    owners: list[str]  # of each coordinate: a coefficient's name, or a part's label
     n_parametric: int
     n_unpenalised: int
-    blocks: list[slice]  # the penalised part of each smooth
+    parts: list[Placed]
+    penalties: list[Penalty]
+    diagonals: FloatArray  # each penalty is λ Σ diagonal · β²
     aliased: list[str]
+    watched: list[int]  # the coordinates that the safeguards cover
     safeguard: FloatArray  # rows E of the fixed penalty ‖E β‖²
     R: FloatArray  # with `response` and `origin`: Σ w (y − origin − xᵀβ)² = ‖response − R β‖²
     response: FloatArray
@@ -48,61 +78,88 @@ class Basis(NamedTuple):
     def weight(self) -> float:
         return float(self.parametric[0, 0] ** 2)
 
+    @property
+    def n_predictors(self) -> int:
+        return len(self.to_raw) // self.design.size
+
+    def part_of(self, penalty: int) -> Placed:
+        return self.parts[self.penalties[penalty].part]
+
     def penalty(self, lambdas: FloatArray) -> FloatArray:
         """The diagonal of the smooths' penalty."""
-        result = np.zeros(self.to_raw.shape[1])
-        for block, value in zip(self.blocks, lambdas, strict=True):
-            result[block] = value
+        result: FloatArray = lambdas @ self.diagonals
         return result
 
     def penalty_rows(self, lambdas: FloatArray) -> FloatArray:
         """Rows whose Gramian is the whole penalty."""
         return np.concatenate([self.safeguard, np.diag(np.sqrt(self.penalty(lambdas)))[self.n_unpenalised :]])
 
+    def for_each(self, classes: list[Any]) -> "Basis":
+        """With a linear predictor for each of these classes, and no response."""
+        count, size, raw_size = len(classes), self.to_raw.shape[1], self.design.size
+        require_design_fits(count * raw_size)
+        groups = np.searchsorted([self.n_parametric, self.n_unpenalised], np.arange(size), "right")
+        order = np.argsort(np.tile(groups, count), kind="stable")
+        places = np.argsort(order).reshape(count, size)
 
-def level_name(level: Any) -> str:
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+        def repeated(matrix: FloatArray) -> Any:
+            return np.kron(np.eye(count), matrix)[:, order]
+
+        def named(names: list[str]) -> list[str]:
+            return [f"{level_name(label)}: {name}" for label in classes for name in names]
+
+        labels, owners = iter(named([part.label for part in self.parts])), named(self.owners)
+        parts = [
+            Placed(
+                next(labels),
+                part.term,
+                slice(part.span.start + index * raw_size, part.span.stop + index * raw_size),
+                own[part.free],
+                slice(int(own[part.block][0]), int(own[part.block][-1]) + 1),
+            )
+            for index, own in enumerate(places)
+            for part in self.parts
+        ]
+        return self._replace(
+            to_raw=repeated(self.to_raw),
+            to_reported=repeated(self.to_reported),
+            names=named(self.names),
+            terms=self.terms * count,
+            owners=[owners[index] for index in order],
+            n_parametric=count * self.n_parametric,
+            n_unpenalised=count * self.n_unpenalised,
+            parts=parts,
+            penalties=[
+                p._replace(part=p.part + i * len(self.parts)) for i in range(count) for p in self.penalties
+            ],
+            diagonals=repeated(self.diagonals),
+            watched=places[:, self.watched].ravel().tolist(),
+            safeguard=repeated(self.safeguard),
+            R=repeated(self.R),
+            response=np.zeros(count * len(self.R)),
+            origin=0.0,
+        )
 
 
-def present_levels(
-    design: Design, moments: Moments, levels: Mapping[int, Levels]
-) -> dict[int, dict[Any, int]]:
-    """For each factor, the codes of the levels that have a row of positive weight."""
-    return {
-        column: {
-            level: code
-            for level, code in levels[column].codes.items()
-            if code < span.stop - span.start and moments.counts[span.start - design.n_dense + code] > 0
-        }
-        for column, span in zip(design.structure.baselines, design.factors, strict=True)
-    }
+def _seen(structure: Structure, moments: Moments, levels: Mapping[int, Levels]) -> Seen:
+    seen, present = Seen(moments.layout, moments.tallies.counts, {}, moments.precise), {}
+    for column in structure.baselines:
+        known, counts = levels[column], seen.sums((Indicators(column),))
+        kept = [level for level, code in known.codes.items() if code < len(counts) and counts[code] > 0]
+        present[column] = {level: known.codes[level] for level in known.ordered(kept)}
+    return seen._replace(levels=present)
 
 
-def _parametric_columns(
-    design: Design, moments: Moments, levels: Mapping[int, Levels], fit_intercept: bool
-) -> list[tuple[str, int]]:
-    """Each coefficient's name and raw column. Without an intercept, the first factor keeps every level."""
-    structure, result = design.structure, []
-    present = present_levels(design, moments, levels)
-    spans = dict(zip(structure.baselines, design.factors, strict=True))
-    linear = {column: design.linear.start + index for index, column in enumerate(structure.linear)}
-    for column in structure.parametric:
-        if column in linear:
-            result.append((structure.name(column), linear[column]))
-            continue
-        order = levels[column].ordered(list(present[column]))
-        baseline = order[0] if structure.baselines[column] is None else structure.baselines[column]
-        if (baseline := levels[column].find(given := baseline)) not in order:
+def _baselines(structure: Structure, seen: Seen, levels: Mapping[int, Levels]) -> dict[int, Any]:
+    found = {}
+    for column, given in structure.baselines.items():
+        order = list(seen.levels[column])
+        found[column] = levels[column].find(order[0] if given is None else given)
+        if found[column] not in order:
             raise ValueError(
                 f"the baseline {given!r} is not among the levels of {levels[column].label}: {order}"
             )
-        if fit_intercept or column != next(iter(spans)):
-            order.remove(baseline)
-        result += [
-            (f"{structure.name(column)}[{level_name(level)}]", spans[column].start + present[column][level])
-            for level in order
-        ]
-    return result
+    return found
 
 
 def _safeguard_rows(spread: FloatArray, floor: float, kind: str | None) -> FloatArray:
@@ -134,16 +191,7 @@ def _embedded(size: int, span: slice, block: FloatArray) -> FloatArray:
     return result
 
 
-def _kernel_columns(term: KernelTerm, precise: bool) -> FloatArray:
-    """Coefficients of functions that are orthonormal in the RKHS. A Gramian of kernel features holds the
-    squares of these eigenvalues, so it resolves only half of their range."""
-    values, vectors = np.linalg.eigh(kernel_matrix(term))
-    kept = values > (1e-13 if precise else 1e-6) * values[-1]
-    result: FloatArray = vectors[:, kept] / np.sqrt(values[kept])
-    return result
-
-
-def _rounding_rows(factored: FloatArray, columns: range) -> FloatArray:
+def _rounding_rows(factored: FloatArray, columns: list[int]) -> FloatArray:
     """The root of a Gramian omits directions that hold only rounding. Large coefficients of a smooth would
     fit the residuals along them for free, so these rows charge what those directions may have held."""
     rows = np.zeros((len(columns), factored.shape[1]))
@@ -152,91 +200,120 @@ def _rounding_rows(factored: FloatArray, columns: range) -> FloatArray:
     return rows
 
 
+class _Unpenalised:
+    """The intercept, θ and the smooths' free columns, and those of them that the rows determine."""
+
+    def __init__(
+        self,
+        coefficients: Coefficients,
+        parts: list[Part],
+        watched: list[bool],
+        raw: FloatArray,
+        moments: Moments,
+        settings: Settings,
+        aliased: Collection[int] = (),
+    ) -> None:
+        factor, centring = moments.factor, int(settings.fit_intercept)
+        self.first = first = 1 - centring  # the coefficient of the first coordinate
+        (conditioned, to_reported), actual = coefficients.conditioned(aliased), coefficients.actual()
+        self.to_reported, self.n_parametric = to_reported[:, first:], len(to_reported) - first
+        lines = [_embedded(len(conditioned), part.span, part.free) for part in parts]
+        self.to_raw = np.hstack([conditioned[:, first:], *lines])
+        self.part = np.repeat(
+            np.arange(-1, len(parts)), [self.n_parametric, *(line.shape[1] for line in lines)]
+        )
+        self.columns = raw @ self.to_raw
+        self.watched = centring + np.flatnonzero(np.array([*watched, True])[self.part[centring:]])
+
+        # The safeguards spare the intercept, so they see θ's columns centred. The floor is 1/n on ΦᵀWΦ / Σw.
+        self.safeguard = np.zeros((0, len(self.part)))
+        if settings.safeguard is not None:
+            others = self.watched[self.watched >= self.n_parametric]
+            spread = np.hstack([raw @ actual[:, 1:], self.columns[:, others]])[centring:]
+            rows = _safeguard_rows(spread, factor.weight / factor.n_samples, settings.safeguard)
+            self.safeguard = rows @ block_diag(
+                self.to_reported[1:], np.eye(len(self.part) - self.n_parametric)[others - self.n_parametric]
+            )
+
+        floors = np.linalg.norm(self.columns, axis=0) * resolution(moments.precise)
+        is_plain = actual[moments.layout.linear, 1:].any(axis=0)
+        floors[centring : self.n_parametric] += (
+            VALUE_NOISE * np.abs(actual[0, 1:] * is_plain) * np.sqrt(factor.weight)
+        )
+        self.kept = np.array(
+            _independent(np.concatenate([self.columns, self.safeguard]), floors), dtype=np.intp
+        )
+        self.dropped = np.setdiff1d(np.arange(len(self.part)), self.kept)
+        self.aliased = [int(index) + first for index in self.dropped if index < self.n_parametric]
+
+    def leans_on_aliased(self) -> bool:
+        """Whether centring some column has subtracted one that was then left out."""
+        return bool(self.to_reported[self.aliased][:, self.kept[self.kept < self.n_parametric]].any())
+
+
 def build_basis(
     structure: Structure, moments: Moments, levels: Mapping[int, Levels], settings: Settings
 ) -> Basis:
-    factor, has_intercept = moments.factor, settings.fit_intercept
-    mean = factor.mean
-    design = Design(structure, moments.n_levels, mean[: len(structure.linear)])
+    """For one linear predictor."""
+    mean, seen = moments.factor.mean, _seen(structure, moments, levels)
+    design = Design(structure, moments.layout, mean[: len(structure.linear)])
     shift = np.zeros(design.size + 1)
-    shift[design.linear], shift[-1] = design.shift, mean[-1] * has_intercept
-    factored = factor.about(shift[1:])
+    shift[design.linear], shift[-1] = design.shift, mean[-1] * settings.fit_intercept
+    factored = moments.factor.about(shift[1:])
     raw, response = factored[:, :-1], factored[:, -1]
 
-    named = _parametric_columns(design, moments, levels, has_intercept)
-    names, places = [name for name, _ in named], [0, *(place for _, place in named)]
-    parametric = np.zeros((design.size, len(places)))
-    parametric[places, range(len(places))] = 1
-    reported = np.eye(len(places))
-    if has_intercept:
-        reported[0, 1:] = -shift[places[1:]]
-    else:
-        parametric[0, 1:] = shift[places[1:]]
-    first = int(not has_intercept)
-    parametric, reported, owners = parametric[:, first:], reported[:, first:], [INTERCEPT, *names][first:]
+    baselines = _baselines(structure, seen, levels)
+    coefficients = Coefficients(structure, seen, design.shift, baselines, settings.fit_intercept)
+    owned = [(term, part) for term in structure.smooths for part in term.parts(seen, select=settings.select)]
+    parts, names = [part for _, part in owned], [INTERCEPT, *coefficients.names]
+    given = coefficients, parts, [term.is_watched for term, _ in owned], raw, moments, settings
+    if (free := _Unpenalised(*given)).leans_on_aliased():
+        free = _Unpenalised(*given, free.aliased)
+    kept, n_parametric = free.kept, int(np.sum(free.kept < free.n_parametric))
 
-    smooths, lines = [], []
-    for term, span in zip(structure.smooths, design.smooths, strict=True):
-        if isinstance(term, KernelTerm):
-            smooths.append(_embedded(design.size, span, _kernel_columns(term, moments.precise)))
-        else:
-            counts = design.sparse_part(term, moments.counts)
-            columns = _embedded(design.size, span, spline_columns(term, counts))
-            lines.append(columns[:, :1])
-            smooths.append(columns[:, 1:])
-    free = np.hstack([parametric, *lines])
-    owners += [term.label for term in structure.splines]
-    columns = raw @ free
-
-    # The safeguards spare the intercept, so they see θ's columns centred. The floor is 1/n on ΦᵀWΦ / Σw.
-    theta = slice(int(has_intercept), parametric.shape[1])
-    rows = _safeguard_rows(
-        columns[int(has_intercept) :, theta], factor.weight / factor.n_samples, settings.safeguard
-    )
-    safeguard = np.zeros((len(rows), free.shape[1]))
-    safeguard[:, theta] = rows
-
-    floors = np.linalg.norm(columns, axis=0) * resolution(moments.precise)
-    floors[theta] += VALUE_NOISE * np.abs(shift[places[1:]]) * np.sqrt(factor.weight)
-    kept = _independent(np.concatenate([columns, safeguard]), floors)
-    dropped = sorted(set(range(free.shape[1])) - set(kept))
-    for index in dropped:
-        if (spline := index - parametric.shape[1]) >= 0:
-            # θ has this line already. Leave it the whole trend: keep the curve uncorrelated with the line.
-            curves, line = smooths[len(structure.kernels) + spline], columns[1:, index]
-            if line.any():
-                curves -= np.outer(free[:, index], line @ raw[1:] @ curves / (line @ line))
-
-    to_raw = np.hstack([free[:, kept], *smooths])
-    n_parametric, size = sum(index < parametric.shape[1] for index in kept), to_raw.shape[1]
-    if size == 0:
+    curves = [_embedded(design.size, part.span, part.curved) for part in parts]
+    for index in free.dropped[free.dropped >= free.n_parametric]:
+        # The model has this line already. To leave it the whole trend, make the curve uncorrelated with it.
+        if (line := free.columns[1:, index]).any():
+            own = curves[free.part[index]]
+            own -= np.outer(free.to_raw[:, index], line @ raw[1:] @ own / (line @ line))
+    to_raw = np.hstack([free.to_raw[:, kept], *curves])
+    if (size := to_raw.shape[1]) == 0:
         raise ValueError("the model has no terms: give it an intercept, or a column that is not all zero")
+
     R = raw @ to_raw
-    if smooths and not moments.precise:
-        rounding = (
-            _rounding_rows(factored, range(design.linear.stop, design.smooths[-1].stop))[:, :-1] @ to_raw
-        )
+    if parts and not moments.precise:
+        smoothed = sorted({column for part in parts for column in range(design.size)[part.span]})
+        rounding = _rounding_rows(factored, smoothed)[:, :-1] @ to_raw
         rounding[:, : len(kept)] = 0
         R, response = np.concatenate([R, rounding]), np.pad(response, (0, len(rounding)))
-    ends = np.cumsum([len(kept), *(block.shape[1] for block in smooths)]).tolist()
+    ends = np.cumsum([len(kept), *(curve.shape[1] for curve in curves)]).tolist()
+    owners = [*names[free.first :], *(parts[index].label for index in free.part[free.n_parametric :])]
+    actual = coefficients.actual()
+    shifts = np.r_[0, actual[0, 1:]]
+    actual[0, 1:] = 0
     return Basis(
         design=design,
+        seen=seen,
         to_raw=to_raw,
-        to_reported=np.pad(reported[:, kept[:n_parametric]], [(0, 0), (0, size - n_parametric)]),
+        to_reported=np.pad(free.to_reported[:, kept[:n_parametric]], [(0, 0), (0, size - n_parametric)]),
         names=names,
-        owners=[owners[index] for index in kept]
-        + [term.label for term, block in zip(structure.smooths, smooths, strict=True) for _ in block.T],
+        terms=[INTERCEPT, *coefficients.terms],
+        owners=[owners[index] for index in kept] + [part.label for part in parts for _ in part.curved.T],
         n_parametric=n_parametric,
         n_unpenalised=len(kept),
-        blocks=[slice(*pair) for pair in pairwise(ends)],
-        aliased=[
-            owners[index] if index < parametric.shape[1] else f"the line in {owners[index]}"
-            for index in dropped
+        parts=[
+            Placed(part.label, term, part.span, np.flatnonzero(free.part[kept] == i), slice(*ends[i : i + 2]))
+            for i, (term, part) in enumerate(owned)
         ],
-        safeguard=np.pad(safeguard[:, kept], [(0, 0), (0, size - len(kept))]),
+        penalties=[Penalty(index, value) for index, part in enumerate(parts) for value in part.given],
+        diagonals=block_diag(np.empty((0, len(kept))), *(part.diagonals for part in parts)),
+        aliased=[owners[i] if i < free.n_parametric else f"the line in {owners[i]}" for i in free.dropped],
+        watched=np.flatnonzero(np.isin(kept, free.watched)).tolist(),
+        safeguard=np.pad(free.safeguard[:, kept], [(0, 0), (0, size - len(kept))]),
         R=R,
         response=response,
         origin=float(shift[-1]),
-        parametric=triangular(raw[:, places]),
-        shifts=shift[places],
+        parametric=triangular(raw @ actual),
+        shifts=shifts,
     )

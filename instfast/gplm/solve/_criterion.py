@@ -32,12 +32,12 @@ class Criterion(NamedTuple):
 
 
 class Penalised(NamedTuple):
-    """rest + ‖f − R γ‖² + Σ λⱼ ‖γ[blocks[j]]‖², for triangular R, after `n_eliminated` other coefficients."""
+    """rest + ‖f − R γ‖² + Σ λⱼ diagonals[j] · γ², for triangular R, with `n_eliminated` others gone."""
 
     R: FloatArray
     f: FloatArray
     rest: float
-    blocks: list[slice]
+    diagonals: FloatArray
     n_eliminated: int
 
 
@@ -89,7 +89,7 @@ class Landscape:
     def __init__(self, problem: Penalised, criterion: Criterion, free: list[int], bounds: FloatArray) -> None:
         self.problem, self.criterion, self.free, self.bounds = problem, criterion, free, bounds
         self._tilt = np.zeros(len(problem.f)) if criterion.tilt is None else criterion.tilt
-        self._sizes = [block.stop - block.start for block in problem.blocks]
+        self._supports = problem.diagonals > 0
 
     def _residual_freedom(self, shrinkage: Any) -> Any:
         size = self.problem.n_eliminated + len(self.problem.f)
@@ -106,7 +106,7 @@ class Landscape:
 
     def at(self, logs: FloatArray) -> Point:
         R, f = self.problem[:2]
-        penalty, size = np.repeat(np.exp(logs), self._sizes), len(f)
+        penalty, size = np.exp(logs) @ self.problem.diagonals, len(f)
         above, below = np.zeros((2, size + 1, size + 1))
         above[:-1, :-1], above[:-1, -1], below[:-1, :-1] = R, f, np.diag(np.sqrt(penalty))
         factor = dtpqrt(size + 1, min(size, 32), above, below)[0]
@@ -124,7 +124,7 @@ class Landscape:
 
     def _gradient(self, point: Point) -> FloatArray:
         (name, n, scale, _), (_, _, penalty, inverse, _, gamma, misfit, _) = self.criterion, point
-        pull, shrinkage = penalty * gamma, penalty * inverse.diagonal()  # dγ/d log λⱼ = −inverse @ pullⱼ
+        pull, shrinkage = penalty * gamma, penalty * inverse.diagonal()  # dγ/d log penaltyᵢ = −inverseᵢ pullᵢ
         if name == "gcv":
             d_misfit, d_dof = 2 * pull * (inverse @ pull), shrinkage - penalty * (inverse**2 @ penalty)
             dof = self._residual_freedom(shrinkage.sum())
@@ -135,7 +135,9 @@ class Landscape:
                     n - self.problem.n_eliminated, 1
                 )
             slopes = (pull * gamma / scale + shrinkage - 1) / 2 - pull * (inverse @ self._tilt)
-        return np.array([slopes[self.problem.blocks[index]].sum() for index in self.free])
+        shares = np.exp(point.logs[self.free, None]) * self.problem.diagonals[self.free] / penalty
+        result: FloatArray = shares @ slopes
+        return result
 
     def descend(self, logs: FloatArray) -> Point:
         """The nearest minimum."""
@@ -159,15 +161,18 @@ class Landscape:
     def along(self, point: Point, index: int) -> Profile:
         """The criterion over the whole range of one λ.
 
-        The columns of Z move the block along orthonormal directions, with the other coefficients following
-        at least cost, and are orthogonal in the Hessian. Without the block's penalty their curvatures are m,
-        so a change from λ to λ′ adds Z diag(1 / (m + λ′) − 1 / (m + λ)) Zᵀ to the inverse Hessian.
+        The columns of Z move its block along directions that are orthonormal in its penalty, with the other
+        coefficients following at least cost, and are orthogonal in the Hessian. Without that penalty their
+        curvatures are m, so a change from λ to λ′ adds Z diag(1 / (m + λ′) − 1 / (m + λ)) Zᵀ to the inverse.
         """
-        (R, f, *_), block = self.problem, self.problem.blocks[index]
-        (low, high), now = self.bounds[index], point.penalty[block.start]
-        grid, others = np.linspace(low, high, _GRID_POINTS), point.penalty.copy()
-        others[block] = 0
-        basis, upper = np.linalg.qr(point.half[block].T)  # the inverse itself may be singular to rounding
+        (R, f, _, diagonals, _), block, now = self.problem, self._supports[index], np.exp(point.logs[index])
+        grid, own = (
+            np.linspace(self.bounds[index, 0], self.bounds[index, 1], _GRID_POINTS),
+            diagonals[index, block],
+        )
+        others = moved(np.exp(point.logs), index, 0) @ diagonals
+        # The inverse itself may be singular to rounding.
+        basis, upper = np.linalg.qr(point.half[block].T * np.sqrt(own))
         Z = solve_triangular(upper, (point.half @ basis).T, check_finite=False).T
         _, roots, turn = np.linalg.svd(triangular(R @ Z, np.sqrt(others)[:, None] * Z))
         Z, m, lambdas = Z @ turn.T, roots**2, np.exp(grid)[:, None]
@@ -176,10 +181,14 @@ class Landscape:
         steps = change * (f @ seen)
         gammas = point.gamma + steps @ Z.T
         shrinkage = point.shrinkage.sum() - change @ np.sum(seen**2, axis=0)
+        shared = others[block] / own  # the other penalties of a tensor product
+        volumes = np.log1p(m / np.r_[lambdas, [[now]]]).sum(axis=1) - np.log1p(
+            shared / np.r_[lambdas, [[now]]]
+        ).sum(axis=1)
         values = self._value(
             np.sum((f - R @ point.gamma - steps @ seen.T) ** 2, axis=1),
             gammas**2 @ others + lambdas[:, 0] * np.sum((f @ seen / (m + lambdas)) ** 2, axis=1),
-            point.volume + np.sum(np.log1p(m / lambdas) - np.log1p(m / now), axis=1) / 2,
+            point.volume + (volumes[:-1] - volumes[-1]) / 2,
             shrinkage,
             gammas @ self._tilt,
         )
@@ -206,7 +215,7 @@ class Landscape:
 
     def _overlapping(self, index: int) -> list[int]:
         """The other free smooths whose columns are so like this one's that they could take its place."""
-        R, blocks = self.problem.R / (np.abs(self.problem.R).max() or 1), self.problem.blocks
+        R, blocks = self.problem.R / (np.abs(self.problem.R).max() or 1), self._supports
 
         def product(first: int, second: int) -> float:
             return float(np.linalg.norm(R[:, blocks[first]].T @ R[:, blocks[second]]))
@@ -242,9 +251,7 @@ class Landscape:
 
     def distance(self, first: Point, second: Point) -> float:
         """On a plateau log λ is arbitrary, so compare each block's degrees of freedom."""
-        return max(
-            abs(float((first.shrinkage - second.shrinkage)[block].sum())) for block in self.problem.blocks
-        )
+        return float(np.abs(self._supports @ (first.shrinkage - second.shrinkage)).max())
 
     def least(self, logs: FloatArray) -> Point:
         point = self.search(logs)

@@ -5,6 +5,7 @@ is one weighted Gramian, so the time is linear in the rows; a few vectors of tha
 """
 
 import operator
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -12,6 +13,7 @@ from scipy.linalg import cho_solve
 from ..._core import FloatArray
 from ..._moments import triangular
 from .._rows import ModelRows
+from ..families._classes import Classes
 from ._newton import Estimate
 from ._passes import GramianPasses
 from ._smoothing import Quadratic, match_radii, radii
@@ -23,10 +25,10 @@ def _longest_step(values: FloatArray, changes: FloatArray) -> float:
     return 1 / max(1.0, float(np.max(-changes / values)))
 
 
-def _signs_and_weights(rows: ModelRows, _: int) -> list[tuple[FloatArray, FloatArray]]:
+def _signs_and_weights(family: Classes, rows: ModelRows, _: int) -> list[tuple[FloatArray, FloatArray]]:
     return [
         (
-            np.array(batch.y, dtype=np.float64),
+            family.signs(np.asarray(batch.y)),
             np.ones(len(batch.X)) if batch.weight is None else batch.weight.astype(np.float64),
         )
         for batch in rows
@@ -34,9 +36,9 @@ def _signs_and_weights(rows: ModelRows, _: int) -> list[tuple[FloatArray, FloatA
 
 
 class HingeSolver:
-    def __init__(self, passes: GramianPasses, max_iter: int) -> None:
-        self.passes, self.max_iter = passes, max_iter
-        parts = passes.rows.reduce(_signs_and_weights, operator.add, 1)
+    def __init__(self, passes: GramianPasses, family: Classes, max_iter: int) -> None:
+        self.passes, self.family, self.max_iter = passes, family, max_iter
+        parts = passes.rows.reduce(partial(_signs_and_weights, family), operator.add, 1)
         y, weight = map(np.concatenate, zip(*parts, strict=True))
         self.kept = weight > 0
         self.y, self.weight = y[self.kept], weight[self.kept]
@@ -103,13 +105,15 @@ class HingeSolver:
             beta, margins, state = beta + step * d_beta, margins + step * d_margins, state + step * d_state
             infeasible *= 1 - step
         unknown = np.empty((0, len(beta)))  # the hinge has no curvature
-        return Estimate(beta, lambdas, unknown, unknown, 0.0, 2 * loss, np.nan, n_iter, bool(converged))
+        return Estimate(
+            self.family, beta, lambdas, unknown, unknown, 0.0, 2 * loss, np.nan, n_iter, bool(converged)
+        )
 
 
-def fit_hinge(passes: GramianPasses, lambdas: FloatArray, max_iter: int) -> Estimate:
+def fit_hinge(passes: GramianPasses, family: Classes, lambdas: FloatArray, max_iter: int) -> Estimate:
     """At these penalties, except that those of constrained terms are matched to their radii."""
     basis = passes.basis
-    solver, quadratic = HingeSolver(passes, max_iter), Quadratic(basis, basis.R, basis.response)
+    solver, quadratic = HingeSolver(passes, family, max_iter), Quadratic(basis, basis.R, basis.response)
     for _ in range(20):
         before = lambdas
         lambdas = match_radii(quadratic, lambdas, lambda values: solver.solve(values).beta, 1e-6)

@@ -10,8 +10,8 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from ..._core import FloatArray
 from ..._moments import triangular
-from ..terms._design import kernel_matrix
-from ..terms._structure import KernelTerm
+from ..terms._compiling import kernel_matrix
+from ..terms._margins import KernelFeatures
 from ._criterion import Criterion, Landscape, Point, moved
 from ._newton import Minimum, Newton
 from ._passes import Local
@@ -46,14 +46,14 @@ class Laplace:
         if not estimate.converged:
             return np.inf
         penalty = np.sum((self.basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
-        constant = self.newton.gamma.cost(scale) if self.newton.settings.loss == "gamma" else 0
+        constant = self.newton.gamma.cost(scale) if not estimate.family.known_scale else 0
         return float(
             (local.deviance + penalty) / (2 * scale) + self._volume(local, estimate.lambdas) + constant
         )
 
     def _criterion(self, minimum: Minimum) -> Criterion:
         """With the tilt that gives the model the score's gradient, by one more pass for each open λ."""
-        (beta, lambdas, root), basis = minimum.estimate[:3], self.basis
+        (_, beta, lambdas, root), basis = minimum.estimate[:4], self.basis
         pulls = [
             basis.penalty(lambdas * (np.arange(len(lambdas)) == index)) * beta for index in self.newton.free
         ]
@@ -96,8 +96,9 @@ class Laplace:
         """The most that one smooth moves, if γ changes so and the unpenalised coefficients follow."""
         basis, root, u = self.basis, best.estimate.root, self.basis.n_unpenalised
         step = np.r_[-solve_triangular(root[:u, :u], root[:u, u:] @ change), change]
-        term, raw = basis.design.structure.smooths[index], basis.to_raw[basis.design.smooths[index]] @ step
-        values = kernel_matrix(term) @ raw if isinstance(term, KernelTerm) else raw
+        part = basis.part_of(index)
+        raw, margin = basis.to_raw[part.span] @ step, part.term.margins[0]
+        values = kernel_matrix(margin) @ raw if isinstance(margin, KernelFeatures) else raw
         return float(np.ptp(values) / 2)
 
     def _hidden_valleys(

@@ -1,13 +1,14 @@
 """The least-squares pass: a triangular factor of (raw design, response), which is all squared loss needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._core import FloatArray, joined
-from ..._data import Batch
+from ..._data import Batch, pieces
 from ..._moments import (
     Factored,
     Trial,
@@ -20,10 +21,13 @@ from ..._moments import (
     triangular,
 )
 from ..._native import products
-from .._bins import StreamBins, edges_in_advance, places_of_new_levels
+from .._bins import edges_in_advance, stream_sums
 from .._noted import Noted
 from .._rows import ModelRows
+from ..families._loss import SQUARED
 from ..terms._design import Design, explain_nonfinite, require_finite
+from ..terms._layout import Layout, require_design_fits
+from ..terms._margins import KernelFeatures
 from ..terms._structure import Structure
 
 # Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
@@ -34,53 +38,68 @@ _ILL_CONDITIONED = 1e-6
 _LEAST_SPREAD = 1e-135
 
 
-def _with_new_levels(
-    matrix: FloatArray, origin: FloatArray, counts: FloatArray, before: list[int], now: list[int]
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Insert zeros for the levels that have appeared since. The response is the last column."""
-    if before == now:
-        return matrix, origin, counts
-    places = places_of_new_levels(len(origin), before, now)
-    matrix = np.insert(np.insert(matrix, places, 0, axis=0), places, 0, axis=1)
-    return matrix, np.insert(origin, places - 1, 0), np.insert(counts, places + len(counts) - len(origin), 0)
+def _added(first: FloatArray | None, second: FloatArray | None) -> FloatArray | None:
+    return None if first is None or second is None else first + second
 
 
-def _merged_bins(first: StreamBins | None, second: StreamBins | None) -> StreamBins | None:
-    return None if first is None or second is None else first.merged(second)
+class Tallies(NamedTuple):
+    """The plain sums that go with the moments."""
+
+    layout: Layout
+    counts: FloatArray  # of the sparse columns, over rows of positive weight
+    bins: FloatArray | None  # only if every row came in a one-pass stream
+    log_weight: float  # Σ log w over those rows, for the likelihood
+
+    def carried(self, carrier: Any, target: Layout) -> "Tallies":
+        counts = (np.pad(self.counts, (self.layout.n_dense, 1)) @ carrier)[target.n_dense : -1]
+        return Tallies(target, counts, None if self.bins is None else self.bins @ carrier, self.log_weight)
+
+    def plus(self, later: "Tallies") -> "Tallies":
+        bins = _added(self.bins, later.bins)
+        return Tallies(self.layout, self.counts + later.counts, bins, self.log_weight + later.log_weight)
 
 
 class Moments(NamedTuple):
-    factor: Factored
-    counts: FloatArray  # of the spline and factor columns, over rows of positive weight
-    n_levels: list[int]
+    factor: Factored  # of the raw columns and the response
+    tallies: Tallies
     precise: bool  # whether no Gramian went into the factor
-    bins: StreamBins | None = None  # only if every row came in a one-pass stream
 
-    def widened(self, n_levels: list[int]) -> "Moments":
-        R, origin, counts = _with_new_levels(
-            self.factor.R, self.factor.origin, self.counts, self.n_levels, n_levels
-        )
-        return self._replace(
-            factor=self.factor._replace(origin=origin, R=R), counts=counts, n_levels=n_levels
-        )
+    @property
+    def layout(self) -> Layout:
+        return self.tallies.layout
+
+    def carried(self, target: Layout, codes: Mapping[int, NDArray[Any]] | None = None) -> "Moments":
+        """Its factor is then no longer triangular, which merging mends."""
+        if not codes and self.layout.is_like(target):
+            return self
+        carrier, R = self.layout.carrier(target, codes), self.factor.R
+        origin = (np.r_[1, self.factor.origin] @ carrier)[1:]
+        factor = self.factor._replace(origin=origin, R=np.hstack([R[:, :1], R[:, 1:] @ carrier[1:, 1:]]))
+        return Moments(factor, self.tallies.carried(carrier, target), self.precise)
 
     def merged(self, later: "Moments") -> "Moments":
-        earlier = self.widened(later.n_levels)
+        layout = self.layout.joined(later.layout)
+        first, second = self.carried(layout), later.carried(layout)
         return Moments(
-            earlier.factor.merged(later.factor),
-            earlier.counts + later.counts,
-            later.n_levels,
+            first.factor.merged(second.factor),
+            first.tallies.plus(second.tallies),
             self.precise and later.precise,
-            _merged_bins(self.bins, later.bins),
         )
 
     def save(self) -> dict[str, Any]:
-        return {**self._asdict(), "factor": self.factor._asdict(), "bins": self.bins and self.bins._asdict()}
+        layout, *tallies = self.tallies
+        return {
+            "factor": self.factor._asdict(),
+            "n_levels": layout.n_levels,
+            "origins": layout.origins,
+            "tallies": tuple(tallies),
+            "precise": self.precise,
+        }
 
     @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Moments":
-        bins = saved["bins"] and StreamBins(**saved["bins"])
-        return cls(**{**saved, "factor": Factored(**saved["factor"]), "bins": bins})
+    def load(cls, saved: dict[str, Any], structure: Structure) -> "Moments":
+        layout = structure.layout(saved["n_levels"], saved["origins"])
+        return cls(Factored(**saved["factor"]), Tallies(layout, *saved["tallies"]), saved["precise"])
 
 
 class _Unfactored(NamedTuple):
@@ -89,36 +108,32 @@ class _Unfactored(NamedTuple):
     n_samples: int
     origin: FloatArray
     gramian: FloatArray
-    counts: FloatArray
-    n_levels: list[int]
-    bins: StreamBins | None
+    tallies: Tallies
+
+    def carried(self, target: Layout) -> "_Unfactored":
+        if self.tallies.layout.is_like(target):
+            return self
+        carrier = self.tallies.layout.carrier(target)
+        origin, gramian = (np.r_[0, self.origin] @ carrier)[1:], (self.gramian @ carrier).T @ carrier
+        return _Unfactored(self.n_samples, origin, gramian, self.tallies.carried(carrier, target))
 
     def merged(self, later: "_Unfactored") -> "_Unfactored":
-        gramian, origin, counts = _with_new_levels(
-            self.gramian, self.origin, self.counts, self.n_levels, later.n_levels
-        )
+        layout = self.tallies.layout.joined(later.tallies.layout)
         with np.errstate(all="ignore"):
-            middle = origin + (later.origin - origin) * later.gramian[0, 0] / (
-                gramian[0, 0] + later.gramian[0, 0]
-            )
-            gramian = translate_triangles(gramian, origin - middle) + translate_triangles(
-                later.gramian, later.origin - middle
-            )
+            first, second = self.carried(layout), later.carried(layout)
+            share = second.gramian[0, 0] / (first.gramian[0, 0] + second.gramian[0, 0])
+            middle = first.origin + (second.origin - first.origin) * share
+            gramian = np.add(*(translate_triangles(p.gramian, p.origin - middle) for p in (first, second)))
         if not np.isfinite(gramian.trace()):
             raise ValueError("the values are too large: their products overflow float64. Rescale the data.")
         return _Unfactored(
-            self.n_samples + later.n_samples,
-            middle,
-            gramian,
-            counts + later.counts,
-            later.n_levels,
-            _merged_bins(self.bins, later.bins),
+            self.n_samples + later.n_samples, middle, gramian, first.tallies.plus(second.tallies)
         )
 
     def factored(self) -> Moments:
         R = triangular(root_of_gramian(self.gramian))
         factor = Factored(self.n_samples, float(self.gramian[0, 0]), self.origin, R)
-        return Moments(factor, self.counts, self.n_levels, precise=False, bins=self.bins)
+        return Moments(factor, self.tallies, precise=False)
 
 
 def require_no_underflow(moments: Moments, structure: Structure) -> None:
@@ -142,6 +157,13 @@ def design_blocks(batch: Batch, design: Design) -> Iterator[Batch]:
     return batch.parts(qr_block_values(design.size) * batch.columns.size // design.size)
 
 
+def _log_weight(batch: Batch) -> float:
+    if batch.weight is None:
+        return 0.0
+    parts = (np.where(piece > 0, piece, 1) for _, piece in pieces(batch.weight))
+    return sum(float(np.log(part, dtype=np.float64).sum()) for part in parts)
+
+
 def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | None:
     total = None
     for block in design_blocks(batch, design):
@@ -156,12 +178,12 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
             continue
         if not factor.is_finite():
             explain_nonfinite(block, design.structure)
-        counts, bins = rows[kept, design.n_dense :].sum(axis=0), None
+        counts, bins = rows[kept, design.layout.n_dense :].sum(axis=0), None
         if design.bins:
-            sums = design.sums(block, np.zeros(design.size), "squared", n_threads, with_gramian=False)
-            bins = StreamBins.of(sums, design, 0.0)
-        part = Moments(factor, counts, design.n_levels, precise=True, bins=bins)
-        total = joined(_merged, total, part)
+            sums = design.sums(block, np.zeros(design.size), SQUARED, n_threads, with_gramian=False)
+            bins = stream_sums(sums, design, 0.0)
+        tallies = Tallies(design.layout, counts, bins, _log_weight(block))
+        total = joined(Moments.merged, total, Moments(factor, tallies, precise=True))
     return total
 
 
@@ -175,11 +197,11 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         nonlocal counts, bins
         intercept = np.zeros(size)
         intercept[0] = shift[-1]
-        design = Design(structure, unshifted.n_levels, shift[:-1], unshifted.bins)
-        sums = design.sums(batch, intercept, "squared", n_threads)
+        design = Design(structure, unshifted.layout, shift[:-1], unshifted.bins)
+        sums = design.sums(batch, intercept, SQUARED, n_threads)
         if not sums.is_finite():
             explain_nonfinite(batch, structure)
-        counts, bins = sums.counts, StreamBins.of(sums, design, shift[-1]) if design.bins else None
+        counts, bins = sums.counts, stream_sums(sums, design, shift[-1]) if design.bins else None
         gramian = np.block([[sums.gramian, sums.score[:, None]], [sums.score, sums.totals[0]]])
         return judge(gramian, gramian[0, 0], gramian[0, shifted], gramian.diagonal()[shifted])
 
@@ -204,13 +226,8 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         return None
     origin = np.zeros(size + 1)
     origin[shifted] = shift
-    n_samples = batch.count_samples()
-    return _Unfactored(n_samples, origin[1:], gramian, counts, unshifted.n_levels, bins)
-
-
-def _merged(first: Moments, second: Moments) -> Moments:
-    n_levels = [max(pair) for pair in zip(first.n_levels, second.n_levels, strict=True)]
-    return first.merged(second.widened(n_levels))
+    tallies = Tallies(unshifted.layout, counts, bins, _log_weight(batch))
+    return _Unfactored(batch.count_samples(), origin[1:], gramian, tallies)
 
 
 class _Partial(NamedTuple):
@@ -222,7 +239,7 @@ class _Partial(NamedTuple):
 
     def merged(self, later: "_Partial") -> "_Partial":
         return _Partial(
-            joined(_merged, self.factored, later.factored),
+            joined(Moments.merged, self.factored, later.factored),
             joined(_Unfactored.merged, self.unfactored, later.unfactored),
             self.noted.merged(later.noted),
         )
@@ -230,6 +247,19 @@ class _Partial(NamedTuple):
 
 def _is_small(n_rows: int, design: Design) -> bool:
     return n_rows * design.size**2 <= _ALWAYS_PRECISE
+
+
+def _origins(batch: Batch, columns: list[int]) -> dict[int, float]:
+    """Any usual value will do. One that is not finite is named by the pass."""
+    if not columns:
+        return {}
+    rows = np.arange(min(len(batch.X), 1 << 16)) if batch.weight is None else np.flatnonzero(batch.weight)
+    rows = rows[:: len(rows) // 64 + 1]
+    middles = (np.sort(batch.X[rows, column])[len(rows) // 2] if len(rows) else 0 for column in columns)
+    return {
+        column: float(np.nan_to_num(value, posinf=0, neginf=0))
+        for column, value in zip(columns, middles, strict=True)
+    }
 
 
 def _add_batches(
@@ -245,15 +275,15 @@ def _add_batches(
     for batch in rows.on_link_scale():
         if not edges:
             rows.noted = rows.noted.with_sample(batch, structure.smoothed)
-        design, n_rows = (
-            Design(structure, rows.count_levels(), np.zeros(len(structure.linear)), edges),
-            len(batch.X),
-        )
+        so_far = total or unfactored
+        origins = so_far.tallies.layout.origins if so_far else _origins(batch, structure.centred)
+        require_design_fits((layout := structure.layout(rows.count_levels(), origins)).size)
+        design, n_rows = Design(structure, layout, np.zeros(len(structure.linear)), edges), len(batch.X)
         large = not _is_small(max(n_rows, n_whole), design) and n_rows > 2 * design.size
         if large and (part := _by_gramian(batch, design, n_threads)) is not None:
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
-            total = joined(_merged, total, _by_householder(batch, design, n_threads))
+            total = joined(Moments.merged, total, _by_householder(batch, design, n_threads))
     return _Partial(total, unfactored, rows.noted)
 
 
@@ -263,9 +293,9 @@ def add_rows(
     """The moments after one more pass. A stream cannot be read for its residuals, so it also sums by bins."""
     edges = edges_in_advance(structure) if binned else {}
     # The whole of a table chooses the engine, since that sets how finely a kernel is resolved.
-    if structure.kernels:
+    if any(isinstance(margin, KernelFeatures) for margin in structure.margins):
         rows.source.number_rows()
     n_whole = (rows.source.n_input_rows or 0) if rows.source.is_table else 0
     add, before = partial(_add_batches, structure, edges, n_whole), _Partial(total, None, Noted())
     total, unfactored, rows.noted = rows.reduce(add, _Partial.merged, n_threads, onto=before)
-    return joined(_merged, total, None if unfactored is None else unfactored.factored())
+    return joined(Moments.merged, total, None if unfactored is None else unfactored.factored())

@@ -1,13 +1,14 @@
 """Newton's method for the smooth losses, with the penalties chosen anew at each step."""
 
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
-from scipy.special import ndtr
 
 from ..._core import FloatArray, cached_property
-from .._settings import LOSSES, Settings
+from .._settings import Settings
+from ..families._family import Family
 from ..families._gamma import GammaScale
 from ._basis import Basis
 from ._criterion import Criterion, Landscape
@@ -23,6 +24,7 @@ TRACE = 1e-10
 
 
 class Estimate(NamedTuple):
+    family: Family  # with what the fit estimated of it
     beta: FloatArray
     lambdas: FloatArray
     root: FloatArray  # triangular, of G + S with the weights that the covariance uses
@@ -32,27 +34,20 @@ class Estimate(NamedTuple):
     pearson: float  # the scale times the residual degrees of freedom
     n_iter: int = 1
     converged: bool = True
-    corner: float = 0.0
     n_off_exact_fit: int = 0  # if Huber's scale has vanished, the rows that are still clipped
+    fisher: FloatArray | None = None  # as `weighted` at the weights of `root`, if they differ
+    reml: float = np.nan
+    log_likelihood: float = np.nan
+    n_estimated: int = 0  # of the scale and the family's own parameters, those that the likelihood estimates
 
 
-def least_squares(basis: Basis, criterion: Criterion) -> Estimate:
+def least_squares(basis: Basis, family: Family, criterion: Criterion) -> Estimate:
     quadratic = Quadratic(basis, basis.R, basis.response)
     lambdas = quadratic.choose(criterion, None, Landscape.least)
     beta, root = quadratic.solve(lambdas)
     deviance = float(np.sum((basis.response - basis.R @ beta) ** 2))
     beta[0] += basis.origin
-    return Estimate(beta, lambdas, root, basis.R, basis.weight, deviance, deviance)
-
-
-def _huber_corner(corner: float, local: Local, epsilon: float, dof: float) -> float:
-    """ε σ, where σ solves Huber's "proposal 2": Σ ψ² = dof · σ² E ψ(Z)², holding the clipped rows fixed."""
-    tail, density = 2 * ndtr(-epsilon), np.exp(-(epsilon**2) / 2) / np.sqrt(2 * np.pi)
-    target = dof * (1 - tail - 2 * epsilon * density + epsilon**2 * tail)
-    inside, left = local.pearson - corner**2 * local.n_clipped, target - epsilon**2 * local.n_clipped
-    return float(
-        epsilon * np.sqrt(inside / left if inside > 0 and left > 0.05 * target else local.pearson / target)
-    )
+    return Estimate(family, beta, lambdas, root, basis.R, basis.weight, deviance, deviance)
 
 
 class _Damping:
@@ -75,6 +70,12 @@ class _Damping:
         return chosen
 
 
+class Revision(Enum):
+    """How much the loss itself has changed after a step. After a large change, λ is sought afresh."""
+
+    NONE, SMALL, LARGE = range(3)
+
+
 class Minimum(NamedTuple):
     estimate: Estimate
     local: Local
@@ -85,16 +86,30 @@ class Minimum(NamedTuple):
 class Newton:
     """`unit` is the weight of one event where the scale is known. Tolerances follow it if it is below one."""
 
-    def __init__(self, passes: GramianPasses, settings: Settings, n_samples: int, unit: float) -> None:
-        self.passes, self.basis, self.settings = passes, passes.basis, settings
+    def __init__(
+        self, passes: GramianPasses, family: Family, settings: Settings, n_samples: int, unit: float
+    ) -> None:
+        self.passes, self.basis, self.family, self.settings = passes, passes.basis, family, settings
         self.n_samples, self.unit, self.free = n_samples, unit, estimated_terms(self.basis)
-        self.corner, self.dof = 0.0, max(n_samples - self.basis.n_unpenalised, 1.0)
-        self.laplace = LOSSES[settings.loss].laplace and settings.criterion == "reml" and bool(self.free)
+        self.dof = max(n_samples - self.basis.n_unpenalised, 1.0)
+        self.laplace = family.laplace and settings.criterion == "reml" and bool(self.free)
         # 1/λ is a variance of log μ, which does not shrink however large the counts and their curvature are.
-        self._lowest = np.log(1e-9 * unit) if settings.loss == "poisson" else np.inf
+        self._is_count = family.separates == "zeros" and family.known_scale
+        self._lowest = np.log(1e-9 * unit) if self._is_count else np.inf
 
     def expand(self, beta: FloatArray) -> Local | None:
-        return self.passes.expand(beta, self.settings.loss, self.corner)
+        return self.passes.expand(beta, self.family.loss)
+
+    def _chooser(self, beta: FloatArray, local: Local, quadratic: Quadratic) -> Quadratic:
+        """The model by which λ is chosen."""
+        return quadratic
+
+    def _revise(self, beta: FloatArray, local: Local, root: FloatArray, penalty: FloatArray) -> Revision:
+        """A loss may replace `family` after each step."""
+        return Revision.NONE
+
+    def _n_off_exact_fit(self, beta: FloatArray, local: Local) -> int:
+        return 0
 
     def _weighted(self, local: Local) -> FloatArray:
         """A trace of the prior weights keeps the Hessian regular where the curvature has vanished."""
@@ -106,29 +121,19 @@ class Newton:
         f = R @ beta + np.pad(local.u, (0, len(self.basis.R)))
         return Quadratic(self.basis, R, f, local.deviance - float(local.u @ local.u), lowest=self._lowest)
 
-    def _huber_quadratic(self, beta: FloatArray, local: Local) -> Quadratic:
-        """For choosing λ. Where every row is clipped there is no curvature, and a smooth would chase the
-        outliers, so half of it is replaced by its expectation. The deviance grows with the outliers, and
-        would make GCV smooth everything away, so Σ ψ² stands for it."""
-        inside, misfit = max(1 - local.n_clipped / self.n_samples, 0.1), self._pearson(local)
-        R = np.concatenate([local.R, np.sqrt(inside) * self.basis.R]) / np.sqrt(2)
-        u = np.pad(np.sqrt(2) * local.u, (0, len(self.basis.R)))
-        return Quadratic(self.basis, R, R @ beta + u, misfit - float(u @ u), least_rest=misfit / 2)
-
     @cached_property
     def gamma(self) -> GammaScale:
         return GammaScale(self.passes.rows, self.basis.n_unpenalised)
 
     def _pearson(self, local: Local) -> float:
-        """For Huber's loss, over the share of rows that have curvature, as his variance formula has it."""
-        return local.pearson / max(1 - local.n_clipped / self.n_samples, 1 / self.n_samples)
+        return local.pearson
 
     def _scale(self, local: Local, penalty: float) -> float:
-        if LOSSES[self.settings.loss].known_scale:
+        if self.family.known_scale:
             return 1.0
         scale = (
             self.gamma.estimate(local.deviance + penalty)
-            if self.settings.loss == "gamma"
+            if self.family.laplace
             else self._pearson(local) / self.dof
         )
         return max(scale, 1e-250)
@@ -150,11 +155,6 @@ class Newton:
                 return trial, new
         return None
 
-    def _least_corner(self, beta: FloatArray) -> float:
-        """Residuals below this are rounding. It follows the fitted values, which outliers do not inflate."""
-        fitted, response = np.linalg.norm(self.basis.R @ beta), np.linalg.norm(self.basis.response)
-        return float((1e-13 * fitted + 1e-26 * response) / np.sqrt(self.n_samples) + 1e-140)
-
     def _with_right_total(self, beta: FloatArray, local: Local) -> tuple[FloatArray, Local]:
         """Newton's method lowers log μ by at most one in a step, so first make Σ w μ equal Σ w y."""
         events = self.passes.rows.noted.events
@@ -165,20 +165,12 @@ class Newton:
         return beta, local
 
     def begin(self, start: Estimate) -> tuple[FloatArray, Local]:
-        spread = np.sqrt(start.deviance / self.dof)
-        self.corner = max(self.settings.epsilon * spread, self._least_corner(start.beta))
         for beta in (start.beta, np.zeros_like(start.beta)):
             if (local := self.expand(beta)) is not None:
                 return self._with_right_total(beta, local)
         raise ValueError(
             f'the "{self.settings.loss}" loss overflows; is the offset on the scale of the linear predictor?'
         )
-
-    def _next_corner(self, beta: FloatArray, local: Local, edf: float) -> float:
-        """Huber's scale, estimated anew, or exactly as it was if it has hardly changed."""
-        self.dof, least = max(self.n_samples - edf, 1.0), self._least_corner(beta)
-        corner = max(_huber_corner(self.corner, local, self.settings.epsilon, self.dof), least)
-        return corner if abs(corner - self.corner) > 1e-6 * self.corner + least else self.corner
 
     def _blur(self, local: Local, root: FloatArray) -> float:
         """A Gramian's rounding, over the Hessian of the smooths. It is large beside a far value."""
@@ -190,8 +182,7 @@ class Newton:
 
     def _tolerance_unit(self, local: Local) -> float:
         """Large overdispersed counts have far larger errors, and rounding, than their loss assumes."""
-        is_count = self.settings.loss == "poisson"
-        return max(self.unit, 1e-3 * is_count * local.deviance / self.n_samples)
+        return max(self.unit, 1e-3 * self._is_count * local.deviance / self.n_samples)
 
     def converge(
         self,
@@ -214,7 +205,7 @@ class Newton:
                 reach = None
             elif reach is not None and damping.cycles:
                 reach = Landscape.descend
-            chooser = self._huber_quadratic(beta, local) if settings.loss == "huber" else quadratic
+            chooser = self._chooser(beta, local, quadratic)
             chosen = chooser.choose(Criterion(settings.criterion, self.n_samples, scale), lambdas, reach)
             lambdas = damping.applied(lambdas, chosen)
             (target, root), penalty = quadratic.solve(lambdas), basis.penalty_rows(lambdas)
@@ -237,21 +228,17 @@ class Newton:
                     converged = decrement < _ROUNDING_TOL
                     break
                 beta, local = moved
-            if settings.loss == "huber":
-                corner = self._next_corner(beta, local, effective_freedom(root, penalty).sum())
-                if corner < 0.8 * self.corner:  # outliers still inflate the scale, so λ must stay free
-                    damping, reach = _Damping(self.free), Landscape.least
-                if corner != self.corner:
-                    self.corner = corner
-                    settled, local = False, self.expand(beta) or local
+            if (revision := self._revise(beta, local, root, penalty)) is Revision.LARGE:
+                damping, reach = _Damping(self.free), Landscape.least
+            if revision is not Revision.NONE:
+                settled, local = False, self.expand(beta) or local
             if converged := settled:
                 break
 
         assert lambdas is not None
-        collapsed = settings.loss == "huber" and self.corner < 100 * self._least_corner(beta)
         estimate = Estimate(
-            *(beta, lambdas, root, self._weighted(local), local.curvature, local.deviance),
-            *(self._pearson(local), n_iter, converged, self.corner, int(local.n_clipped) * collapsed),
+            *(self.family, beta, lambdas, root, self._weighted(local), local.curvature, local.deviance),
+            *(self._pearson(local), n_iter, converged, self._n_off_exact_fit(beta, local)),
         )
         return Minimum(estimate, local, quadratic, self._scale(local, float(np.sum((penalty @ beta) ** 2))))
 

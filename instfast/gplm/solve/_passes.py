@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core import FloatArray, Merge, Summary, cached_property, isa_code
+from ..._core import FloatArray, Merge, Summary, cached_property
 from ..._data import Batch
 from ..._moments import rank_threshold, root_of_gramian, triangular
-from ..._native import design as native
 from .._rows import ModelRows
+from ..families._loss import GIVEN, Loss
 from ..terms._design import Design, Sums
 from ._basis import Basis
 from ._moments import design_blocks
@@ -25,28 +25,65 @@ class Local(NamedTuple):
     R: FloatArray
     u: FloatArray
     blur: FloatArray | None  # for each raw column, the root of the curvature that a Gramian may have lost
-    curvature: float  # the sum over the rows
+    curvature: float  # the sum over the rows, for an average predictor
     deviance: float
     pearson: float
     n_clipped: float
 
 
-def evaluate_loss(
-    loss: str, corner: float, eta: FloatArray, batch: Batch
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Each row's score and curvature, and the totals."""
-    assert batch.y is not None
-    return native.evaluate_loss(native.LOSSES[loss], corner, eta, batch.y, batch.weight, isa_code())
+class Projected(NamedTuple):
+    """A block of rows at given coefficients, with its products a = xᵀd for some directions d."""
+
+    block: Batch
+    score: FloatArray  # predictors × rows
+    curvature: FloatArray  # pairs of predictors × rows
+    products: FloatArray  # predictors × rows × directions
+
+    def influences(self) -> FloatArray:
+        """s a, for each row and direction."""
+        result: FloatArray = reduce(
+            np.add, (s[:, None] * a for s, a in zip(self.score, self.products, strict=True))
+        )
+        return result
+
+    def variances(self) -> FloatArray:
+        """c a², likewise."""
+        pairs, a = zip(self.curvature, *np.tril_indices(len(self.score)), strict=True), self.products
+        result: FloatArray = reduce(
+            np.add, (a[i] * a[j] * (c if i == j else 2 * c)[:, None] for c, i, j in pairs)
+        )
+        return result
 
 
 def projected_blocks(
-    design: Design, coefficients: FloatArray, loss: str, corner: float, rows: ModelRows, n_threads: int
-) -> Iterator[tuple[Batch, FloatArray, FloatArray, FloatArray]]:
-    """Each block, its scores and curvatures at the first `coefficients`, and its products with the rest."""
+    design: Design, coefficients: FloatArray, loss: Loss, rows: ModelRows, n_threads: int
+) -> Iterator[Projected]:
+    """The first of the raw `coefficients` are the fit's, and the rest are the directions."""
+    by_predictor = coefficients.reshape(-1, design.size)
     for batch in rows:
-        for block in batch.parts((1 << 19) * batch.columns.size // max(len(coefficients), 8)):
-            products = design.multiply(block, coefficients, n_threads)
-            yield block, *evaluate_loss(loss, corner, products[:, 0], block)[:2], products[:, 1:]
+        for block in batch.parts((1 << 19) * batch.columns.size // max(len(by_predictor), 8)):
+            products = design.multiply(block, by_predictor, n_threads).reshape(
+                len(block.X), len(coefficients), -1
+            )
+            score, curvature, _ = loss.evaluate(products[:, 0].T, block)
+            yield Projected(block, score, curvature, np.moveaxis(products[:, 1:], 2, 0))
+
+
+def _weighted_rows(
+    rows: FloatArray, score: FloatArray, curvature: FloatArray, floor: FloatArray
+) -> FloatArray:
+    """(L x, L⁻ᵀ s) for each row, where LᵀL is its curvature. The floor bounds the last column."""
+    if len(score) == 1:
+        root = np.sqrt(np.maximum(curvature[0], floor[0]))
+        return np.column_stack([root[:, None] * rows[0], score[0] / np.where(root > 0, root, 1)])
+    matrices, own = np.zeros((rows.shape[1], len(score), len(score))), np.arange(len(score))
+    matrices[:, *np.tril_indices(len(score))] = curvature.T
+    matrices[:, own, own] = matrices[:, own, own] * (1 + 1e-13) + floor.T + 1e-300
+    roots = np.linalg.cholesky(matrices)
+    solved = np.linalg.solve(roots, score.T[:, :, None])
+    return np.concatenate([roots.swapaxes(1, 2) @ rows.swapaxes(0, 1), solved], axis=2).reshape(
+        -1, rows.shape[2] + 1
+    )
 
 
 def _added(first: Sums, second: Sums) -> Sums:
@@ -83,23 +120,23 @@ class GramianPasses:
         return summary
 
     def _sums(
-        self, design: Design, batches: Iterable[Batch], beta: FloatArray, loss: str, **options: Any
+        self, design: Design, batches: Iterable[Batch], beta: FloatArray, loss: Loss, **options: Any
     ) -> Sums:
         raw = self.basis.to_raw @ beta
         with np.errstate(all="ignore"):
             return reduce(_added, (design.sums(b, raw, loss, self.n_threads, **options) for b in batches))
 
     def sums(
-        self, beta: FloatArray, loss: str, bins: dict[int, FloatArray] | None = None, **options: Any
+        self, beta: FloatArray, loss: Loss, bins: dict[int, FloatArray] | None = None, **options: Any
     ) -> Sums:
         """`bins` and the options are those of `Design` and its sums."""
         design = self.basis.design
-        design = Design(design.structure, design.n_levels, design.shift, bins) if bins else design
+        design = Design(design.structure, design.layout, design.shift, bins) if bins else design
         return self._reduce(lambda local: local._sums(design, local.rows, beta, loss, **options), _added)
 
-    def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
+    def expand(self, beta: FloatArray, loss: Loss) -> Local | None:
         """None if the loss overflows at β."""
-        sums = self.sums(beta, loss, corner=corner)
+        sums = self.sums(beta, loss)
         if not sums.is_finite():
             return None
         root = root_of_gramian(sums.gramian)
@@ -107,7 +144,8 @@ class GramianPasses:
         scale = np.sqrt(np.where(sums.gramian.diagonal() > 0, sums.gramian.diagonal(), 1))
         u = (root / scale) @ (sums.score / scale) / np.sum((root / scale) ** 2, axis=1)
         blur = np.sqrt(rank_threshold(len(scale)) * sums.gramian.diagonal())
-        return Local(root @ self.basis.to_raw, u, blur, sums.gramian[0, 0], *sums.totals)
+        curvature = sums.gramian.diagonal()[:: self.basis.design.size].mean()
+        return Local(root @ self.basis.to_raw, u, blur, curvature, *sums.totals)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
         return self._reduce(lambda local: local._predictor(beta, with_offset), _concatenated)
@@ -124,7 +162,7 @@ class GramianPasses:
     def _given(self, curvature: FloatArray, score: FloatArray) -> Sums:
         span = self.rows.span
         batches = (batch._replace(y=score[span(batch)], weight=curvature[span(batch)]) for batch in self.rows)
-        return self._sums(self.basis.design, batches, np.zeros(self.basis.to_raw.shape[1]), "given")
+        return self._sums(self.basis.design, batches, np.zeros(self.basis.to_raw.shape[1]), GIVEN)
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
         """R with RᵀR = Σ curvature · x xᵀ, for one given value per row."""
@@ -153,10 +191,12 @@ class HouseholderPasses(GramianPasses):
     """For small or ill-conditioned designs: blocks of rows are built and factored, with no Gramian."""
 
     def _build(self) -> Iterator[tuple[Batch, FloatArray]]:
+        """The rows stand once for each predictor."""
         design = self.basis.design
+        to_raw = self.basis.to_raw.reshape(self.basis.n_predictors, design.size, -1)
         for batch in self.rows:
             for block in design_blocks(batch, design):
-                yield block, design.rows(block.X, self.n_threads) @ self.basis.to_raw
+                yield block, design.rows(block.X, self.n_threads) @ to_raw
 
     @cached_property
     def _cache(self) -> list[tuple[Batch, FloatArray]] | None:
@@ -165,7 +205,9 @@ class HouseholderPasses(GramianPasses):
         source = self.rows.source
         assert source.n_rows is not None
         small = (
-            source.n_rows * (self.basis.to_raw.shape[1] + self.rows.structure.columns.size) <= _CACHED_VALUES
+            source.n_rows
+            * (self.basis.to_raw.shape[1] * self.basis.n_predictors + self.rows.structure.columns.size)
+            <= _CACHED_VALUES
         )
         # A source of chunks may fill one buffer again and again, so what is kept is copied.
         return [(copy.deepcopy(block), rows) for block, rows in self._build()] if small else None
@@ -173,29 +215,25 @@ class HouseholderPasses(GramianPasses):
     def _blocks(self) -> Iterator[tuple[Batch, FloatArray]]:
         return self._build() if self._cache is None else iter(self._cache)
 
-    def expand(self, beta: FloatArray, loss: str, corner: float) -> Local | None:
-        factor, totals = self._reduce(lambda local: local._expand(beta, loss, corner), _Expansion.merged)
+    def expand(self, beta: FloatArray, loss: Loss) -> Local | None:
+        factor, totals = self._reduce(lambda local: local._expand(beta, loss), _Expansion.merged)
         return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], None, *totals)
 
-    def _expand(self, beta: FloatArray, loss: str, corner: float) -> _Expansion:
+    def _expand(self, beta: FloatArray, loss: Loss) -> _Expansion:
         factor, totals = np.empty((0, len(beta) + 1)), np.zeros(4)
         for block, rows in self._blocks():
-            score, curvature, part = evaluate_loss(
-                loss, corner, rows @ beta + self.basis.design.offset(block.X), block
-            )
+            score, curvature, part = loss.evaluate(rows @ beta + self.basis.design.offset(block.X), block)
             if not (np.isfinite(part).all() and curvature.max() < 1e280):
                 return _Expansion(None, totals)
-            floor = (score / corner) ** 2 if loss == "huber" else np.abs(score)  # in the units of a weight
-            root = np.sqrt(np.maximum(curvature, 1e-10 * floor))  # bounds score / root
-            factor = triangular(
-                factor, np.column_stack([root[:, None] * rows, score / np.where(root > 0, root, 1)])
-            )
-            totals += [curvature.sum(), *part]
+            factor = triangular(factor, _weighted_rows(rows, score, curvature, 1e-10 * loss.as_weight(score)))
+            totals += [curvature[np.equal(*np.tril_indices(len(score)))].sum() / len(score), *part]
         return _Expansion(factor, totals)
 
     def _predictor(self, beta: FloatArray, with_offset: bool) -> FloatArray:
         offset = self.basis.design.offset
-        return np.concatenate([rows @ beta + with_offset * offset(block.X) for block, rows in self._blocks()])
+        return np.concatenate(
+            [rows[0] @ beta + with_offset * offset(block.X) for block, rows in self._blocks()]
+        )
 
     def weighted_root(self, curvature: FloatArray) -> FloatArray:
         return self._reduce(HouseholderPasses._weighted_root, triangular, curvature)
@@ -203,8 +241,11 @@ class HouseholderPasses(GramianPasses):
     def _weighted_root(self, curvature: FloatArray) -> FloatArray:
         span = self.rows.span
         return reduce(
-            triangular, (np.sqrt(curvature[span(block), None]) * rows for block, rows in self._blocks())
+            triangular, (np.sqrt(curvature[span(block), None]) * rows[0] for block, rows in self._blocks())
         )
 
     def _transposed(self, values: FloatArray) -> FloatArray:
-        return reduce(np.add, (values[self.rows.span(block)] @ rows for block, rows in self._blocks()))
+        result: FloatArray = reduce(
+            np.add, (values[self.rows.span(block)] @ rows[0] for block, rows in self._blocks())
+        )
+        return result

@@ -1,7 +1,6 @@
 """Penalised least squares on a small factor, and the choice of its penalties."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,7 +8,6 @@ from scipy.optimize import brentq
 
 from ..._core import FloatArray
 from ..._moments import triangular
-from ..terms._structure import KernelTerm
 from ._basis import Basis
 from ._criterion import Criterion, Landscape, Penalised, Point
 
@@ -37,23 +35,17 @@ class Quadratic:
         self.basis, self._u = basis, basis.n_unpenalised
         self._factor = triangular(np.column_stack([R, f]), np.pad(basis.safeguard, [(0, 0), (0, 1)]))
         u = self._u
-        blocks = [slice(block.start - u, block.stop - u) for block in basis.blocks]
+        diagonals = basis.diagonals[:, u:]
         rounding = max(1e-28 * float(self._factor[:, -1] @ self._factor[:, -1]), 1e-300)
         rest = max(rest + self._factor[-1, -1] ** 2, least_rest, rounding)
-        self._problem = Penalised(self._factor[u:-1, u:-1], self._factor[u:-1, -1], rest, blocks, u)
-        # One far knot inflates the mean curvature of a spline. A smooth that the data do not see at all still
-        # needs some scale for its penalty.
+        self._problem = Penalised(self._factor[u:-1, u:-1], self._factor[u:-1, -1], rest, diagonals, u)
+        # A smooth that the data do not see at all still needs some scale for its penalty.
         curvatures, sizes = np.sum(self._problem.R**2, axis=0), np.mean(R**2, axis=0)[u:]
-        typical: list[Any] = [
-            np.mean if isinstance(term, KernelTerm) or isinstance(term.knots, str) else np.median
-            for term in basis.design.structure.smooths
-        ]
-        self._centres = np.log(
-            [
-                middle(curvatures[block]) + 1e-16 * middle(sizes[block]) or 1.0
-                for middle, block in zip(typical, blocks, strict=True)
-            ]
-        )
+        self._centres = np.empty(len(diagonals))
+        for index, diagonal in enumerate(diagonals):
+            own, middle = diagonal > 0, basis.part_of(index).term.typical
+            typical = middle(curvatures[own] / diagonal[own]) + 1e-16 * middle(sizes[own] / diagonal[own])
+            self._centres[index] = np.log(typical or 1.0)
         self.log_bounds: FloatArray = self._centres[:, None] + [_LOWEST, _HIGHEST]
         self.log_bounds[:, 0] = np.minimum(self.log_bounds[:, 0], lowest)
 
@@ -74,12 +66,12 @@ class Quadratic:
         return min(guesses, key=lambda guess: landscape.at(guess).value)
 
     def choose(self, criterion: Criterion, previous: FloatArray | None, reach: Reach | None) -> FloatArray:
-        """Each smooth's λ: as given, from its radius, or by the criterion."""
-        terms, landscape = self.basis.design.structure.smooths, self.landscape(criterion)
+        """Each λ: as given, from its radius, or by the criterion."""
+        landscape = self.landscape(criterion)
         lambdas = np.exp(self._centres) if previous is None else previous.copy()
-        for index, term in enumerate(terms):
-            if term.penalty is not None:
-                lambdas[index] = term.penalty or np.exp(self.log_bounds[index, 0])
+        for index, (_, given) in enumerate(self.basis.penalties):
+            if given is not None:
+                lambdas[index] = given or np.exp(self.log_bounds[index, 0])
         free = landscape.free if reach else []
         if free and previous is None:
             lambdas[free] = np.exp(self._first_guess(landscape, np.log(lambdas))[free])
@@ -104,17 +96,13 @@ class Quadratic:
 
 
 def radii(basis: Basis) -> dict[int, float]:
-    terms = enumerate(basis.design.structure.smooths)
-    return {
-        index: term.radius
-        for index, term in terms
-        if isinstance(term, KernelTerm) and term.radius is not None
-    }
+    found = {index: basis.part_of(index).term.constraint for index in range(len(basis.penalties))}
+    return {index: radius for index, radius in found.items() if radius is not None}
 
 
 def estimated_terms(basis: Basis) -> list[int]:
-    terms = enumerate(basis.design.structure.smooths)
-    return [index for index, term in terms if term.penalty is None and index not in radii(basis)]
+    constrained = radii(basis)
+    return [i for i, penalty in enumerate(basis.penalties) if penalty.given is None and i not in constrained]
 
 
 def match_radii(
@@ -127,7 +115,7 @@ def match_radii(
         def excess(log_lambda: float, index: int = index, radius: float = radius) -> float:
             lambdas[index] = np.exp(log_lambda)
             return float(
-                np.log(np.linalg.norm(solve(lambdas)[quadratic.basis.blocks[index]]) / radius + 1e-300)
+                np.log(np.linalg.norm(solve(lambdas)[quadratic.basis.part_of(index).block]) / radius + 1e-300)
             )
 
         lowest = quadratic.log_bounds[index, 0]

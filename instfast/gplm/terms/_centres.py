@@ -1,6 +1,7 @@
 """A kernel's centres, from candidates that are chosen by their values and not by their place."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from scipy.linalg.lapack import dpstrf
 from ..._core import FloatArray
 from ..._data import Batch
 from .._rows import ModelRows, kept_blocks
-from ._design import kernel_matrix, require_design_fits
-from ._structure import KernelTerm
+from ._compiling import kernel_matrix
+from ._layout import require_design_fits
+from ._margins import KernelFeatures
 
 EXACT_ROWS = 1000
 DEFAULT_CENTRES = 256
@@ -56,31 +58,35 @@ def _merged(first: list[_Sample], later: list[_Sample]) -> list[_Sample]:
     return list(map(_Sample.merged, first, later))
 
 
-def _samples(term: KernelTerm, size: int, low: FloatArray, batches: Iterable[Batch], _: int) -> list[_Sample]:
+def _samples(
+    features: KernelFeatures, size: int, low: FloatArray, batches: Iterable[Batch], _: int
+) -> list[_Sample]:
     """The grids start near `low` and follow the length scale, so shifts and units do not change them."""
-    assert term.length_scale is not None
+    assert features.length_scale is not None
     total = [_Sample(size, np.empty(0, np.uint64), np.empty((0, len(low))))] * len(_CELLS_PER_LENGTH)
-    for _block, rows in kept_blocks(batches, term.columns):
-        places = (rows - low) / term.length_scale
+    for _block, rows in kept_blocks(batches, features.columns):
+        places = (rows - low) / features.length_scale
         cells = (np.floor(places * count + 1 / np.e) for count in _CELLS_PER_LENGTH)
         total = _merged(total, [_Sample(size, _hashes(found), rows) for found in cells])
     return total
 
 
-def choose_centres(term: KernelTerm, rows: ModelRows, low: FloatArray, few: FloatArray | None) -> FloatArray:
-    """`few` are all the rows of the term's columns if the survey kept them, and `low` their least values."""
+def choose_centres(
+    features: KernelFeatures, rows: ModelRows, low: FloatArray, few: FloatArray | None
+) -> FloatArray:
+    """`few` are all the rows of its columns if the survey kept them, and `low` their least values."""
     count = int(
-        term.centres or (EXACT_ROWS if few is not None and len(few) <= EXACT_ROWS else DEFAULT_CENTRES)
+        features.centres or (EXACT_ROWS if few is not None and len(few) <= EXACT_ROWS else DEFAULT_CENTRES)
     )
     if few is None:
-        samples = rows.reduce(partial(_samples, term, max(_CANDIDATES, 2 * count), low), _merged, 1)
+        samples = rows.reduce(partial(_samples, features, max(_CANDIDATES, 2 * count), low), _merged, 1)
         few = np.concatenate([sample.rows for sample in samples])
     candidates: FloatArray = np.unique(few, axis=0)
     require_design_fits(1 + min(count, len(candidates)))
     if len(candidates) > count:
         # Pivoted Cholesky takes next the row that the centres so far represent worst. Its choice among
         # equals must not hang on rounding, so lesser rows are favoured by a hair.
-        matrix = kernel_matrix(term._replace(centres=candidates))
+        matrix = kernel_matrix(replace(features, centres=candidates))
         matrix[np.diag_indices_from(matrix)] += np.linspace(2e-10, 1e-10, len(matrix))
         candidates = candidates[dpstrf(matrix, tol=0)[1][:count] - 1]
     return candidates

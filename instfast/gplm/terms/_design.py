@@ -1,81 +1,25 @@
-"""The raw design: 1 | linear columns minus a shift | kernel features | B-splines | every factor level."""
+"""The passes over the raw design of a batch."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core import FloatArray, isa_code, require_size
+from ..._core import FloatArray, isa_code
 from ..._data import Batch, Columns
-from ..._native import design as native
-from ._knots import bernstein_table, knot_grid
-from ._structure import KernelTerm, SplineTerm, Structure
-
-MAX_COLUMNS = 4096
-
-
-def require_design_fits(size: int) -> None:
-    require_size(
-        size, MAX_COLUMNS, "The Gramian of a design", size**2, "Use fewer columns, levels or centers."
-    )
-
-
-def _compile(
-    linear: Sequence[int],
-    shift: FloatArray,
-    kernels: Sequence[KernelTerm],
-    splines: Sequence[SplineTerm],
-    factors: dict[int, int],
-    offset: int | None,
-    bins: dict[int, FloatArray],
-) -> native.Design:
-    inputs = [(column, origin, 1.0) for column, origin in zip(linear, shift, strict=True)]
-    sizes, scaled = [], [np.empty(0)]
-    for kernel in kernels:
-        assert kernel.length_scale is not None
-        centres, scale = np.asarray(kernel.centres), 1 / kernel.length_scale
-        inputs += zip(kernel.columns, centres[0], scale, strict=True)
-        sizes.append((kernel.kind, len(kernel.columns), len(centres)))
-        scaled.append(((centres - centres[0]) * scale).ravel())
-    tables = []
-    for spline in splines:
-        start, step = (0.0, 1.0) if isinstance(spline.knots, np.ndarray) else knot_grid(spline)
-        inputs.append((spline.columns[0], start, 1 / step))
-        tables.append(bernstein_table(spline.knots) if isinstance(spline.knots, np.ndarray) else np.empty(0))
-    inputs += [(column, 0.0, 1.0) for column in (*factors, *bins, *([] if offset is None else [offset]))]
-    columns, shifts, scales = zip(*inputs, strict=True) if inputs else ((), (), ())
-    n_basis = [spline.n_basis for spline in splines]
-    return native.Design(
-        columns,
-        shifts,
-        scales,
-        len(linear),
-        sizes,
-        np.concatenate(scaled),
-        n_basis,
-        tables,
-        list(factors.values()),
-        list(bins.values()),
-        offset is not None,
-    )
-
-
-def term_rows(term: KernelTerm | SplineTerm, points: FloatArray) -> FloatArray:
-    """One smooth term's raw columns, at points that hold only the term's own columns."""
-    alone = term._replace(columns=tuple(range(len(term.columns))))
-    kernels, splines = ([alone], []) if isinstance(alone, KernelTerm) else ([], [alone])
-    return _compile([], np.empty(0), kernels, splines, {}, None, {}).rows(points, isa_code(), 1)[:, 1:]
-
-
-def kernel_matrix(term: KernelTerm) -> FloatArray:
-    return term_rows(term, np.asarray(term.centres))
+from ..families._loss import Loss
+from ._compiling import compiled
+from ._layout import Layout
+from ._structure import Structure
 
 
 def require_finite(batch: Batch, structure: Structure) -> None:
     """Name the first bad value among the columns that the model uses."""
-    labels = tuple(structure.columns.names or range(structure.columns.size))
+    labels = tuple(
+        structure.columns.keys
+        if structure.formula
+        else structure.columns.names or range(structure.columns.size)
+    )
     columns = Columns(len(structure.used), tuple(labels[column] for column in structure.used))
     for block in batch.parts():
         block._replace(
@@ -89,13 +33,35 @@ def explain_nonfinite(batch: Batch, structure: Structure) -> NoReturn:
 
 
 class Sums(NamedTuple):
-    """One pass at given coefficients; gplm/losses.h defines score and curvature."""
+    """One pass at given coefficients; gplm/losses.h defines score and curvature.
+
+    With several linear predictors, the columns of the design stand once for each.
+    """
 
     gramian: FloatArray
     score: FloatArray
-    counts: FloatArray  # Σ over rows of positive weight, for the spline and factor columns
+    counts: FloatArray  # Σ over rows of positive weight, for the sparse columns
     totals: FloatArray  # deviance, Pearson's statistic, clipped rows
-    bins: FloatArray  # for each of the design's bins: Σ curvature · x, then Σ score and Σ score²
+    bins: (
+        FloatArray  # for each predictor and each of the design's bins: Σ curvature · x, Σ score and Σ score²
+    )
+
+    @classmethod
+    def of(cls, totals: FloatArray, pairs: list[Any], n_predictors: int) -> "Sums":
+        if n_predictors == 1:
+            gramian, score, counts, bins = pairs[0]
+            return cls(gramian, score, counts, totals, bins[None])
+        order = range(n_predictors)
+        grid = [[pairs[max(a, b) * (max(a, b) + 1) // 2 + min(a, b)] for b in order] for a in order]
+        return cls(
+            np.block([[pair[0] for pair in row] for row in grid]),
+            np.concatenate([grid[a][a][1] for a in order]),
+            pairs[0][2],
+            totals,
+            np.array(
+                [np.hstack([*(pair[3][:, :-2] for pair in grid[a]), grid[a][a][3][:, -2:]]) for a in order]
+            ),
+        )
 
     def is_finite(self) -> bool:
         with np.errstate(all="ignore"):
@@ -103,7 +69,7 @@ class Sums(NamedTuple):
 
 
 class Design:
-    """A complete structure, with the number of levels of each factor and the shift of each linear column.
+    """A complete structure, with its layout and the shift of each linear column.
 
     `bins` gives some columns the lower edges of bins, by which a pass also sums the rows.
     """
@@ -111,40 +77,16 @@ class Design:
     def __init__(
         self,
         structure: Structure,
-        n_levels: Sequence[int],
+        layout: Layout,
         shift: FloatArray,
         bins: dict[int, FloatArray] | None = None,
     ) -> None:
-        self.structure, self.shift, self.bins = structure, shift, bins or {}
-        # A factor without a level yet has only missing values, which its one column then reports.
-        self.n_levels = [max(count, 1) for count in n_levels]
-        widths = [len(shift)]
-        widths += [len(np.asarray(term.centres)) for term in structure.kernels]
-        widths += [term.n_basis for term in structure.splines] + self.n_levels
-        spans = [slice(*ends) for ends in pairwise(accumulate(widths, initial=1))]
-        n_smooths = len(structure.smooths)
-        self.linear, self.smooths, self.factors = spans[0], spans[1 : 1 + n_smooths], spans[1 + n_smooths :]
-        self.size = spans[-1].stop
-        self.n_dense = spans[len(structure.kernels)].stop
-        require_design_fits(self.size)
-        factors = dict(zip(structure.baselines, self.n_levels, strict=True))
-        self._native = _compile(
-            structure.linear,
-            shift,
-            structure.kernels,
-            structure.splines,
-            factors,
-            structure.offset,
-            self.bins,
-        )
+        self.structure, self.layout, self.shift, self.bins = structure, layout, shift, bins or {}
+        self.size, self.linear = layout.size, layout.linear
+        self._native = compiled(layout, structure.linear, shift, structure.offset, self.bins)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Design, (self.structure, self.n_levels, self.shift, self.bins)
-
-    def sparse_part(self, term: SplineTerm, values: FloatArray) -> FloatArray:
-        """A spline's entries among values for the spline and factor columns."""
-        span = self.smooths[[smooth.label for smooth in self.structure.smooths].index(term.label)]
-        return values[span.start - self.n_dense : span.stop - self.n_dense]
+        return Design, (self.structure, self.layout, self.shift, self.bins)
 
     def rows(self, X: NDArray[Any], n_threads: int) -> FloatArray:
         return self._native.rows(X, isa_code(), n_threads)
@@ -171,26 +113,30 @@ class Design:
         self,
         batch: Batch,
         coefficients: FloatArray,
-        loss: str,
+        loss: Loss,
         n_threads: int,
         *,
-        corner: float = 0.0,
         squared_scores: bool = False,
         with_gramian: bool = True,
     ) -> Sums:
         assert batch.y is not None
-        code = native.LOSSES[loss]
-        return Sums(
-            *self._native.sums(
-                batch.X,
-                batch.y,
-                batch.weight,
-                coefficients,
-                code,
-                corner,
-                squared_scores,
-                with_gramian,
-                isa_code(),
-                n_threads,
-            )
+        matrix, isa = coefficients.reshape(-1, self.size), isa_code()
+        found = self._native.sums(
+            batch.X, batch.y, batch.weight, matrix, loss, squared_scores, with_gramian, isa, n_threads
         )
+        return Sums.of(*found, len(matrix))
+
+    def add_by_cluster(
+        self,
+        batch: Batch,
+        coefficients: FloatArray,
+        loss: Loss,
+        directions: FloatArray,
+        sums: tuple[FloatArray, FloatArray],
+        n_threads: int,
+    ) -> None:
+        """To each cluster's Σ score · x, and its Σ curvature · (xᵀd)² for each of the `directions` d."""
+        assert batch.y is not None
+        rows = batch.X, batch.y, batch.weight, np.ascontiguousarray(batch.groups, np.int64)
+        matrix = coefficients.reshape(-1, self.size)
+        self._native.add_by_cluster(*rows, matrix, loss, directions, *sums, isa_code(), n_threads)

@@ -16,9 +16,10 @@ def _check_penalty(penalty: float | None) -> None:
         raise ValueError(f"penalty must not be negative, got {penalty}")
 
 
-def _check_flag(value: Any, name: str) -> None:
+def check_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
 
 
 def _check_key(key: Any, name: str, remedy: str = "") -> None:
@@ -75,7 +76,7 @@ class Spline(Parameters):
     def __post_init__(self) -> None:
         check_count(self.n_basis, "n_basis", minimum=4)
         _check_penalty(self.penalty)
-        _check_flag(self.cyclic, "cyclic")
+        check_flag(self.cyclic, "cyclic")
         _check_key(self.column, "column", "; for several columns use a TensorSpline or a Kernel")
         _check_key(self.by, "by")
         if self.bounds is not None:
@@ -148,7 +149,7 @@ class TensorSpline(Parameters):
                 f"a TensorSpline takes two to four columns, got {self.columns!r}; "
                 "use a Spline for one, and a Kernel for more"
             )
-        _check_flag(self.main_effects, "main_effects")
+        check_flag(self.main_effects, "main_effects")
         marginal_splines(self)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..._core import FloatArray
 from ..._data import Batch
 from .._rows import ModelRows, kept_blocks
-from ._structure import SplineTerm
+from ._margins import BSplines
 
 _FIRST_CELLS, _PARTS = 4096, 256
 _CELLS_PER_INTERVAL = 16
@@ -39,14 +39,14 @@ class _Cells(NamedTuple):
         )
 
 
-def _merged(first: dict[int, _Cells], later: dict[int, _Cells]) -> dict[int, _Cells]:
-    return {column: cells.merged(later[column]) for column, cells in first.items()}
+def _merged(first: dict[BSplines, _Cells], later: dict[BSplines, _Cells]) -> dict[BSplines, _Cells]:
+    return {margin: cells.merged(later[margin]) for margin, cells in first.items()}
 
 
-def _count(edges: dict[int, FloatArray], batches: Iterable[Batch], _: int) -> dict[int, _Cells]:
-    total = {column: _Cells.of(np.empty(0), places) for column, places in edges.items()}
-    for _block, values in kept_blocks(batches, list(edges)):
-        cells = {column: _Cells.of(values[:, i], edges[column]) for i, column in enumerate(edges)}
+def _count(edges: dict[BSplines, FloatArray], batches: Iterable[Batch], _: int) -> dict[BSplines, _Cells]:
+    total = {margin: _Cells.of(np.empty(0), places) for margin, places in edges.items()}
+    for _block, values in kept_blocks(batches, [margin.column for margin in edges]):
+        cells = {margin: _Cells.of(values[:, i], edges[margin]) for i, margin in enumerate(edges)}
         total = _merged(total, cells)
     return total
 
@@ -59,28 +59,25 @@ def _masses(cells: _Cells, n_intervals: int) -> FloatArray:
     return masses
 
 
-def quantile_knots(terms: list[SplineTerm], rows: ModelRows) -> dict[int, FloatArray]:
-    """By column, from one end of its bounds to the other. There are fewer if it has too few values."""
-    by_column = {term.columns[0]: term for term in terms}
+def quantile_knots(margins: list[BSplines], rows: ModelRows) -> dict[BSplines, FloatArray]:
+    """From one end of the bounds to the other. There are fewer if the column has too few values."""
     edges = {
-        column: np.linspace(term.bounds[0], term.bounds[1], _FIRST_CELLS + 1)
-        for column, term in by_column.items()
-        if term.bounds is not None
+        m: np.linspace(m.bounds[0], m.bounds[1], _FIRST_CELLS + 1) for m in margins if m.bounds is not None
     }
     knots = {}
     for _ in range(_MAX_PASSES):
         if not edges:
             break
-        for column, cells in rows.reduce(partial(_count, edges), _merged, 1).items():
+        for margin, cells in rows.reduce(partial(_count, edges), _merged, 1).items():
             cells = _Cells(*(field[cells.sizes > 0] for field in cells))
-            n_intervals, ends = by_column[column].n_basis - 3, edges.pop(column)[[0, -1]]
+            n_intervals, ends = margin.size - 3, edges.pop(margin)[[0, -1]]
             masses, inner = _masses(cells, n_intervals), cells.low
             if len(inner) > n_intervals + 1:
                 shares = (np.arange(1, n_intervals) + 1e-9) / n_intervals * masses.sum()
                 inner = inner[np.searchsorted(np.cumsum(masses), shares)]
-            knots[column] = np.unique(np.r_[ends, inner])
+            knots[margin] = np.unique(np.r_[ends, inner])
             crowded = (masses * _CELLS_PER_INTERVAL * n_intervals > masses.sum()) & (cells.low < cells.high)
             if crowded.any():
                 parts = np.linspace(cells.low[crowded], cells.high[crowded], _PARTS, endpoint=False)
-                edges[column] = np.unique(np.r_[ends, cells.low, parts.ravel()])
+                edges[margin] = np.unique(np.r_[ends, cells.low, parts.ravel()])
     return knots

@@ -1,132 +1,117 @@
 """A model's terms, resolved against the columns of its data."""
 
-from collections.abc import Callable, Hashable
-from numbers import Integral
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..._core import FloatArray, times_in_days
+from ..._core import cached_property
 from ..._data import Columns
-from ._public import Factor, Kernel, Spline, as_list, check_interval, given_knots
+from ._finder import Finder, column_name, find_column
+from ._kernels import KernelTerm
+from ._layout import Layout
+from ._margins import Indicators, KernelFeatures, Margin, Number, Product, columns_of
+from ._parametric import Parametric
+from ._public import Factor, Interaction, Spline, as_list
+from ._random import RandomTerm
+from ._smooth import Smooth
+from ._splines import SplineTerm
+
+KINDS: dict[str, type[Smooth]] = {"kernel": KernelTerm, "spline": SplineTerm, "random": RandomTerm}
 
 
-class SplineTerm(NamedTuple):
-    label: str
-    columns: tuple[int, ...]
-    penalty: float | None
-    n_basis: int
-    bounds: tuple[float, float] | None  # None until the data have been surveyed
-    knots: FloatArray | str = "even"  # the survey turns "quantile" into an array
-
-    def with_knots(self, knots: FloatArray) -> "SplineTerm":
-        """Knots that differ only by rounding, as 0.7 and 7 × 0.1 do, count as one."""
-        sizes = np.maximum(np.abs(knots), np.quantile(np.abs(knots), 0.75, method="lower"))
-        inner = knots[1:][np.diff(knots) > 1e-13 * sizes[1:]][:-1]
-        knots = np.r_[knots[0], inner, knots[-1]]
-        gaps = np.diff(knots)
-        if gaps.max() > 1e15 * np.quantile(gaps, 0.75, method="lower"):
-            raise ValueError(
-                f"{self.label} cannot be fitted: its column reaches {max(knots, key=abs):g}, so far from the "
-                "other values that they would lose all their digits. Remove that row if it marks a missing "
-                "value, or take logarithms."
-            )
-        return self._replace(n_basis=len(knots) + 2, bounds=(float(knots[0]), float(knots[-1])), knots=knots)
-
-
-class KernelTerm(NamedTuple):
-    label: str
-    columns: tuple[int, ...]
-    penalty: float | None
-    radius: float | None
-    kind: int  # 0 for RBF, and ν + 1/2 for Matérn
-    length_scale: FloatArray | None  # this and the centres are filled in by the survey
-    centres: FloatArray | int | None
-
-
-class Structure(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Structure:
     columns: Columns
-    parametric: tuple[int, ...]  # numeric and categorical columns, in the order of their coefficients
-    baselines: dict[int, Any]  # of the categorical ones; None is the default
-    kernels: tuple[KernelTerm, ...]
-    splines: tuple[SplineTerm, ...]
+    parametric: tuple[Parametric, ...]  # in the order of their coefficients
+    smooths: tuple[Smooth, ...]
+    baselines: dict[int, Any]  # of every column that is read as levels; None is the default
     offset: int | None
+    formula: str | None = None  # which defines the derived columns
 
-    @property
+    @cached_property
     def linear(self) -> list[int]:
-        return [column for column in self.parametric if column not in self.baselines]
+        return [term.columns[0] for term in self.parametric if term.is_plain]
 
-    @property
-    def smooths(self) -> tuple[KernelTerm | SplineTerm, ...]:
-        return self.kernels + self.splines
+    @cached_property
+    def products(self) -> list[Product]:
+        """In the order of the raw columns. A factor's own indicators show which of its levels have rows."""
+        found = [product for term in self.smooths for product in term.products]
+        found += [(Indicators(column),) for column in self.baselines]
+        found += [product for term in self.parametric for product in term.products]
+        return sorted(dict.fromkeys(found), key=lambda product: not isinstance(product[0], KernelFeatures))
 
-    @property
+    @cached_property
+    def margins(self) -> list[Margin]:
+        return list(dict.fromkeys(margin for product in self.products for margin in product))
+
+    @cached_property
+    def centred(self) -> list[int]:
+        return [margin.column for margin in self.margins if isinstance(margin, Number) and margin.centred]
+
+    @cached_property
     def smoothed(self) -> list[int]:
-        return sorted({column for term in self.smooths for column in term.columns})
+        """The columns along which the residuals should show no pattern."""
+        return sorted({c for term in self.smooths if term.follows_its_columns for c in term.columns})
 
-    @property
+    @cached_property
     def used(self) -> list[int]:
-        return sorted({*self.parametric, *self.smoothed, *([] if self.offset is None else [self.offset])})
+        others = [column for margin in self.margins for column in columns_of(margin)]
+        return sorted({*self.linear, *others, *([] if self.offset is None else [self.offset])})
+
+    @cached_property
+    def only_random(self) -> list[int]:
+        """The factors for which a new level can be predicted."""
+        fixed = {column for term in self.parametric for column in term.factors}
+        fixed |= {
+            margin.column
+            for term in self.smooths
+            for margin in term.inputs
+            if isinstance(margin, Indicators) and not isinstance(term, RandomTerm)
+        }
+        return [column for column in self.baselines if column not in fixed]
 
     def name(self, column: int) -> str:
         return column_name(self.columns, column)
 
-    def save(self) -> dict[str, Any]:
-        terms = {field: [term._asdict() for term in getattr(self, field)] for field in ("kernels", "splines")}
-        return {**self._asdict(), **terms, "columns": tuple(self.columns)}
+    def layout(self, n_levels: Mapping[int, int], origins: Mapping[int, float]) -> Layout:
+        return Layout(len(self.linear), self.products, n_levels, origins)
 
-    @classmethod
-    def load(cls, saved: dict[str, Any]) -> "Structure":
-        return cls(**saved)._replace(
-            columns=Columns(*saved["columns"]),
-            kernels=tuple(KernelTerm(**term) for term in saved["kernels"]),
-            splines=tuple(SplineTerm(**term) for term in saved["splines"]),
-        )
+    def with_columns(self, columns: Columns) -> "Structure":
+        return self if columns == self.columns else replace(self, columns=columns)
 
+    def with_margins(self, complete: Mapping[Any, Margin]) -> "Structure":
+        """A margin keeps the label of its own term."""
 
-def column_name(columns: Columns, column: int) -> str:
-    return f"x{column}" if columns.names is None else str(columns.names[column])
+        def own(margin: Any) -> Any:
+            return replace(complete[margin], label=margin.label) if margin in complete else margin
 
-
-def find_column(columns: Columns, key: Hashable) -> int:
-    """A name, or else a position."""
-    if columns.names is not None and key in columns.names:
-        return columns.names.index(key)
-    if isinstance(key, Integral) and not isinstance(key, bool):
-        if not -columns.size <= int(key) < columns.size:
-            raise ValueError(f"column {key} is out of range: X has {columns.size} feature(s)")
-        return int(key) % columns.size
-    known = "X has no column names" if columns.names is None else f"its columns are {list(columns.names)}"
-    raise ValueError(f"{key!r} is not a column of X; {known}")
+        smooths = (replace(term, margins=tuple(map(own, term.margins))) for term in self.smooths)
+        return replace(self, smooths=tuple(smooths)) if complete else self
 
 
-def smooth_label(columns: Columns, term: Spline | Kernel) -> str:
-    letter, keys = ("s", [term.column]) if isinstance(term, Spline) else ("k", as_list(term.columns))
-    return f"{letter}({', '.join(column_name(columns, find_column(columns, key)) for key in keys)})"
+def resolve_smooth(written: Any, finder: Finder) -> Smooth:
+    """A bare column is a spline."""
+    if isinstance(written, Factor | Interaction):
+        what = written.column if isinstance(written, Factor) else written.columns
+        kind = "a Factor" if isinstance(written, Factor) else "an Interaction"
+        raise ValueError(f"{kind} belongs in linear, not in smooth: {what!r}")
+    for known in KINDS.values():
+        if isinstance(written, known.written_as):
+            return known.of(written, finder)
+    return SplineTerm.of(Spline(written), finder)
 
 
-def _kernel_term(term: Kernel, label: str, columns: tuple[int, ...]) -> KernelTerm:
-    centres = term.centers
-    if centres is not None:
-        is_count = isinstance(centres, Integral)
-        centres = (
-            int(centres)
-            if is_count
-            else np.array(times_in_days(centres), dtype=np.float64).reshape(-1, len(columns))
-        )
-    scale = (
-        None
-        if term.length_scale is None
-        else np.ones(len(columns)) * np.asarray(times_in_days(term.length_scale), float)
-    )
-    kind = 0 if term.kernel == "rbf" else int(term.nu + 0.5)
-    return KernelTerm(label, columns, term.penalty, term.radius, kind, scale, centres)
+def is_smooth(written: Any) -> bool:
+    return any(isinstance(written, kind.written_as) for kind in KINDS.values())
 
 
-def _spline_term(term: Spline, label: str, column: int) -> SplineTerm:
-    bounds = None if term.bounds is None else check_interval(term.bounds, "bounds")
-    result = SplineTerm(label, (column,), term.penalty, int(term.n_basis), bounds, term.knots)
-    return result if (knots := given_knots(term)) is None else result.with_knots(knots)
+def _mentions(written: Any) -> Iterator[Any]:
+    """The names, places and Factors in a term."""
+    if isinstance(written, Interaction) or is_smooth(written):
+        yield from as_list(written.columns) if hasattr(written, "columns") else [written.column]
+        yield from (key for name in ("by", "slope") if (key := getattr(written, name, None)) is not None)
+    else:
+        yield written
 
 
 class Terms(NamedTuple):
@@ -136,77 +121,58 @@ class Terms(NamedTuple):
     linear: Any
     offset: Hashable | None
 
+    def _mentions(self) -> list[Any]:
+        written = (
+            term for terms in (self.smooth, self.linear) if terms is not None for term in as_list(terms)
+        )
+        return [key for term in written for key in _mentions(term)]
+
     def keys(self) -> list[Any]:
         """The names and places of the columns that the terms mention."""
-        keys = [self.offset]
-        for term in (
-            term for terms in (self.smooth, self.linear) if terms is not None for term in as_list(terms)
-        ):
-            keys += as_list(term.columns) if isinstance(term, Kernel) else [getattr(term, "column", term)]
-        return keys
+        return [self.offset, *(key.column if isinstance(key, Factor) else key for key in self._mentions())]
 
     def factors(self, columns: Columns) -> set[int]:
         """The columns that are named in a Factor."""
-        chosen = (term.column for term in as_list(self.linear) if isinstance(term, Factor))
-        return {find_column(columns, key) for key in chosen}
+        return {find_column(columns, key) for key in self._mentions() if isinstance(key, Factor)}
+
+    def _smooths(self, finder: Finder) -> list[Smooth]:
+        smooths: dict[str, Smooth] = {}
+        for written in as_list(() if self.smooth is None else self.smooth):
+            if (term := resolve_smooth(written, finder)).label in smooths:
+                raise ValueError(f"the smooth term {term.label} is given twice")
+            smooths[term.label] = term
+        return sorted(smooths.values(), key=lambda term: not isinstance(term, KernelTerm))
+
+    def _parametric(self, finder: Finder, rest: Structure) -> list[Parametric]:
+        if self.linear is None:  # the curves by a factor leave its levels' means to it
+            taken = set(rest.used) - (rest.baselines.keys() - set(rest.only_random))
+            unused = (column for column in range(finder.columns.n_real) if column not in taken)
+            return [Parametric(finder.name(c), (c,), (c,) * finder.is_factor(c)) for c in unused]
+        if any(map(is_smooth, written := as_list(self.linear))):
+            raise ValueError(
+                "a Spline or Kernel belongs in smooth, not in linear; so do TensorSpline and Random"
+            )
+        terms = [Parametric.of(term, finder) for term in written]
+        if len({frozenset(term.columns) for term in terms}) < len(terms):
+            raise ValueError(f"linear names a column twice: {self.linear!r}")
+        return terms
 
     def resolve(
-        self, columns: Columns, is_categorical: Callable[[int], bool], describe: Callable[[int], str]
+        self, columns: Columns, holds_levels: Callable[[int], bool], describe: Callable[[int], str]
     ) -> Structure:
-        return _resolve(columns, is_categorical, describe, *self)
-
-
-def _resolve(
-    columns: Columns,
-    is_categorical: Callable[[int], bool],
-    describe: Callable[[int], str],
-    smooth: Any,
-    linear: Any,
-    offset: Hashable | None,
-) -> Structure:
-    def numeric(key: Hashable, role: str) -> int:
-        if is_categorical(column := find_column(columns, key)):
-            raise ValueError(
-                f"column {columns.label(column)} is categorical, so it cannot be {role}: it holds "
-                f"{describe(column)}"
-            )
-        return column
-
-    kernels, splines, labels = [], [], set()
-    for term in as_list(() if smooth is None else smooth):
-        if isinstance(term, Factor):
-            raise ValueError(f"a Factor belongs in linear, not in smooth: {term.column!r}")
-        term = term if isinstance(term, Spline | Kernel) else Spline(term)
-        if (label := smooth_label(columns, term)) in labels:
-            raise ValueError(f"the smooth term {label} is given twice")
-        labels.add(label)
-        if isinstance(term, Kernel):
-            kernels.append(
-                _kernel_term(term, label, tuple(numeric(key, "smoothed") for key in as_list(term.columns)))
-            )
-        else:
-            splines.append(_spline_term(term, label, numeric(term.column, "smoothed")))
-    offset_column = None if offset is None else numeric(offset, "an offset")
-    structure = Structure(columns, (), {}, tuple(kernels), tuple(splines), offset_column)
-
-    if linear is None:
-        parametric = sorted(set(range(columns.size)) - set(structure.used))
-        chosen = {}
-    else:
-        terms = as_list(linear)
-        if any(isinstance(term, Spline | Kernel) for term in terms):
-            raise ValueError("a Spline or Kernel belongs in smooth, not in linear")
-        parametric = [
-            find_column(columns, term.column if isinstance(term, Factor) else term) for term in terms
-        ]
-        chosen = {
-            find_column(columns, term.column): term.baseline for term in terms if isinstance(term, Factor)
-        }
-        if len(set(parametric)) < len(parametric):
-            raise ValueError(f"linear names a column twice: {linear!r}")
-        if both := set(chosen) & set(structure.used):
-            raise ValueError(f"column {columns.label(min(both))} cannot be both a Factor and a number")
-    baselines = {
-        column: chosen.get(column) for column in parametric if column in chosen or is_categorical(column)
-    }
-    return structure._replace(parametric=tuple(parametric), baselines=baselines)
+        finder = Finder(
+            columns, holds_levels, describe, [k for k in self._mentions() if isinstance(k, Factor)]
+        )
+        smooths = tuple(self._smooths(finder))
+        offset = None if self.offset is None else finder.numeric(self.offset, "an offset")
+        inputs = [margin for term in smooths for margin in term.inputs]
+        grouping = [margin.column for margin in inputs if isinstance(margin, Indicators)]
+        parametric = self._parametric(
+            finder, Structure(columns, (), smooths, dict.fromkeys(grouping), offset)
+        )
+        numbers = [c for margin in inputs if not isinstance(margin, Indicators) for c in columns_of(margin)]
+        if both := set(grouping) & {*numbers, *(c for term in parametric for c in term.numbers), offset}:
+            raise finder.both_ways(min(both))
+        factors = [*(column for term in parametric for column in term.factors), *grouping]
+        baselines = {column: finder.baselines.get(column) for column in factors}
+        return Structure(columns, tuple(parametric), smooths, baselines, offset)

@@ -1,6 +1,7 @@
 """What the bases need from the data before the first sum: ranges, knots, length scales and centres."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,27 +13,37 @@ from ..._native.ranges import column_ranges
 from .._rows import ModelRows, kept_blocks, no_rows
 from ._centres import choose_centres
 from ._design import require_finite
+from ._margins import BSplines, KernelFeatures, Margin
 from ._quantiles import quantile_knots
-from ._structure import KernelTerm, SplineTerm, Structure
+from ._structure import Structure
 
 _FEW_ROWS = 2048
 
 
-def _has_centres(term: KernelTerm) -> bool:
-    return isinstance(term.centres, np.ndarray)
+def _has_centres(kernel: KernelFeatures) -> bool:
+    return isinstance(kernel.centres, np.ndarray)
 
 
-def _at_quantiles(term: SplineTerm) -> bool:
-    return isinstance(term.knots, str) and term.knots == "quantile"
+def _open_splines(structure: Structure) -> list[BSplines]:
+    splines = (margin for margin in structure.margins if isinstance(margin, BSplines))
+    return [spline for spline in splines if spline.bounds is None or spline.knots == "quantile"]
+
+
+def _kernels(structure: Structure) -> list[KernelFeatures]:
+    return [margin for margin in structure.margins if isinstance(margin, KernelFeatures)]
 
 
 def unknown_in_advance(structure: Structure) -> list[str]:
     """What the user would have to give for the model to be fitted in one pass."""
-    return [
-        f"an array of knots for {term.label}" if _at_quantiles(term) else f"bounds for {term.label}"
-        for term in structure.splines
-        if term.bounds is None or _at_quantiles(term)
-    ] + [f"an array of centers for {term.label}" for term in structure.kernels if not _has_centres(term)]
+    needed = [
+        f"{'an array of knots' if spline.knots == 'quantile' else 'bounds'} for {spline.label}"
+        for spline in _open_splines(structure)
+    ] + [
+        f"an array of centers for {kernel.label}"
+        for kernel in _kernels(structure)
+        if not _has_centres(kernel)
+    ]
+    return list(dict.fromkeys(needed))
 
 
 class _Extent(NamedTuple):
@@ -93,16 +104,16 @@ def _ranges(
     return total
 
 
-def _with_length_scale(term: KernelTerm, deviation: FloatArray) -> KernelTerm:
+def _with_length_scale(kernel: KernelFeatures, deviation: FloatArray) -> KernelFeatures:
     default = np.where(deviation > 0, deviation, 1) * np.sqrt(len(deviation) / 2)
-    return term._replace(length_scale=default) if term.length_scale is None else term
+    return replace(kernel, length_scale=default) if kernel.length_scale is None else kernel
 
 
 def survey(structure: Structure, rows: ModelRows, n_threads: int) -> Structure:
-    """The structure with every term complete. The rows are read only if some term needs them."""
-    spread = [column for term in structure.kernels if not _has_centres(term) for column in term.columns]
-    ranged = [term.columns[0] for term in structure.splines if term.bounds is None or _at_quantiles(term)]
-    if columns := spread + ranged:
+    """The structure with every margin complete. The rows are read only if some margin needs them."""
+    kernels, splines = _kernels(structure), _open_splines(structure)
+    spread = [column for kernel in kernels if not _has_centres(kernel) for column in kernel.columns]
+    if columns := spread + list(dict.fromkeys(spline.column for spline in splines)):
         look = (
             partial(_look, structure, columns, len(spread))
             if spread
@@ -112,29 +123,28 @@ def survey(structure: Structure, rows: ModelRows, n_threads: int) -> Structure:
         if extent is None:
             raise no_rows(rows.source)
 
-    kernels = []
-    for kernel in structure.kernels:
-        if isinstance(kernel.centres, np.ndarray):
-            kernels.append(
-                _with_length_scale(kernel, _Extent.of(kernel.centres, len(kernel.columns)).deviation)
+    complete: dict[Margin, Margin] = {}
+    for given in kernels:
+        if isinstance(given.centres, np.ndarray):
+            complete[given] = _with_length_scale(
+                given, _Extent.of(given.centres, len(given.columns)).deviation
             )
         else:
-            own = [columns.index(column) for column in kernel.columns]
-            kernel = _with_length_scale(kernel, extent.deviation[own])
+            own = [columns.index(column) for column in given.columns]
+            kernel = _with_length_scale(given, extent.deviation[own])
             few = None if extent.rows is None else extent.rows[:, own]
-            kernels.append(kernel._replace(centres=choose_centres(kernel, rows, extent.low[own], few)))
+            complete[given] = replace(kernel, centres=choose_centres(kernel, rows, extent.low[own], few))
 
-    splines = []
-    for spline in structure.splines:
-        if spline.bounds is None:
-            place = columns.index(spline.columns[0])
-            if extent.low[place] == extent.high[place]:
-                raise ValueError(
-                    f"{spline.label} cannot be fitted: its column is constant in all "
-                    f"{extent.n_rows} sample(s)"
-                )
-            spline = spline._replace(bounds=(float(extent.low[place]), float(extent.high[place])))
-        splines.append(spline)
-    knots = quantile_knots(list(filter(_at_quantiles, splines)), rows)
-    splines = [term.with_knots(knots[term.columns[0]]) if _at_quantiles(term) else term for term in splines]
-    return structure._replace(kernels=tuple(kernels), splines=tuple(splines))
+    bounded = {}
+    for spline in splines:
+        low, high = (float(ends[columns.index(spline.column)]) for ends in (extent.low, extent.high))
+        if spline.bounds is None and low == high:
+            raise ValueError(
+                f"{spline.label} cannot be fitted: its column {structure.columns.label(spline.column)} is "
+                f"constant in all {extent.n_rows} sample(s)"
+            )
+        bounded[spline] = replace(spline, bounds=spline.bounds or (low, high))
+    knots = quantile_knots([spline for spline in bounded.values() if spline.knots == "quantile"], rows)
+    for open_spline, spline in bounded.items():
+        complete[open_spline] = spline.with_knots(knots[spline]) if spline in knots else spline
+    return structure.with_margins(complete)

@@ -1,4 +1,4 @@
-# The micro-kernels of partially linear models; gplm/bases.h and gplm/losses.h describe them.
+# The bases of partially linear models; gplm/bases.h describes them.
 
 cdef extern from "gplm/bases.h" nogil:
     enum:
@@ -29,33 +29,24 @@ cdef extern from "gplm/bases.h" nogil:
                               sparse_term *term) noexcept nogil
         void (*factor)(const double *codes, Py_ssize_t count, int n_levels, int offset,
                        sparse_term *term) noexcept nogil
+        void (*number)(const double *x, Py_ssize_t count, int offset, sparse_term *term) noexcept nogil
+        void (*wrap)(double *x, Py_ssize_t count, double low, double period) noexcept nogil
+        void (*multiply_out)(const sparse_term *margin, int step, Py_ssize_t count, sparse_term *terms,
+                             Py_ssize_t n_terms) noexcept nogil
         void (*kernel)(int kind, const double *inputs, Py_ssize_t n_inputs, const double *centres,
                        Py_ssize_t n_centres, double *out, Py_ssize_t stride, Py_ssize_t length) noexcept nogil
         void (*combine)(const sparse_term *term, Py_ssize_t count, const double *coefficients,
                         double *out) noexcept nogil
+        void (*combine_row)(const sparse_term *terms, Py_ssize_t n_terms, Py_ssize_t t, const double *dense,
+                            Py_ssize_t n_dense, Py_ssize_t stride, const double *matrix, Py_ssize_t width,
+                            double *out) noexcept nogil
+        void (*add_product)(double multiple, const double *a, const double *b, Py_ssize_t width,
+                            double *out) noexcept nogil
         void (*accumulate)(const sparse_term *terms, Py_ssize_t n_terms, Py_ssize_t count,
-                           const double *dense, Py_ssize_t n_dense, const double *root, const double *score,
-                           const double *weight, const sparse_sums *sums) noexcept nogil
+                           const double *dense, Py_ssize_t n_dense, const double *curvature,
+                           const double *score, const double *weight, const sparse_sums *sums) noexcept nogil
         void (*add_to_bins)(const double *x, const double *edges, int n_bins, const sparse_term *terms,
                             Py_ssize_t n_terms, Py_ssize_t count, const double *dense, Py_ssize_t n_dense,
                             const double *curvature, const double *score, const bin_sums *sums) noexcept nogil
 
     const basis_kernels *basis_kernels_for(int isa)
-
-
-cdef extern from "gplm/losses.h" nogil:
-    enum:
-        LOSS_SQUARED
-        LOSS_POISSON
-        LOSS_GAMMA
-        LOSS_HUBER
-        LOSS_LOGISTIC
-        LOSS_EXPONENTIAL
-        LOSS_GIVEN
-        N_TOTALS
-
-    ctypedef struct loss_kernels:
-        void (*evaluate)(int loss, double corner, const double *eta, const double *y, const double *weight,
-                         Py_ssize_t length, double *score, double *curvature, double *totals) noexcept nogil
-
-    const loss_kernels *loss_kernels_for(int isa)

@@ -15,12 +15,13 @@ from scipy.linalg import solve_triangular
 from ..._core import FloatArray
 from ..._moments import triangular
 from .._rows import ModelRows
-from .._settings import LOSSES
-from ..solve._basis import Basis
-from ..solve._newton import TRACE, Estimate
-from ..solve._passes import GramianPasses, projected_blocks
-from ..solve._smoothing import estimated_terms
+from ..families._family import Family
+from ..families._loss import Loss
 from ..terms._design import Design
+from ._basis import Basis
+from ._newton import TRACE, Estimate
+from ._passes import GramianPasses, projected_blocks
+from ._smoothing import estimated_terms
 
 _FLAT = 1e-3  # of the mean curvature
 _FEWEST_EVENTS = 1e-3
@@ -31,31 +32,32 @@ class Separation(NamedTuple):
     directions: FloatArray | None  # in columns, of length one in the Hessian; None if every row is predicted
 
 
-def _powers(design: Design, raw: FloatArray, loss: str, rows: ModelRows, n_threads: int) -> FloatArray:
+def _powers(design: Design, raw: FloatArray, loss: Loss, rows: ModelRows, n_threads: int) -> FloatArray:
     """Σ c a², Σ c a⁴ and Σ s a², for the scores s."""
     sums = np.zeros((3, len(raw) - 1))
-    for _, score, curvature, products in projected_blocks(design, raw, loss, 0.0, rows, n_threads):
-        sums += curvature @ products**2, curvature @ products**4, score @ products**2
+    for part in projected_blocks(design, raw, loss, rows, n_threads):
+        variances, squares = part.variances(), np.sum(part.products**2, axis=0)
+        sums += variances.sum(axis=0), np.einsum("ij,ij->j", variances, squares), part.score[0] @ squares
     return sums
 
 
-def _misclassifies(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> bool:
+def _misclassifies(design: Design, raw: FloatArray, family: Family, rows: ModelRows, n_threads: int) -> bool:
     wrong = False
     for block in (block for batch in rows for block in batch.parts()):
         assert block.y is not None
-        margins = design.multiply(block, raw[None], n_threads)[:, 0] * block.y
-        wrong |= bool(np.any((margins <= 0) & (block.weight is None or block.weight > 0)))
+        right = family.predicts(design.multiply(block, raw.reshape(-1, design.size), n_threads).T, block.y)
+        wrong |= bool(np.any(~right & (block.weight is None or block.weight > 0)))
     return wrong
 
 
-def predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, unit: float) -> bool:
+def predicts_every_row(passes: GramianPasses, estimate: Estimate, unit: float) -> bool:
     """Once a smooth parts the classes, the criterion takes its penalty to zero, however slowly."""
-    basis = passes.basis
-    if loss != "gamma" and estimate.curvature < _FEWEST_EVENTS * unit:
+    basis, family = passes.basis, estimate.family
+    if family.separates and estimate.curvature < _FEWEST_EVENTS * unit:
         return True
-    if LOSSES[loss].link != "sign" or not estimated_terms(basis) or len(basis.safeguard):
+    if family.separates != "classes" or not estimated_terms(basis) or len(basis.safeguard):
         return False
-    of_rows = partial(_misclassifies, basis.design, basis.to_raw @ estimate.beta)
+    of_rows = partial(_misclassifies, basis.design, basis.to_raw @ estimate.beta, family)
     return estimate.curvature < 0.02 * basis.weight and not passes.rows.reduce(
         of_rows, operator.or_, passes.n_threads
     )
@@ -63,17 +65,16 @@ def predicts_every_row(passes: GramianPasses, estimate: Estimate, loss: str, uni
 
 def _free_coordinates(basis: Basis) -> list[int]:
     """Those without a penalty, and the smooths whose penalty is given as zero."""
-    blocks = zip(basis.blocks, basis.design.structure.smooths, strict=True)
-    spans = [range(basis.n_unpenalised), *(range(b.start, b.stop) for b, term in blocks if term.penalty == 0)]
-    return [index for span in spans for index in span]
+    held = np.array([penalty.given != 0 for penalty in basis.penalties], dtype=bool)
+    return np.flatnonzero(~basis.diagonals[held].any(axis=0)).tolist()
 
 
-def find_separation(passes: GramianPasses, estimate: Estimate, loss: str, unit: float) -> Separation | None:
+def find_separation(passes: GramianPasses, estimate: Estimate, unit: float) -> Separation | None:
     """`unit` is the weight of one event."""
     basis, free = passes.basis, _free_coordinates(passes.basis)
-    if loss == "gamma" or LOSSES[loss].link == "identity":
+    if not estimate.family.separates:
         return None
-    if predicts_every_row(passes, estimate, loss, unit):
+    if predicts_every_row(passes, estimate, unit):
         return Separation(estimate.beta, None)
     if not free:
         return None
@@ -89,10 +90,12 @@ def find_separation(passes: GramianPasses, estimate: Estimate, loss: str, unit: 
     raw = np.vstack([estimate.beta, directions.T]) @ basis.to_raw.T
     with np.errstate(all="ignore"):
         second, fourth, pull = passes.rows.reduce(
-            partial(_powers, basis.design, raw, loss), operator.add, passes.n_threads
+            partial(_powers, basis.design, raw, estimate.family.loss), operator.add, passes.n_threads
         )
         few = ~(second**2 > _FEWEST_EVENTS * unit * fourth)
-        if loss == "poisson":  # s + c is w y, so positive responses, however tiny, hold the direction
+        if (
+            estimate.family.separates == "zeros"
+        ):  # s + c is w y, so positive responses, however tiny, hold the direction
             few &= ~(pull > -0.5 * second)
     # What the solver's trace alone holds is rounding, and what a safeguard holds is finite.
     lost = (second < 0.01) | (shares[flat] < 100 * TRACE**2)

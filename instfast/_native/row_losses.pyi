@@ -1,0 +1,14 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def evaluate_loss(
+    loss: tuple[str, tuple[float, ...], bool],
+    eta: _Floats,
+    y: NDArray[Any],
+    weight: NDArray[Any] | None,
+    isa: int,
+) -> tuple[_Floats, _Floats, _Floats]: ...

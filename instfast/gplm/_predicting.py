@@ -1,0 +1,116 @@
+"""The linear predictors of new rows, and their standard errors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import FloatArray
+from .._data import Batch, Levels
+from ._fitting import Fit
+from .inference._errors import spread
+from .terms._design import Design
+from .terms._margins import Indicators
+
+_STEP = 1 << 17
+
+Finish = Callable[[FloatArray], NDArray[Any]]  # of rows × predictors, which it may change
+Slopes = Callable[[FloatArray], FloatArray]  # of its results: rows × results × predictors
+
+
+class _WithSpare(Levels):
+    """Every level that the fit did not see has one more code."""
+
+    spare: int
+
+    def _refuse_unseen(self, level: Any) -> float:
+        return self.spare
+
+
+def fitted_levels(fit: Fit, unseen: str) -> dict[int, Levels]:
+    found = {}
+    for column, codes in fit.solution().levels.items():
+        if column in fit.structure.only_random:
+            found[column] = known = _WithSpare(fit.levels[column].label, codes, closed=True)
+            known.spare = fit.moments.layout.n_levels[column]
+        else:
+            found[column] = Levels(fit.levels[column].label, codes, closed=True, unseen=unseen)  # type: ignore[assignment]
+    return dict(found)
+
+
+def _new_effects(fit: Fit, design: Design) -> FloatArray:
+    """Raw directions for the effect of a new level, which is a fresh draw from its law."""
+    solution, found = fit.solution(), []
+    for curve in solution.curves.values():
+        product = fit.structure.smooths[curve.term].margins
+        if isinstance(product[0], Indicators) and product[0].column in fit.structure.only_random:
+            found.append(direction := np.zeros((fit.family.n_predictors, design.size)))
+            place = curve.span.start // fit.moments.layout.size, design.layout.spans[product].stop - 1
+            direction[place] = np.sqrt(solution.scale / curve.penalties[0])
+    return np.reshape(found, (-1, design.size))
+
+
+class Predictor:
+    """With a `kind` of covariance, it gives standard errors too. `skips` makes NaN of an empty cell."""
+
+    def __init__(self, fit: Fit, kind: str | None = None, *, skips: bool = False) -> None:
+        solution, fitted, self._skips = fit.solution(), fit.moments.layout, skips
+        layout = fitted.with_levels(
+            {column: fitted.n_levels[column] + 1 for column in fit.structure.only_random}
+        )
+        self._design = Design(fit.structure, layout, solution.shift)
+
+        def widened(raw: FloatArray) -> FloatArray:
+            rows = raw.reshape(-1, fitted.size)
+            return rows if layout.is_like(fitted) else rows @ fitted.carrier(layout)[:-1, :-1]
+
+        self._raw = widened(solution.raw)
+        self._empty = {
+            label: widened(np.isin(np.arange(fitted.size), cells).astype(float))
+            for label, cells in solution.empty_cells.items()
+        }
+        if kind is not None:
+            self._directions = np.vstack(
+                [widened(spread(fit, kind, raw=True).T), _new_effects(fit, self._design)]
+            )
+
+    def __call__(self, batch: Batch, n_threads: int, out: FloatArray | None = None) -> FloatArray:
+        eta = self._design.multiply(batch, self._raw, n_threads, out=out)
+        for label, cells in self._empty.items():
+            for block in batch.parts():
+                rows = np.flatnonzero(self._design.multiply(block, cells, n_threads, with_offset=False))
+                if len(rows) and not self._skips:
+                    raise ValueError(
+                        f"row {block.row(rows[0])} has a combination of the levels of {label} that the fit "
+                        "did "
+                        'not see. After set_params(unseen="nan"), numbers are predicted as NaN for such rows.'
+                    )
+                eta[block.first_row - batch.first_row + rows] = np.nan
+        return eta
+
+    def fill(self, finish: Finish, batch: Batch, out: NDArray[Any], n_threads: int) -> None:
+        if out.ndim == 1 and out.dtype == np.float64 and len(self._raw) == 1:
+            eta = self(batch, n_threads, out[:, None])
+            for first in range(0, len(out), _STEP):
+                out[first : first + _STEP] = finish(eta[first : first + _STEP])
+            return
+        for block in batch.parts():
+            out[block.first_row - batch.first_row :][: len(block.X)] = finish(self(block, n_threads))
+
+    def fill_with_errors(
+        self, finish: Finish, slopes: Slopes, batch: Batch, out: FloatArray, n_threads: int
+    ) -> None:
+        """The results, and beside them their errors by the delta method."""
+        is_known = np.isfinite(self._directions).all()
+        directions = np.nan_to_num(self._directions)
+        for block in batch.parts((1 << 19) * batch.columns.size // max(len(directions), 8)):
+            eta, count = self(block, n_threads), len(block.X)
+            parts = self._design.multiply(block, directions, n_threads, with_offset=False).reshape(
+                count, -1, eta.shape[1]
+            )
+            with np.errstate(all="ignore"):
+                own, covariances = slopes(eta), np.einsum("nka,nkb->nab", parts, parts)
+                errors = np.sqrt(np.maximum(np.einsum("nra,nab,nrb->nr", own, covariances, own), 0))
+            results = np.column_stack([finish(eta), errors if is_known else np.nan * errors])
+            out[block.first_row - batch.first_row :][:count] = results

@@ -1,0 +1,85 @@
+"""The seam for losses. A new one is a subclass of `Family`, listed in `_table.FAMILIES`, and its kernel."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core import FloatArray
+from ..._data import Batch
+from ._links import IDENTITY, Link
+from ._loss import Loss
+
+COVARIANCES = ("bayesian", "frequentist", "sandwich", "clustered")
+
+
+@dataclass(frozen=True)
+class Family:
+    """Its fields are what the kernel needs beside the rows. A fit replaces those that it estimates."""
+
+    name: ClassVar[str]
+    method: ClassVar[str] = "newton"  # which of `solve/_estimating.METHODS` fits it
+    known_scale: ClassVar[bool] = False
+    covariances: ClassVar[tuple[str, ...]] = COVARIANCES
+    laplace: ClassVar[bool] = (
+        True  # whether REML must follow the curvature as it changes with the coefficients
+    )
+    # What some coefficients could predict exactly by growing without bound: "zeros", "classes" or nothing.
+    separates: ClassVar[str | None] = None
+    has_likelihood: ClassVar[bool] = True
+    domain: ClassVar[str | None] = None  # of y, in words, unless that is any number
+
+    @classmethod
+    def of(cls, settings: Any) -> Self:
+        return cls()
+
+    @property
+    def link(self) -> Link:
+        return IDENTITY
+
+    @property
+    def n_predictors(self) -> int:
+        return 1
+
+    @property
+    def loss(self) -> Loss:
+        return Loss(self.name)
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the covariances can take the curvature for Fisher's weight."""
+        return True
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Those that users may read."""
+        return {}
+
+    def is_outside(self, y: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which responses lie outside the `domain`. NaN does not, since it is named elsewhere."""
+        raise NotImplementedError
+
+    def require_domain(self, block: Batch) -> None:
+        assert block.y is not None
+        if self.domain is not None and (bad := self.is_outside(block.y)).any():
+            row = int(np.argmax(bad))
+            raise ValueError(
+                f'the "{self.name}" loss needs {self.domain}, but y is {block.y[row]} at row {block.row(row)}'
+            )
+
+    def on_link_scale(self, block: Batch) -> FloatArray | None:
+        """y carried roughly there, for a start by least squares. None if it is there already."""
+        return None
+
+    def start(self, beta: FloatArray, *, has_offset: bool) -> FloatArray:
+        """From the coefficients of that least-squares fit."""
+        return beta
+
+    def predicts(self, eta: FloatArray, y: NDArray[Any]) -> NDArray[np.bool_]:
+        """If it separates classes: the rows that a growing multiple of η would fit exactly."""
+        raise NotImplementedError
+
+    def most_bins(self, information: float) -> float:
+        """For the check of the bases, given Σ curvature over the mean weight."""
+        return np.inf

@@ -1,0 +1,16 @@
+"""Every loss that users can name."""
+
+from typing import Any
+
+from ._classes import Exponential, Hinge, Logistic
+from ._family import Family
+from ._positive import Gamma, Poisson
+from ._real import Gaussian, Huber
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in (Gaussian, Huber, Poisson, Gamma, Logistic, Exponential, Hinge)
+}
+
+
+def family_of(settings: Any) -> Family:
+    return FAMILIES[settings.loss].of(settings)

@@ -1,0 +1,81 @@
+"""Covariances of a fit, by kind, and the widths of intervals."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..._core import FloatArray, check_number, warn
+from .._fitting import Fit
+from .._settings import check_choice
+from ..families._family import COVARIANCES
+from ._diagnostics import InferenceWarning
+from ._posterior import Posterior
+
+
+def default_kind(fit: Fit, kind: str | None) -> str | None:
+    """None only if the loss has no covariance."""
+    found = fit.solution().covariances
+    return kind if kind is not None else "clustered" if "clustered" in found else next(iter(found), None)
+
+
+def require_kind(fit: Fit, kind: str) -> None:
+    check_choice(kind, "kind", COVARIANCES)
+    if kind in (found := fit.solution().covariances):
+        return
+    if kind not in (offered := fit.family.covariances):
+        raise ValueError(
+            f'the "{fit.settings.loss}" loss has no {kind} covariance; it has '
+            f"{' and '.join(offered) or 'none'}"
+        )
+    if "sandwich" not in found:
+        raise ValueError(
+            f"the {kind} covariance needs a second pass, which a one-pass stream does not allow; "
+            "call fit with an array or Chunks"
+        )
+    raise ValueError("the clustered covariance needs fit(X, y, groups=...)")
+
+
+def covariance(fit: Fit, kind: str) -> FloatArray:
+    """Of the intercept and θ."""
+    require_kind(fit, kind)
+    if doubt := fit.solution().doubts.get(kind):
+        warn(doubt, InferenceWarning)
+    return fit.solution().covariances[kind]
+
+
+def standard_errors(fit: Fit, kind: str) -> FloatArray:
+    result: FloatArray = np.sqrt(np.maximum(covariance(fit, kind).diagonal(), 0))
+    return result
+
+
+def saved_too_early(what: str) -> str:
+    return f"this model was saved by a release that did not keep what {what} needs; fit it again"
+
+
+def posterior_of(fit: Fit, what: str) -> Posterior:
+    if not fit.family.covariances:
+        raise ValueError(f'the "{fit.settings.loss}" loss has no covariance, which {what} needs')
+    if (posterior := fit.solution().posterior) is None:
+        raise ValueError(saved_too_early(what))
+    return posterior
+
+
+def spread(fit: Fit, kind: str, *, raw: bool = False) -> FloatArray:
+    """F, for which F Fᵀ is the covariance of the model's coordinates, or of the raw coefficients."""
+    covariance(fit, kind)
+    posterior = posterior_of(fit, "a standard error of a curve or a prediction")
+    return posterior.to_raw @ posterior.spread(kind) if raw else posterior.spread(kind)
+
+
+def freedom(fit: Fit, kind: str) -> float:
+    """Of Student's t, which is the normal distribution where the scale is known."""
+    solution = fit.solution()
+    if kind == "clustered":
+        return solution.n_groups - 1
+    return np.inf if fit.family.known_scale else solution.n_samples - solution.edf
+
+
+def half_width(fit: Fit, kind: str, level: float) -> float:
+    """In standard errors."""
+    if check_number(level, "level", above=0) >= 1:
+        raise ValueError(f"level must be below 1, got {level}")
+    return float(stdtrit(freedom(fit, kind), 0.5 + level / 2))

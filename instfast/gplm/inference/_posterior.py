@@ -1,0 +1,53 @@
+"""All that a fit keeps of its uncertainty. Bands, tests and errors of predictions follow when asked for."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from ..._core import FloatArray
+from ._smooth_tests import PenalisedFit
+
+
+class Posterior(NamedTuple):
+    """In the model's own coordinates; `solve/_basis.py` describes them."""
+
+    beta: FloatArray
+    to_raw: FloatArray
+    root: FloatArray  # of G + S
+    weighted: FloatArray  # of G
+    diagonals: FloatArray
+    lambdas: FloatArray
+    is_estimated: NDArray[np.bool_]  # each λ
+    safeguard: FloatArray
+    scale: float
+    middles: dict[str, FloatArray]  # of each sandwich, in white coordinates
+
+    def middle(self, kind: str, inverse: FloatArray) -> FloatArray:
+        """The covariance of the white coordinates. `inverse` is that of the root."""
+        if kind == "bayesian":
+            return self.scale * np.eye(len(inverse))
+        penalty = self.lambdas @ self.diagonals
+        cost = np.vstack(
+            [self.safeguard @ inverse, np.sqrt(penalty[penalty > 0, None]) * inverse[penalty > 0]]
+        )
+        bias = self.scale * cost.T @ cost  # what smoothing may have cost
+        result: FloatArray = (
+            self.scale * np.eye(len(bias)) - bias if kind == "frequentist" else self.middles[kind] + bias
+        )
+        return result
+
+    def spread(self, kind: str) -> FloatArray:
+        """F, for which F Fᵀ is the covariance of β."""
+        inverse: FloatArray = solve_triangular(self.root, np.eye(len(self.root)))
+        if kind == "bayesian" or not np.isfinite(middle := self.middle(kind, inverse)).all():
+            return inverse * (np.sqrt(self.scale) if kind == "bayesian" else np.nan)
+        values, vectors = np.linalg.eigh(middle)
+        result: FloatArray = inverse @ vectors * np.sqrt(np.maximum(values, 0))
+        return result
+
+    def as_fit(self, residual_df: float) -> PenalisedFit:
+        return PenalisedFit(
+            self.beta, self.weighted, self.root, self.diagonals, self.lambdas, self.scale, residual_df
+        )

@@ -1,0 +1,34 @@
+"""Random intercepts and slopes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ._finder import Finder
+from ._margins import Indicators, Number, Product
+from ._public import Random
+from ._smooth import Part, Seen, Smooth
+
+
+@dataclass(frozen=True)
+class RandomTerm(Smooth):
+    written_as = (Random,)
+
+    @classmethod
+    def of(cls, written: Random, finder: Finder) -> Self:
+        margins: Product = (Indicators(column := finder.find(written.column)),)
+        names = [finder.name(column)]
+        if written.slope is not None:
+            margins += (Number(slope := finder.numeric(written.slope, "a slope")),)
+            names.insert(0, finder.name(slope))
+        return cls(f"s({', '.join(names)})", margins, (written.penalty,))
+
+    @property
+    def follows_its_columns(self) -> bool:
+        return False
+
+    def parts(self, seen: Seen, *, select: bool) -> list[Part]:
+        span, codes = seen.layout.spans[self.margins], list(seen.levels[self.columns[0]].values())
+        curved = np.eye(span.stop - span.start)[:, codes]
+        return [Part(self.label, span, curved[:, :0], curved, np.ones((1, len(codes))), self.penalties)]
