@@ -20,7 +20,6 @@ from ._settings import Settings
 from ._specification import response_and_weights
 from .families._classes import Classes
 from .families._family import Family
-from .families._labels import ScoredLabels
 from .families._links import Link
 from .families._table import FAMILIES, family_of
 
@@ -402,8 +401,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
             As for `fit`. The rows are read once.
         """
         fit = self._fitted()
-        labels = ScoredLabels("y", {level: code for code, level in enumerate(fit.classes or ())})
-        source, predict = self._fitted_rows(fit, X, y, sample_weight, labels=labels), Predictor(fit)
+        source, predict = self._fitted_rows(fit, X, y, sample_weight), Predictor(fit)
         finish, n_threads = partial(_likeliest, fit.settings, self._family), resolve_threads(self.n_threads)
         return accuracy(source, lambda block: finish(predict(block, n_threads)))
 

@@ -4,17 +4,18 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from .._core import resolve_threads, warn
+from .._core import FloatArray, resolve_threads, warn
 from .._data import ROLES, SUPERVISED, DataWarning, Levels, RowSource, check_cache_size, map_rows
 from ._fitting import Fit, new_fit
 from ._migration import migrated
 from ._nested import nested_parameters, with_changed_terms
+from ._pearson import fill_residuals
 from ._predicting import Finish, Predictor, Slopes, fitted_levels
 from ._results import Results
 from ._rows import doubts_about_factors, new_rows, no_rows, require_response, rows_like_fitted
 from ._settings import Settings, check_choice, check_settings
 from ._specification import Specification, response_and_weights
-from .families._labels import Labels
+from .families._labels import Labels, ScoredLabels
 from .inference._errors import default_kind
 from .terms._public import check_flag
 from .terms._structure import Structure
@@ -114,13 +115,33 @@ class PartiallyLinearModel(Results):
         self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
 
-    def _fitted_rows(self, fit: Fit, X: Any, *vectors: Any, **options: Any) -> RowSource:
+    def _fitted_rows(self, fit: Fit, X: Any, *vectors: Any) -> RowSource:
         """With `vectors`, which are y and the weights, the rows have a response."""
         levels = fitted_levels(fit, check_choice(self.unseen, "unseen", _UNSEEN))
         if vectors:
             vectors = response_and_weights(fit.structure.formula, fit.settings.loss, *vectors)
-        roles = SUPERVISED if vectors else ()
-        return rows_like_fitted(fit.structure, levels, X, *vectors, roles=roles, **options, **self._reading())
+        labels = fit.classes and ScoredLabels("y", {level: code for code, level in enumerate(fit.classes)})
+        options = {"roles": SUPERVISED, "labels": labels} if vectors else {}
+        return rows_like_fitted(fit.structure, levels, X, *vectors, **options, **self._reading())
+
+    def residuals(self, X: Any, y: Any = None, sample_weight: Any = None) -> FloatArray:
+        """Pearson's residuals, √weight · (y − mean) / √(variance function), whose variance is `scale_`.
+
+        For two classes, y is whether a row has the second. For more, there is a column for each class.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. The rows are read once.
+        """
+        fit = self._fitted()
+        if not fit.family.covariances:
+            raise ValueError(f'the "{fit.settings.loss}" loss estimates no mean, so it has no residuals')
+        fill = partial(fill_residuals, Predictor(fit, skips=self.unseen == "nan"), fit.family)
+        names = "residual" if fit.family.n_predictors == 1 else tuple(fit.classes or ())
+        source = self._fitted_rows(fit, X, y, sample_weight)
+        result: FloatArray = map_rows(source, fill, resolve_threads(self.n_threads), names)
+        return result
 
     def _map(self, fit: Fit, X: Any, finish: Finish, names: Any, lazy: bool, classes: Any = None) -> Any:
         """finish(linear predictors) for each row."""

@@ -106,7 +106,7 @@ class Results(Estimator[Fit]):
 
     def effects(
         self,
-        term: Any,
+        term: Any = None,
         grid: Any = None,
         *,
         level: float = 0.95,
@@ -118,7 +118,7 @@ class Results(Estimator[Fit]):
         Parameters
         ----------
         term, grid, level, kind, n_points
-            As for `effect`.
+            As for `effect`. A model with one smooth term needs no `term`.
         """
         fit = self._fitted()
         return effects(fit, find_curves(fit, term), grid, n_points, level, kind)

@@ -3,9 +3,21 @@
 matplotlib is imported by the first call: ``pip install "instfast[plot]"``.
 """
 
-from ._fits import lasso_path, smooth
+from ._lasso import lasso_path
 from ._paths import path
 from ._regret import regret
+from ._residuals import residuals
 from ._series import min_eigenvalue, sources, weights
+from ._smooths import smooth, surface
 
-__all__ = ["lasso_path", "min_eigenvalue", "path", "regret", "smooth", "sources", "weights"]
+__all__ = [
+    "lasso_path",
+    "min_eigenvalue",
+    "path",
+    "regret",
+    "residuals",
+    "smooth",
+    "sources",
+    "surface",
+    "weights",
+]

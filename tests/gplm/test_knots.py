@@ -13,7 +13,7 @@ KNOTS = np.array([0, 0.1, 0.15, 0.5, 1.5, 1.6, 4])
 
 
 def knots_of(model):
-    return model._state.formula.splines[0].knots
+    return np.array(model._state.structure.margins[0].knots)
 
 
 def quantile_fit(X, y, *weight, **options):

@@ -117,8 +117,8 @@ class TestClassifier(SavedSuite):
 
         with pytest.raises(KeyboardInterrupt):
             model.fit(Chunks(interrupted))
-        with pytest.raises(ValueError, match="Only binary"):
-            model.fit(X, np.arange(400) % 3)
+        with pytest.raises(ValueError, match="more than 128 classes"):
+            model.fit(X, np.arange(400))
         with pytest.raises(ValueError, match="NaN"):
             model.fit(X.assign(d=np.nan), y > 0)
         assert pickle.dumps(model) == before

@@ -9,7 +9,7 @@ import pytest
 from matplotlib import dates, pyplot
 
 from instfast import ICA, GPLMClassifier, GPLMRegressor, Gramian, Lasso, datasets, online, plot
-from instfast.gplm import Kernel
+from instfast.gplm import Factor, Kernel, Random, Spline, TensorSpline
 from instfast.lasso import lasso_path
 from instfast.online import FTL, FTRL, FTSL, Ball, ForecastCombiner, Simplex
 from instfast.stream import monitor
@@ -39,6 +39,10 @@ PLOTS = {
     "min_eigenvalue": lambda **options: plot.min_eigenvalue(monitor(X), **options),
     "path": lambda **options: plot.path(monitor(FRAME, window=50), **options),
     "smooth": lambda **options: plot.smooth(GPLMRegressor("a").fit(FRAME, Y), **options),
+    "surface": lambda **options: plot.surface(
+        GPLMRegressor(TensorSpline(["a", "b"], n_basis=9)).fit(FRAME, Y), **options
+    ),
+    "residuals": lambda **options: plot.residuals(GPLMRegressor("a").fit(FRAME, Y), FRAME, Y, **options),
     "regret": lambda **options: plot.regret(FTL(Ball(4)), F, **options),
     "weights": lambda **options: plot.weights(combined(), **options),
     "lasso_path": lambda **options: plot.lasso_path(lasso_path(FRAME, Y), **options),
@@ -53,7 +57,7 @@ def test_a_plot_labels_and_returns_the_given_or_a_new_axes(name):
     assert not other.lines
     new = PLOTS[name]()
     assert new.figure is not given.figure
-    assert len(new.lines) == len(given.lines) > 0
+    assert len(new.lines + new.collections) == len(given.lines + given.collections) > 0
     assert new.get_xlabel()
     assert new.get_ylabel()
     new.figure.canvas.draw()
@@ -70,12 +74,12 @@ print([name for name in ("matplotlib", "sklearn", "instfast.online") if name in 
 sys.modules["matplotlib"] = None
 for name in instfast.plot.__all__:
     try:
-        getattr(instfast.plot, name)(*[None] * (1 + (name in ("sources", "regret"))))
+        getattr(instfast.plot, name)(*[None] * (1 + (name in ("sources", "regret", "residuals"))))
     except ImportError as error:
         print(error)
 """
     hint = 'instfast.plot needs matplotlib: pip install "instfast[plot]"'
-    assert run_python(code).stdout.splitlines() == ["False", "[]", *[hint] * 7]
+    assert run_python(code).stdout.splitlines() == ["False", "[]", *[hint] * 9]
 
 
 def test_sources_fill_their_own_lanes_in_the_order_asked():
@@ -309,3 +313,37 @@ def test_bad_input_is_named_and_opens_no_figure(call, error, match):
     with pytest.raises(error, match=match):
         call()
     assert not pyplot.get_fignums()
+
+
+def test_each_group_and_class_has_its_curve_and_random_effects_are_sorted():
+    frame = FRAME.assign(g=np.arange(600) % 3, h=np.arange(600) % 17)
+    model = GPLMRegressor([Spline("a", by=Factor("g")), Random("h")]).fit(frame, Y + frame.h)
+    ax = plot.smooth(model, "s(a):g", kind="sandwich")
+    assert legend(ax) == ["s(a):g[0]", "s(a):g[1]", "s(a):g[2]", "95% pointwise band"]
+    assert_close(ax.lines[2].get_ydata(), model.effect("s(a):g[2]").value)
+    assert ax.get_xlabel() == "a"
+    assert_close(plot.smooth(model, "h").lines[0].get_ydata(), np.sort(model.effect("h").value))
+    classifier = GPLMClassifier("a", linear=[]).fit(FRAME, frame.g)
+    assert legend(plot.smooth(classifier))[:2] == ["1: s(a)", "2: s(a)"]
+
+
+def test_a_surface_spans_its_two_columns():
+    model = GPLMRegressor(["c", Kernel(["b", "a"], centers=30)], linear=[]).fit(FRAME, Y)
+    ax, effect = plot.surface(model, "k(b, a)"), model.effect("k(b, a)", n_points=2)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("b", "a")
+    assert_close([ax.get_xlim(), ax.get_ylim()], effect.grid[[0, -1]].T)
+    with pytest.raises(ValueError, match=r"two columns, but s\(c\) has 1"):
+        plot.surface(model, "c")
+
+
+def test_binned_residuals_show_a_missed_curve():
+    model = GPLMRegressor().fit(FRAME, Y)
+    x, means = plot.residuals(model, FRAME, Y, against="a", n_bins=4).lines[1].get_data()
+    quarters = (
+        pd.DataFrame({"a": FRAME.a, "r": Y - model.predict(FRAME)})
+        .groupby(pd.qcut(FRAME.a, 4), observed=True)
+        .mean()
+    )
+    assert_close([x, means], quarters.T)
+    with pytest.raises(ValueError, match="must name a column"):
+        plot.residuals(model, X, Y, against="a")

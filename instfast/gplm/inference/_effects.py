@@ -57,6 +57,11 @@ def _spellings(term: Smooth) -> Iterator[str]:
 def find_curves(fit: Fit, key: Any) -> list[str]:
     """The labels of the parts of one term, or of the one part that is named."""
     curves, terms = fit.solution().curves, fit.structure.smooths
+    if key is None:
+        if len(terms) != 1:
+            labels = [term.label for term in terms]
+            raise ValueError(f"term must choose one of {labels}" if terms else "the model has no smooth term")
+        return list(curves)
     if is_smooth(key):
         finder = Finder(fit.columns, fit.structure.baselines.__contains__, lambda _: "levels.", [])
         key = resolve_smooth(key, finder).label

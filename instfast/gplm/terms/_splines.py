@@ -25,7 +25,8 @@ def _margin(written: Spline, column: int, label: str) -> BSplines:
 
 
 def _kronecker(matrices: Iterable[Any]) -> FloatArray:
-    result: FloatArray = reduce(lambda left, right: np.kron(left, right), matrices)
+    kron: Any = np.kron
+    result: FloatArray = reduce(kron, matrices)
     return result
 
 
