@@ -46,7 +46,9 @@ def _draw_levels(ax: "Axes", effect: Any, style: dict[str, Any], band: str | Non
     places = ndtri((np.arange(len(order)) + 0.5) / len(order))
     (line,) = ax.plot(places, effect.value[order], ".", **style)
     if effect.lower is not None:
-        ax.vlines(places, effect.lower[order], effect.upper[order], line.get_color(), alpha=0.25, label=band)
+        ax.vlines(
+            places, effect.lower[order], effect.upper[order], line.get_color(), alpha=0.25, label=band or ""
+        )
 
 
 def smooth(

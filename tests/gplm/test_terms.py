@@ -230,7 +230,7 @@ def test_select_removes_a_spline_that_does_nothing():
 
 @pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")
 @pytest.mark.parametrize(
-    "model", [{"formula": "~ a*g"}, {"smooth": Spline("a", by="g"), "linear": ["g"]}], ids=str
+    "model", [{"formula": "~ a*g"}, {"smooth": Spline("a", by="g", penalty=1), "linear": ["g"]}], ids=str
 )
 def test_the_warning_and_the_safeguards_cover_a_slope_that_two_close_rows_decide(model):
     data = DATA.assign(g=np.where(np.arange(900) < 2, "z", DATA.g), a=np.r_[0.9, 0.9001, DATA.a[2:]])

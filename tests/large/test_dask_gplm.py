@@ -36,7 +36,7 @@ def test_both_engines_with_groups(loss, engine):
 def test_the_centres_are_the_local_ones(layout, n_rows):
     arrays, kernel = table(n_rows=n_rows), Kernel([0, 1], centers=40)
     actual, expected = gplm(smooth=kernel).fit(*map(layout, arrays)), gplm(smooth=kernel).fit(*arrays)
-    np.testing.assert_array_equal(*(m._state.formula.kernels[0].centres for m in (actual, expected)))
+    np.testing.assert_array_equal(*(m._state.structure.margins[0].centres for m in (actual, expected)))
     assert_same(read_gplm(actual), read_gplm(expected), 1e-6)
 
 
