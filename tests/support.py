@@ -1,6 +1,9 @@
 """Helpers that several test modules share."""
 
+import functools
+import hashlib
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +40,24 @@ def assert_close(actual, expected, tolerance=1e-12):
     expected = np.asarray(expected, dtype=float)
     assert np.shape(actual) == expected.shape
     scale = np.abs(expected).max(initial=0)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+    # NumPy's assertion costs more than most calls under test, so it gets only what might fail.
+    is_plain = type(actual) in (np.ndarray, np.float64, float) and np.asarray(actual).dtype == float
+    if not (is_plain and scale < 1e290 and np.abs(actual - expected).max(initial=0) <= tolerance * scale):
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def remembered(reference):
+    """Compute a slow reference once for equal arguments, such as each instruction set's test gives it."""
+    results = {}
+
+    @functools.wraps(reference)
+    def recall(*arguments, **options):
+        key = hashlib.sha1(pickle.dumps((arguments, options), protocol=5)).digest()
+        if key not in results:
+            results[key] = pickle.dumps(reference(*arguments, **options), protocol=5)
+        return pickle.loads(results[key])  # a copy, which the caller may change
+
+    return recall
 
 
 def run_python(code, **environment):

@@ -1,9 +1,13 @@
 """The rules that weigh experts, one round at a time in plain NumPy."""
 
 import numpy as np
-from scipy.special import logsumexp
 
 PHI, ALPHA = 2.37, 1.243
+
+
+def logsumexp(scores):
+    """On a few numbers, SciPy's spends its time on checking them."""
+    return scores.max() + np.log(np.exp(scores - scores.max()).sum())
 
 
 def mix(eta, sums, prior):
@@ -13,7 +17,8 @@ def mix(eta, sums, prior):
         w = prior * (sums == least)
         return w / w.sum(), least
     scores = np.log(prior) - eta * (sums - least)
-    return np.exp(scores - logsumexp(scores)), least - logsumexp(scores) / eta
+    total = logsumexp(scores)
+    return np.exp(scores - total), least - total / eta
 
 
 class Exponential:

@@ -6,7 +6,7 @@ import pytest
 from instfast import rolling
 from instfast.stream import monitor
 from tests.reference import windows as reference
-from tests.support import assert_close
+from tests.support import assert_close, remembered
 
 RECORD = ("stderr", "r2", "prediction")
 KINDS = {
@@ -42,9 +42,45 @@ def full_windows(options):
     """Every seventh row that has enough, with the next row of its series or None."""
     by = options.get("by", np.zeros(N))
     for t, (inside, own, fades) in enumerate(reference.windows(N, **options)):
-        if np.count_nonzero(own) >= FEWEST and t % 7 == 0:
+        if t % 7 == 0 and np.count_nonzero(own) >= FEWEST:
             later = np.flatnonzero(by[t + 1 :] == by[t])
             yield t, t + 1 + later[0] if len(later) else None, inside, own, fades
+
+
+@remembered
+def expected_moments(X, options, ddof):
+    """The rows of the full windows, their means and their covariances."""
+    found = [
+        (t, *reference.covariance(X[inside], own * fades, ddof))
+        for t, _, inside, own, fades in full_windows(options)
+    ]
+    return tuple(map(np.array, zip(*found, strict=True)))
+
+
+@remembered
+def expected_distances(X, options):
+    """By the row that follows each full window."""
+    return {
+        ahead: reference.distance(X[inside], own * fades, X[ahead])
+        for _, ahead, inside, own, fades in full_windows(options)
+        if ahead is not None
+    }
+
+
+@remembered
+def expected_counts(options):
+    return np.array([np.count_nonzero(own) for _, own, _ in reference.windows(N, **options)])
+
+
+@remembered
+def expected_fits(X, y, options, fit_intercept):
+    """The rows of the full windows, their statistics by name, and the predictions by the row that follows."""
+    fits, predictions = {}, {}
+    for t, ahead, inside, own, fades in full_windows(options):
+        fits[t] = reference.regression(X[inside], y[inside], own, fades, fit_intercept)
+        if ahead is not None:
+            predictions[ahead] = fits[t]["intercept"] + X[ahead] @ fits[t]["coef"]
+    return list(fits), {name: np.array([fit[name] for fit in fits.values()]) for name in fits[t]}, predictions
 
 
 @pytest.mark.parametrize("d", [1, 3, 9])
@@ -53,19 +89,18 @@ def test_covariances_and_distances(rng, isa, kind, d):
     X, options = rows(rng, N, d)[0], KINDS[kind](rng, N)
     result = rolling.covariance(X, ddof=1, min_rows=FEWEST, **options)
     distances = rolling.mahalanobis(X, min_rows=FEWEST, **options).distance
-    counts = np.array([np.count_nonzero(own) for _, own, _ in reference.windows(N, **options)])
+    counts = expected_counts(options)
     np.testing.assert_array_equal(result.n_samples, counts)
     np.testing.assert_array_equal(np.isnan(result.mean[:, 0]), counts < FEWEST)
-    for t, ahead, inside, own, fades in full_windows(options):
-        mean, covariance = reference.covariance(X[inside], own * fades, 1)
-        np.testing.assert_allclose(result.mean[t], mean, rtol=0, atol=1e-13)
+    ends, means, covariances = expected_moments(X, options, 1)
+    np.testing.assert_allclose(result.mean[ends], means, rtol=0, atol=1e-13)
+    correlations = result.correlation
+    for t, covariance in zip(ends, covariances, strict=True):
         assert_close(result.covariance[t], covariance)
         deviations = np.sqrt(covariance.diagonal())
-        assert_close(result.correlation[t], covariance / np.outer(deviations, deviations))
-        if ahead is not None:
-            assert distances[ahead] == pytest.approx(
-                reference.distance(X[inside], own * fades, X[ahead]), 1e-9
-            )
+        assert_close(correlations[t], covariance / np.outer(deviations, deviations))
+    expected = expected_distances(X, options)
+    assert {t: distances[t] for t in expected} == pytest.approx(expected, 1e-9)
 
 
 @pytest.mark.parametrize(("d", "fit_intercept"), [(1, True), (4, True), (4, False), (9, True)])
@@ -73,13 +108,10 @@ def test_covariances_and_distances(rng, isa, kind, d):
 def test_regressions(rng, isa, kind, d, fit_intercept):
     (X, y), options = rows(rng, N, d), KINDS[kind](rng, N)
     result = rolling.regression(X, y, fit_intercept=fit_intercept, record=RECORD, min_rows=FEWEST, **options)
-    for t, ahead, inside, own, fades in full_windows(options):
-        expected = reference.regression(X[inside], y[inside], own, fades, fit_intercept)
-        for name, value in expected.items():
-            np.testing.assert_allclose(getattr(result, name)[t], value, 1e-10, 1e-12, err_msg=name)
-        if ahead is not None:
-            prediction = expected["intercept"] + X[ahead] @ expected["coef"]
-            assert result.prediction[ahead] == pytest.approx(prediction, abs=1e-11)
+    ends, statistics, predictions = expected_fits(X, y, options, fit_intercept)
+    for name, values in statistics.items():
+        np.testing.assert_allclose(getattr(result, name)[ends], values, 1e-10, 1e-12, err_msg=name)
+    assert {t: result.prediction[t] for t in predictions} == pytest.approx(predictions, abs=1e-11)
 
 
 @pytest.mark.parametrize("center", [False, True])
@@ -87,11 +119,11 @@ def test_regressions(rng, isa, kind, d, fit_intercept):
 def test_spectra(rng, isa, kind, center):
     X, options = rows(rng, N, 5)[0], KINDS[kind](rng, N)
     result = monitor(X, center=center, **options)
-    for t, _, inside, own, fades in full_windows(options):
-        mean, covariance = reference.covariance(X[inside], own * fades)
-        values = np.linalg.eigvalsh(covariance + (not center) * np.outer(mean, mean))
-        found = [result.min_eigenvalue[t], result.max_eigenvalue[t], result.trace[t], result.rank[t]]
-        np.testing.assert_allclose(found, [values[0], values[-1], values.sum(), 5], 1e-11)
+    ends, means, covariances = expected_moments(X, options, 0)
+    values = np.linalg.eigvalsh(covariances + (not center) * means[:, :, None] * means[:, None])
+    found = np.c_[result.min_eigenvalue, result.max_eigenvalue, result.trace, result.rank][ends]
+    expected = np.c_[values[:, 0], values[:, -1], values.sum(axis=1), np.full(len(ends), 5)]
+    np.testing.assert_allclose(found, expected, 1e-11)
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
@@ -115,10 +147,11 @@ def test_a_singular_window_has_the_least_norm_and_spoils_no_later_one(rng, isa, 
     distances = rolling.mahalanobis(X, window=50, min_rows=1)
     assert result.rank[300] == (4 if fault == "stuck" and not fit_intercept else 3)
     assert distances.rank[300] == 3
-    for t, ahead, inside, own, fades in full_windows({"window": 50}):
-        for name, value in reference.regression(X[inside], y[inside], own, fades, fit_intercept).items():
-            np.testing.assert_allclose(getattr(result, name)[t], value, 1e-8, 1e-10, err_msg=f"{name} {t}")
-        assert distances.distance[ahead] == pytest.approx(reference.distance(X[inside], own, X[ahead]), 1e-8)
+    ends, statistics, _ = expected_fits(X, y, {"window": 50}, fit_intercept)
+    for name, values in statistics.items():
+        np.testing.assert_allclose(getattr(result, name)[ends], values, 1e-8, 1e-10, err_msg=name)
+    expected = expected_distances(X, {"window": 50})
+    assert {t: distances.distance[t] for t in expected} == pytest.approx(expected, 1e-8)
     for t in range(1, 4):  # fewer rows than columns
         expected = reference.regression(X[: t + 1], y[: t + 1], np.ones(t + 1), np.ones(t + 1), fit_intercept)
         assert_close(result.coef[t], expected["coef"], 1e-9)
