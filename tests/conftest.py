@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from unittest import mock
@@ -20,6 +21,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.differing_executors],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The modules and the tests are a million objects that last, which each full collection would visit."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=instfast.build_info()["available_isas"])
@@ -45,11 +52,19 @@ def engine(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def _client(tmp_path_factory):
+    import dask
     from distributed import Client, LocalCluster
 
     # Two BLAS threads, in place of Dask's one, show whether tasks limit themselves.
     threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
-    with mock.patch.dict(os.environ, threads):
+    # The cluster lasts for the rest of the run, and by default it watches itself a hundred times a second.
+    quiet = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.worker.memory.monitor-interval": "5 s",
+        "distributed.admin.tick.interval": "1 s",
+        "distributed.admin.system-monitor.interval": "1 minute",
+    }
+    with mock.patch.dict(os.environ, threads), dask.config.set(quiet):
         workers = LocalCluster(
             n_workers=2,
             threads_per_worker=1,
