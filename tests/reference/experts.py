@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.support import remembered
+
 PHI, ALPHA = 2.37, 1.243
 
 
@@ -86,6 +88,7 @@ class BOA:
         self.regrets[tried] -= losses[tried] + losses[tried] ** 2 / np.sqrt(2.2 * self.squares[tried])
 
 
+@remembered
 def play(rule, F, eta=np.inf):
     """The decision of each round."""
     learner, weights = Exponential(rule, np.ones(F.shape[1]), eta), np.empty(F.shape)
@@ -109,6 +112,7 @@ def slope(loss, quantile, x, y):
     return 2 * e if loss == "squared" else np.sign(e) / (np.abs(y) if loss == "percentage" else 1)
 
 
+@remembered
 def combine(X, y, rule, loss="squared", quantile=0.5, linearize=True, prior=None, delay=0, block_size=1):
     """The predictions, and the weights behind them."""
     prior = np.ones(X.shape[1]) if prior is None else np.asarray(prior, dtype=float)

@@ -4,6 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from tests.support import remembered
+
 
 def gramian(X, weights=None):
     X = np.asarray(X, dtype=np.float64)
@@ -16,10 +18,18 @@ def least_squares(X, y, weights=None):
     return np.linalg.lstsq(X * root[:, None], y * root, rcond=1e-10)[0]
 
 
+@remembered
+def exact_gramian(X):
+    """XᵀX / n in fractions. The sums are of integers, since each sum of fractions would be reduced."""
+    rows = [[Fraction(value) for value in row] for row in X.tolist()]
+    unit = max(value.denominator for row in rows for value in row)  # all are powers of two
+    whole = np.array([[v.numerator * (unit // v.denominator) for v in row] for row in rows], dtype=object)
+    return whole.T @ whole * Fraction(1, len(X) * unit**2)
+
+
 def count_eigenvalues_below(X, bound):
     """Exactly, by Sylvester's law: the negative pivots of XᵀX / n − bound · I in rational arithmetic."""
-    rows = np.vectorize(Fraction, otypes=[object])(X)
-    matrix = rows.T @ rows / len(rows) - Fraction(bound) * np.eye(X.shape[1], dtype=int).astype(object)
+    matrix = exact_gramian(X) - Fraction(bound) * np.eye(X.shape[1], dtype=int).astype(object)
     count = 0
     while len(matrix):
         count += matrix[0, 0] < 0

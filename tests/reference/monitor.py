@@ -4,6 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from tests.reference.gramian import exact_gramian
+
 
 def running_eigenvalues(X, every=1):
     """The ascending eigenvalues of XᵀX / n, for each n that is a multiple of `every`."""
@@ -15,8 +17,7 @@ def running_eigenvalues(X, every=1):
 
 def exact_count_above(X, level):
     """How many eigenvalues of XᵀX / n exceed `level`: the positive pivots of the shifted matrix."""
-    rows = np.array([[Fraction(value) for value in row] for row in X.tolist()])
-    matrix = rows.T @ rows / len(rows) - np.eye(rows.shape[1], dtype=object) * Fraction(level)
+    matrix = exact_gramian(X) - np.eye(X.shape[1], dtype=object) * Fraction(level)
     count = 0
     while len(matrix):
         count += matrix[0, 0] > 0

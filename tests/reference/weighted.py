@@ -13,9 +13,11 @@ def centred(X, weights):
 
 
 def moment(X, weights, order):
-    axes = "ijkl"[:order]
-    formula = "t," + ",".join("t" + axis for axis in axes) + "->" + axes
-    return np.einsum(formula, weights / weights.sum(), *[centred(X, weights)] * order)
+    """Of order 2, 3 or 4."""
+    Z = centred(X, weights)
+    pairs = (Z[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
+    left, right = (pairs if order > 2 else Z), (pairs if order > 3 else Z)
+    return (left.T * (weights / weights.sum()) @ right).reshape(Z.shape[1:] * order)
 
 
 def tensor(X, weights):
