@@ -18,6 +18,12 @@ def blocked(values):
     return da.from_array(values, chunks=(lengths_for(len(values)), *values.shape[1:]), name=False)
 
 
+def in_three_blocks(values):
+    """The middle one is empty."""
+    first = len(values) // 3
+    return da.from_array(values, chunks=((first, 0, len(values) - first), *values.shape[1:]), name=False)
+
+
 def of_unknown_length(values):
     array = blocked(values)
     return array.map_blocks(np.copy, chunks=((np.nan,) * array.numblocks[0], *array.chunks[1:]), meta=array)

@@ -4,6 +4,7 @@ import operator
 import os
 import warnings
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -19,6 +20,7 @@ from tests.large.blocks import (
     LAYOUTS,
     blocked,
     fatal_once,
+    in_three_blocks,
     logged,
     of_unknown_length,
     read_log,
@@ -26,6 +28,7 @@ from tests.large.blocks import (
     threads_in_use,
 )
 from tests.large.cases import (
+    LOSSES,
     REDUCTIONS,
     assert_same,
     gplm,
@@ -59,10 +62,20 @@ def feed(suite, state, X):
     return state
 
 
+@pytest.fixture
+def scheduler(layout, request):
+    """Every state meets the cluster in one layout. The tests of vectors and of order give it the others."""
+    if layout is blocked:
+        yield request.getfixturevalue("cluster")
+    else:
+        with dask.config.set(scheduler="synchronous"):
+            yield
+
+
 @every_suite
 class TestEveryState:
     @every_layout
-    def test_it_continues_as_on_local_rows(self, suite, layout, cluster):
+    def test_it_continues_as_on_local_rows(self, suite, layout, scheduler):
         head, tail = np.split(suite.rows(1000), [300])
         suite.assert_same(feed(suite, suite.fed(head), layout(tail)), suite.fed(head, tail))
 
@@ -76,7 +89,7 @@ class TestEveryState:
                 suite.assert_same(feed(suite, suite.make(), X), state, tolerance=0)
 
     @pytest.mark.parametrize("layout", [blocked, of_unknown_length])
-    def test_a_bad_value_is_named_by_its_row_and_changes_nothing(self, suite, layout, cluster):
+    def test_a_bad_value_is_named_by_its_row_and_changes_nothing(self, suite, layout, scheduler):
         X, state = suite.rows(700), suite.fed(suite.rows(300))
         X[611, 2], word = (np.inf, "infinity") if "combiner" in suite.name else (np.nan, "NaN")
         with pytest.raises(ValueError, match=f"{word}.* row 611, column 2"):
@@ -100,24 +113,33 @@ def test_the_measure_sees_rows_that_do_arrive(received):
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_a_fit_is_the_local_one_with_one_small_reduction_a_pass(name, received, monkeypatch, tmp_path):
     call, n_rows, passes = REDUCTIONS[name], 1500 if "hinge" in name else 20_000, []
-    on_cluster = call(blocked, n_rows)
+    # These make up to hundreds of passes, and a cluster's time goes by the task. test_dask_gplm.py gives them
+    # all seven blocks.
+    layout = in_three_blocks if name.removeprefix("gplm ") in set(LOSSES) - {"squared"} else blocked
+    on_cluster = call(layout, n_rows)
     assert_same(on_cluster, call(np.asarray, n_rows), 1e-6)
-    # The hinge fetches two numbers for each row. For the others, that is less than a byte beside the sample
-    # and the bins of a model's basis check, whose size is fixed.
-    fixed = max(received) if name.startswith("gplm") and "hinge" not in name else 0
-    if fixed:
-        with warnings.catch_warnings(action="ignore"):  # only the sizes count
-            call(blocked, 2 * n_rows)
-    assert 0 < max(received) < fixed + n_rows * (20 if "hinge" in name else 0.5)
 
-    one_pass = Partitions._pass
-    monkeypatch.setattr(
-        Partitions, "_pass", lambda *given, **named: passes.append(1) or one_pass(*given, **named)
-    )
+    def measured(*given, one_pass=Partitions._pass, **named):
+        whole = one_pass(*given, **named)
+        passes.append(len(cloudpickle.dumps(whole)))
+        return whole
+
+    monkeypatch.setattr(Partitions, "_pass", measured)
     with dask.config.set(scheduler="synchronous"):
-        here = call(lambda A: logged(blocked(A), tmp_path / "log") if A.ndim == 2 else A, n_rows)
+        here = call(lambda A: logged(layout(A), tmp_path / "log") if A.ndim == 2 else A, n_rows)
     assert_same(here, on_cluster, 0)
-    assert collections.Counter(read_log(tmp_path / "log")) == dict.fromkeys(range(7), len(passes))
+    blocks = range(layout(np.zeros(n_rows)).npartitions)
+    assert collections.Counter(read_log(tmp_path / "log")) == dict.fromkeys(blocks, len(passes))
+
+    # The hinge fetches two numbers for each row. For the others, that is less than a byte beside the sample
+    # and the bins of a model's basis check, whose size is fixed, so that half the rows show it.
+    allowed = n_rows * (20 if "hinge" in name else 0.5)
+    if name.startswith("gplm") and "hinge" not in name:
+        passes.clear()
+        with dask.config.set(scheduler="synchronous"), warnings.catch_warnings(action="ignore"):
+            call(layout, n_rows // 2)
+        allowed = max(passes) + allowed / 2
+    assert 0 < max(received) < allowed
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)

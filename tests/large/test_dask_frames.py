@@ -24,6 +24,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Running on a single-machine sche
 FRAME = table(4000, gaps=True).assign(y=lambda frame: frame.y.gt(0.5).map({True: "yes", False: "no"}))
 MODEL = GPLMClassifier(Spline("day", n_basis=8), missing="drop")
 
+GIVEN_PENALTY = Spline("day", n_basis=8, penalty=1.0)  # choosing one takes dozens of passes more
+
 
 def partitioned(frame=FRAME):
     return dd.from_pandas(frame, npartitions=7)
@@ -37,20 +39,22 @@ def results(model):
     return np.r_[model.coef_, model.stderr("clustered"), model.n_dropped_ / 1000]
 
 
-@pytest.mark.parametrize("cache_size", [0, 512])
-def test_a_killed_worker_changes_no_bit(cluster, tmp_path, cache_size):
+@pytest.mark.parametrize(
+    ("cache_size", "smooth"), [(0, GIVEN_PENALTY), (512, MODEL.smooth)], ids=["0", "512"]
+)
+def test_a_killed_worker_changes_no_bit(cluster, tmp_path, cache_size, smooth):
     with dask.config.set(scheduler="synchronous"):
-        expected = results(fitted(partitioned()))
+        expected = results(fitted(partitioned(), smooth=smooth))
     before = set(cluster.run(os.getpid).values())
     X = partitioned().map_partitions(
         fatal_partition, str(tmp_path / "died"), os.getpid(), meta=partitioned()._meta
     )
-    found = results(fitted(X, cache_size=cache_size))
+    found = results(fitted(X, cache_size=cache_size, smooth=smooth))
     cluster.wait_for_workers(2, timeout=60)
     assert Path(tmp_path / "died").exists()
     assert len(before - set(cluster.run(os.getpid).values())) == 1
     np.testing.assert_array_equal(found, expected)
-    assert_close(found, results(fitted(FRAME)), 1e-6)
+    assert_close(found, results(fitted(FRAME, smooth=smooth)), 1e-6)
 
 
 def test_partitions_are_encoded_once_within_the_budget(cluster, tmp_path):
@@ -59,6 +63,7 @@ def test_partitions_are_encoded_once_within_the_budget(cluster, tmp_path):
         fitted(
             partitioned().map_partitions(logged_partition, str(log), meta=partitioned()._meta),
             cache_size=cache_size,
+            smooth=GIVEN_PENALTY,
         )
         (count,) = set(collections.Counter(read_log(log)).values())
         assert count == 2 if cache_size else count > 4  # once more to find the levels
