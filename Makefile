@@ -18,17 +18,10 @@ KERNEL_TESTS = $(addprefix tests/, \
 SWEEPS = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
 	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent \
 	or test_plans or plain_c or every_list
-# A short selection that still reaches every micro-kernel. `make sanitize KERNEL_CASES=` runs the files whole.
-KERNEL_CASES = plain_c or narrow_gramians or wide_gramians or triangles_weighted or test_tensors or every_shape \
-	or looking_ahead or every_number_of_linear or (every_mix and splines) or sweeps_match or unfinished_sweeps \
-	or matches_the_formulas or against_the_reference or small_gaps_match or (test_ftl and lengths_around) \
-	or (every_width and (test_monitor or likelihood_pass or test_float32) and not (float32-C or float64-F)) \
-	or ((every_width_and_layout or decisions_and_regrets) and (-4- or -5-) and not polytope) \
-	or (test_ftl and every_width and (-8- or -33- or -64-)) or (many_waves and ball) or (gaps_priors and -9-) \
-	or (every_width and polytope and -2-) or (every_way_of_playing and -hedge and -3-) \
-	or dense_formulas or huber_solves or test_affine or test_ranges or (every_type and (int16 or uint64)) \
-	or (test_statistics and (series or singular or long or spectra or ridge)) \
-	or (every_list and (-5- or -9- or scores or checksums or looked_up))
+# A short selection that still reaches every micro-kernel: what `pytest.mark.sanitize` chooses in those files, and
+# some cases of gplm. `make sanitize KERNEL_CASES=` runs the files whole.
+KERNEL_CASES = under_sanitizers \
+	or looking_ahead or every_number_of_linear or (every_mix and splines) or dense_formulas or huber_solves
 # The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
 NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py ica/test_likelihood_pass.py \
 	ica/test_float32.py gplm/test_losses.py)

@@ -23,6 +23,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "sanitize(**values): `make sanitize` runs the test, or the cases with parameters among these",
+    )
+    config.addinivalue_line("markers", "under_sanitizers: a case that `sanitize` chose")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for mark in list(item.iter_markers("sanitize")):
+            if all(item.callspec.params[name] in values for name, values in mark.kwargs.items()):
+                item.add_marker("under_sanitizers")
+
+
 def pytest_collection_finish():
     """The modules and the tests are a million objects that last, which each full collection would visit."""
     gc.collect()

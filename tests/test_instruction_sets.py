@@ -62,6 +62,7 @@ CALLS = {
 }
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("name", CALLS)
 def test_kernels_agree_with_plain_c(isa, rng, name):
     for d, (dtype, order) in zip((3, 4, 9, 6), LAYOUTS, strict=True):
@@ -71,6 +72,7 @@ def test_kernels_agree_with_plain_c(isa, rng, name):
         assert_close(CALLS[name](X), expected, 2e-6 if name == "single" else 1e-9)
 
 
+@pytest.mark.sanitize
 def test_a_partially_linear_fit_agrees_with_plain_c(isa, rng):
     X = rng.uniform(size=(301, 3))
     y = np.sin(3 * X[:, 0]) + X[:, 1] + rng.normal(size=301) / 4

@@ -48,6 +48,7 @@ def both():
     return make
 
 
+@pytest.mark.sanitize(d=[9])
 @every_mix
 @pytest.mark.parametrize("d", [1, 2, 3, 8, 9, 17])
 def test_moments_of_every_list(isa, rng, both, types, d):
@@ -62,6 +63,7 @@ def test_moments_of_every_list(isa, rng, both, types, d):
             )
 
 
+@pytest.mark.sanitize(d=[5])
 @every_mix
 @pytest.mark.parametrize("d", [2, 5, 16, 33])
 def test_learners_play_every_list_to_the_bit(isa, rng, both, types, d):
@@ -90,6 +92,7 @@ def test_long_integers_of_every_list_round_as_numpy_rounds_them(isa, rng, both, 
     )
 
 
+@pytest.mark.sanitize
 @every_mix
 def test_scores_and_ranges_of_every_list(isa, rng, types):
     columns = ColumnList(columns_of(rng, 1000, 9, types))
@@ -108,6 +111,7 @@ def test_float32_products_of_every_list(isa, rng, both):
     np.testing.assert_array_equal(contract(frame, np.ones(8)), contract(single, np.ones(8)))
 
 
+@pytest.mark.sanitize
 def test_gaps_and_checksums_of_every_list(rng):
     columns = ColumnList(columns_of(rng, 1234, 8, MIXES["common"]))
     X = np.asarray(columns)
@@ -143,6 +147,7 @@ def test_long_buffers_are_batches_and_short_ones_are_joined():
     assert np.shares_memory(batches[0].X.arrays[0], values)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("kind", ["i1", "u1", "i4", "i8", "?"])
 def test_levels_of_every_list_are_looked_up_as_numpy_would(rng, kind):
     indices = rng.integers(-1 if kind[0] == "i" else 0, 5, 1300).astype(kind)

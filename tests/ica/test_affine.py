@@ -12,6 +12,7 @@ def affine(source, matrix, n_threads, **shifts):
     return map_rows(source, Affine(matrix, **shifts), n_threads, tuple(range(len(matrix))), dtype=None)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_every_shape_of_map(isa, rng, dtype, order):
     for n, d, k in [(1, 1, 1), (7, 3, 5), (95, 8, 8), (96, 9, 7), (97, 16, 17), (200, 33, 2), (20_001, 5, 4)]:
@@ -26,6 +27,7 @@ def test_every_shape_of_map(isa, rng, dtype, order):
             )
 
 
+@pytest.mark.sanitize
 def test_what_is_not_finite_is_named(isa):
     X = np.ones((300, 3), np.float32)
     with pytest.raises(ValueError, match="overflows float32"):

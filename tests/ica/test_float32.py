@@ -18,6 +18,7 @@ def vectors(isa):
         pytest.skip("without vectors, products are float64")
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("order", "CF")
 def test_every_width_and_the_edges_of_blocks(rng, vectors, order):
     for n, d in [*((403, d) for d in range(1, 34)), *((n, 5) for n in [*EDGE_LENGTHS, 15, 16, 17, 384])]:

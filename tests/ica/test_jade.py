@@ -10,6 +10,7 @@ from tests.reference.ica import joint_diagonaliser
 from tests.support import assert_close
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 12])
 def test_sweeps_match_numpy(rng, size):
     matrices = rng.normal(size=(9, size, size))

@@ -24,6 +24,8 @@ def check_pass(rng, X, k):
             assert_close(matrix, expected)
 
 
+@pytest.mark.sanitize(dtype=[np.float64], order=["C"])
+@pytest.mark.sanitize(dtype=[np.float32], order=["F"])
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_every_width(rng, isa, dtype, order):
     for d in range(1, 34):

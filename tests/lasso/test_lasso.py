@@ -62,6 +62,7 @@ def test_the_fit_is_scikit_learns_at_any_tolerance(rng, fit_intercept, weighted,
     assert_close(ours.predict(X), theirs.predict(X), 10 * tol)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("n_sweeps", [1, 3])
 def test_unfinished_sweeps_and_their_gap_match_the_reference(rng, n_sweeps):
     X, y = regression(rng)

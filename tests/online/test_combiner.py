@@ -41,6 +41,7 @@ def test_every_rule_and_loss_matches_the_reference(rule, loss, quantile, lineari
     assert_matches_reference(*forecasts(rng, 60, 4), rule, options, {})
 
 
+@pytest.mark.sanitize(d=[9])
 @RULES
 @pytest.mark.parametrize("d", [1, 3, 4, 9])
 @pytest.mark.parametrize(("delay", "block_size"), [(0, 1), (3, 1), (2, 5)])

@@ -29,6 +29,7 @@ def hard_for_the_leader(n):
     return F
 
 
+@pytest.mark.sanitize(d=[4, 5])
 @RULES
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 8, 9, 19])
 def test_decisions_and_regrets_match_the_reference(rule, d, rng, isa):
@@ -42,6 +43,7 @@ def test_decisions_and_regrets_match_the_reference(rule, d, rng, isa):
     assert result.regret == result.regret_path[-1] == learner.regret
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("d", [3, 6])
 def test_small_gaps_match_the_reference(d, rng, isa):
     F = rng.normal(size=(200, d)) * 10 ** rng.uniform(-2, 0.7, size=(200, 1))
@@ -56,6 +58,7 @@ def test_ties_and_changes_of_regime_match_the_reference(rule, rng):
         assert_close(make(rule, F.shape[1]).run(F, record="weights").weights, play(rule, F), 1e-10)
 
 
+@pytest.mark.sanitize(d=[3], rule=["hedge"])
 @RULES
 @pytest.mark.parametrize("d", [3, 4, 11])
 def test_every_way_of_playing_gives_the_same_bits(rule, d, rng, isa):

@@ -59,6 +59,7 @@ def fingerprint(learner):
     return learner.n_rounds, learner.predict().tobytes(), learner.best_loss, tally(learner)
 
 
+@pytest.mark.sanitize(d=[4, 5, 8, 33, 64])
 @ON_EACH_SET
 @pytest.mark.parametrize("d", [*range(1, 34), 64, 131])
 def test_every_width_and_layout(isa, rng, make_set, d):
@@ -68,6 +69,7 @@ def test_every_width_and_layout(isa, rng, make_set, d):
         check_against_reference(make_set(d), F.astype(dtype, order=order), expected)
 
 
+@pytest.mark.sanitize
 @ON_EACH_SET
 @pytest.mark.parametrize("d", [3, 20])
 def test_lengths_around_block_edges(isa, rng, make_set, d):
@@ -76,6 +78,7 @@ def test_lengths_around_block_edges(isa, rng, make_set, d):
         check_against_reference(make_set(d), rng.normal(size=(n, d)))
 
 
+@pytest.mark.sanitize(make_set=SETS[:1])
 @ON_EACH_SET
 def test_many_waves(isa, rng, make_set):
     check_against_reference(make_set(8), rng.normal(0.01, size=(100_003, 8)))

@@ -40,6 +40,7 @@ def losses(seed, n):
     return np.where(hard, flips, rng.uniform(size=(n, 3)) * rng.uniform(0.8, 1, size=3)) / math.sqrt(3)
 
 
+@pytest.mark.sanitize
 @EVERY_PAIR
 @pytest.mark.parametrize("horizon", [None, 5000])
 @pytest.mark.parametrize("n", [1, 254, 255, 256, 2000])

@@ -48,6 +48,8 @@ def check_against_reference(Learner, W, F, **options):
     assert fingerprint(unrecorded) == fingerprint(learner)
 
 
+@pytest.mark.sanitize(d=[4, 5], name=LEARNERS.keys() - {"FTRL, polytope"})
+@pytest.mark.sanitize(d=[2], name=["FTRL, polytope"])
 @FOR_EACH_LEARNER
 @pytest.mark.parametrize("d", [1, 2, 4, 5, 13])
 def test_every_width_and_layout(isa, rng, name, d):

@@ -33,6 +33,7 @@ def assert_follows_the_leader(W, F):
     assert FTL(W).run(F).regret == result.regret
 
 
+@pytest.mark.sanitize
 @ON_EACH_KIND
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 7, 13, 40])
 def test_against_the_reference(rng, kind, d):

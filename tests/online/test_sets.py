@@ -25,6 +25,7 @@ ON_EACH_SET = pytest.mark.parametrize("W", EXAMPLES, ids=lambda W: type(W).__nam
 ON_EACH_KIND = pytest.mark.parametrize("kind", sets.KINDS)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("d", range(1, 34))
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_against_the_reference(rng, d, dtype, order):
@@ -115,6 +116,7 @@ def spread_points(rng, d, n=120):
     return points
 
 
+@pytest.mark.sanitize
 @ON_EACH_KIND
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 9, 33])
 def test_every_kind_against_the_reference(rng, kind, d):

@@ -83,6 +83,7 @@ def expected_fits(X, y, options, fit_intercept):
     return list(fits), {name: np.array([fit[name] for fit in fits.values()]) for name in fits[t]}, predictions
 
 
+@pytest.mark.sanitize(kind=["long", "series", "fading series", "series in time"])
 @pytest.mark.parametrize("d", [1, 3, 9])
 @pytest.mark.parametrize("kind", KINDS)
 def test_covariances_and_distances(rng, isa, kind, d):
@@ -103,6 +104,7 @@ def test_covariances_and_distances(rng, isa, kind, d):
     assert {t: distances[t] for t in expected} == pytest.approx(expected, 1e-9)
 
 
+@pytest.mark.sanitize(kind=["long", "series", "fading series", "series in time"])
 @pytest.mark.parametrize(("d", "fit_intercept"), [(1, True), (4, True), (4, False), (9, True)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_regressions(rng, isa, kind, d, fit_intercept):
@@ -114,6 +116,7 @@ def test_regressions(rng, isa, kind, d, fit_intercept):
     assert {t: result.prediction[t] for t in predictions} == pytest.approx(predictions, abs=1e-11)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("center", [False, True])
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if "series" not in kind])
 def test_spectra(rng, isa, kind, center):
@@ -126,6 +129,7 @@ def test_spectra(rng, isa, kind, center):
     np.testing.assert_allclose(found, expected, 1e-11)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("fit_intercept", [False, True])
 def test_ridge(rng, fit_intercept):
     X, y = rows(rng, N, 40)
@@ -136,6 +140,7 @@ def test_ridge(rng, fit_intercept):
             np.testing.assert_allclose(getattr(result, name)[t], expected[name], 1e-9, 1e-11)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("fit_intercept", [False, True])
 @pytest.mark.parametrize("fault", ["zero", "stuck", "twin", "sum"])
 def test_a_singular_window_has_the_least_norm_and_spoils_no_later_one(rng, isa, fault, fit_intercept):
@@ -181,6 +186,7 @@ def test_1e9_leaves_no_trace(rng, isa, fault, options):
             assert distances[t + 1] == pytest.approx(reference.distance(X[inside], fades, X[t + 1]), 1e-11)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(("d", "n", "window"), [(2, 600_000, 270_000), (70, 3000, 1100), (256, 700, 300)])
 def test_long_and_wide_windows(rng, d, n, window):
     X, y = rows(rng, n, d)

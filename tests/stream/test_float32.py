@@ -37,6 +37,7 @@ def check_plans(rng, X):
     assert_close(plan.run(*arguments, units, variances), plan.run(*arguments, None, variances), 2e-6)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("order", "CF")
 def test_every_width_and_the_edges_of_blocks(rng, vectors, order):
     for n, d in [*((403, d) for d in range(1, 20)), *((n, 5) for n in [*EDGE_LENGTHS, 15, 16, 17, 384])]:

@@ -24,6 +24,7 @@ def whole_range(rng, dtype, shape):
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
+@pytest.mark.sanitize(dtype=["int16", "uint16", "uint64"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_type_and_width_gives_the_gramian_of_its_floats(isa, rng, dtype, layout):

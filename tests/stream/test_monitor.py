@@ -43,6 +43,8 @@ def assert_agree(parts, whole):
     assert_close(parts[-1].state.matrix, whole.state.matrix)
 
 
+@pytest.mark.sanitize(dtype=[np.float64], order=["C"])
+@pytest.mark.sanitize(dtype=[np.float32], order=["F"])
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_every_width(isa, rng, dtype, order):
     for d in range(1, 34):

@@ -21,6 +21,7 @@ def triangle(Z, weights=1.0):
     return (Z.T * weights @ Z)[np.tril_indices(Z.shape[1])]
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_narrow_gramians_read_their_own_rows_and_columns_alone(isa, rng, dtype, order):
     for d in range(1, 10):
@@ -34,6 +35,7 @@ def test_narrow_gramians_read_their_own_rows_and_columns_alone(isa, rng, dtype, 
                     assert_close(sums, triangle(with_constant(X, shift)))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 @pytest.mark.parametrize("d", [94, 95, 96, 97, 98, 99, 195, 301])
 def test_wide_gramians(isa, rng, dtype, order, d):
@@ -45,6 +47,7 @@ def test_wide_gramians(isa, rng, dtype, order, d):
     assert_close(weighted, triangle(Z, weights))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 40, 99, 150])
 def test_triangles_weighted_by_projections(isa, rng, d):
     X, shift, projection = rng.normal(size=(530, d)), rng.normal(size=d), rng.normal(size=(4, d + 1))
@@ -57,6 +60,7 @@ def test_triangles_weighted_by_projections(isa, rng, d):
     assert_close(sums, np.concatenate([triangle(Z, w) for w in (1.0, *u, *u**2)]))
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 6, 8, 13, 27, 56, 72])
 def test_tensors(isa, rng, d):
     X, shift = rng.normal(size=(19 if d > 32 else 203, d)), rng.normal(size=d)
@@ -70,6 +74,7 @@ def test_tensors(isa, rng, d):
         assert_close(symmetric.unfold(sums, d + 1, first, stop), pairs[:, first:stop].T @ pairs)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("height", [1, 2, 3, 4])
 def test_every_shape_of_tile_and_projection(isa, rng, dtype, height):
