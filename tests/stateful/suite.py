@@ -77,7 +77,8 @@ def reordered_frames(X):
 
 
 def reordered_series(X):
-    return [pd.Series(row, NAMES).iloc[:: -1 if i % 2 else 1] for i, row in enumerate(X)]
+    names, steps = pd.Index(NAMES), itertools.cycle([1, -1])
+    return [pd.Series(row[::s], names[::s], copy=False) for row, s in zip(X.copy(), steps, strict=False)]
 
 
 def unaligned(X):
