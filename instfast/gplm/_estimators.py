@@ -89,8 +89,16 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     formula : str, optional
         The response and all the terms, in place of `smooth`, `linear` and `offset`, in mgcv's notation:
         "log(y) ~ a*b + s(x, by=g) + te(u, v)".
-    loss : {"squared", "poisson", "gamma", "huber"}
-        "poisson" and "gamma" have the log link.
+    loss : str
+        "squared" or "huber" for any number. With the log link: "poisson", "quasipoisson" or
+        "negative_binomial" for counts, "gamma" for positive amounts, and "tweedie" for amounts with zeros.
+        "binomial" for shares, with the numbers of trials as weights, and "beta" for 0 < y < 1.
+    link : {"logit", "probit", "cloglog"}, optional
+        For "binomial" and "beta", whose default is "logit".
+    power : float, optional
+        For "tweedie", whose variance is scale · μ^power, with 1 < power < 2. By default it is estimated.
+    theta : float, optional
+        For "negative_binomial", whose variance is μ + μ² / theta. By default it is estimated.
     offset : column name or index, optional
         Added to the linear predictor, in `predict` too. For an exposure, give its logarithm.
     criterion : {"reml", "gcv"}
@@ -144,6 +152,9 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         linear: Any = None,
         formula: str | None = None,
         loss: str = "squared",
+        link: str | None = None,
+        power: float | None = None,
+        theta: float | None = None,
         offset: Hashable | None = None,
         criterion: str = "reml",
         select: bool = False,
@@ -162,6 +173,9 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         self.linear = linear
         self.formula = formula
         self.loss = loss
+        self.link = link
+        self.power = power
+        self.theta = theta
         self.offset = offset
         self.criterion = criterion
         self.select = select
@@ -290,6 +304,9 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         "hinge" is the support vector machine with θ as its unpenalised offset; a `penalty` of λ is
         scikit-learn's C = 1/λ. It has no covariances, probabilities or degrees of freedom.
         "exponential" has the sandwich and clustered covariances only.
+    link : {"logit", "probit", "cloglog"}, optional
+        For "logistic" with two classes. With "cloglog" they are equally likely at a decision function of
+        log log 2, not 0.
     prediction_range : (low, high), optional
         Clip the decision function to it.
     smooth, linear, formula, offset, criterion, select, safeguard, fit_intercept, max_iter, missing, unseen
@@ -313,6 +330,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         linear: Any = None,
         formula: str | None = None,
         loss: str = "logistic",
+        link: str | None = None,
         offset: Hashable | None = None,
         criterion: str = "reml",
         select: bool = False,
@@ -330,6 +348,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         self.linear = linear
         self.formula = formula
         self.loss = loss
+        self.link = link
         self.offset = offset
         self.criterion = criterion
         self.select = select
@@ -428,5 +447,5 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = self.loss == "logistic"
+        tags.classifier_tags.multi_class = self.loss == "logistic" and self.link in (None, "logit")
         return tags

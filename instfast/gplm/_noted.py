@@ -7,6 +7,7 @@ import numpy as np
 
 from .._core import FloatArray, joined
 from .._data import Batch
+from .families._responses import Responses
 
 _SAMPLE_ROWS = 4096
 _STRETCH = 1 << 17  # weighted rows that are drawn from at a time
@@ -45,6 +46,7 @@ class Noted(NamedTuple):
     events: float = 0.0  # Σ w y, for counts
     n_with_events: int = 0
     sample: Sample | None = None  # of the smoothed columns
+    responses: Responses = Responses()
 
     def merged(self, later: "Noted") -> "Noted":
         return Noted(
@@ -52,6 +54,7 @@ class Noted(NamedTuple):
             self.events + later.events,
             self.n_with_events + later.n_with_events,
             joined(Sample.merged, self.sample, later.sample),
+            self.responses.merged(later.responses),
         )
 
     def with_classes(self, block: Batch, n_known: int) -> "Noted":

@@ -82,6 +82,8 @@ class ModelRows:
                     self.noted = self.noted.with_classes(block, len(labels.codes))
                 if family.separates == "zeros":
                     self.noted = self.noted.with_counts(block)
+                with np.errstate(all="ignore"):  # values that are not finite are named by the pass
+                    self.noted = self.noted.merged(Noted(responses=family.summarise(block)))
                 yield block._replace(y=family.on_link_scale(block))
 
 

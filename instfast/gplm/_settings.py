@@ -1,5 +1,6 @@
 """The checked parameters of one fit."""
 
+import math
 from typing import Any, NamedTuple
 
 from .._core import check_count, check_number
@@ -17,12 +18,34 @@ class Settings(NamedTuple):
     epsilon: float
     max_iter: int
     select: bool = False
+    link: str | None = None
+    power: float | None = None
+    theta: float | None = None
 
 
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
+
+
+def _check_link(link: Any, loss: str) -> str | None:
+    links = FAMILIES[loss].links
+    if link is not None and not (isinstance(link, str) and link in links):
+        own = f"takes {' or '.join(map(repr, links))}" if links else "takes none"
+        raise ValueError(f'the "{loss}" loss has no link {link!r}; it {own}. Leave link out for the default.')
+    return link
+
+
+def _check_option(parameters: dict[str, Any], name: str, low: float, high: float) -> float | None:
+    if (value := parameters.get(name)) is None:
+        return None
+    if name not in FAMILIES[loss := parameters["loss"]].options:
+        owner = next(key for key, family in FAMILIES.items() if name in family.options)
+        raise ValueError(f'the "{loss}" loss has no {name}; leave it out, or use loss="{owner}"')
+    if (number := check_number(value, name, above=low)) >= high:
+        raise ValueError(f"{name} must be above {low:g} and below {high:g}, got {value}")
+    return number
 
 
 def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercept: bool) -> Settings:
@@ -37,6 +60,9 @@ def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercep
         check_number(parameters.get("epsilon", 1.0), "epsilon", above=0),
         check_count(parameters["max_iter"], "max_iter"),
         check_flag(parameters["select"], "select"),
+        link=_check_link(parameters["link"], parameters["loss"]),
+        power=_check_option(parameters, "power", 1, 2),
+        theta=_check_option(parameters, "theta", 0, math.inf),
     )
     family_of(settings)  # which checks its own options
     return settings

@@ -99,10 +99,10 @@ class _Fit:
             yield words.too_light(dispersion)
             return
         yield from self._in_the_bins(bins, dispersion * n / dof, clustering)
-        if self.family.name == "poisson" and (
+        if self.family.name in ("poisson", "binomial") and (
             ratio := overdispersion(self.passes, estimate, dispersion, n, dof)
         ):
-            yield words.overdispersed(ratio, trusts_scale)
+            yield words.overdispersed(ratio, trusts_scale, are_shares=self.family.name == "binomial")
 
 
 def solve(
@@ -145,6 +145,9 @@ def solve(
             findings.append(words.separation(basis, names))
         elif not estimate.converged:
             findings.append(words.no_convergence(estimate, settings))
+        if rows is not None and not (fit.separation and fit.separation.directions is None):
+            doubts = estimate.family.doubts(rows.noted.responses)
+            findings += [words.Finding(message, words.InferenceWarning) for message in doubts]
         findings += [words.Finding(message, words.BasisWarning) for message in standing]
         if fit.estimate.converged:
             findings += fit.in_the_residuals()

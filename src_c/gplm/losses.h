@@ -8,6 +8,12 @@
 enum {
     LOSS_SQUARED,
     LOSS_POISSON,
+    LOSS_QUASIPOISSON,
+    LOSS_NEGATIVE_BINOMIAL, /* its parameter is θ */
+    LOSS_TWEEDIE,           /* its parameter is the power */
+    LOSS_BINOMIAL,          /* y is a share, and the parameter is a link of gplm/links.h */
+    LOSS_BINARY,            /* y is the code of a class; the parameters are a link and the positive code */
+    LOSS_BETA,              /* its parameters are a link and φ; its curvature may be negative */
     LOSS_GAMMA,
     LOSS_HUBER,       /* its parameter is the corner */
     LOSS_LOGISTIC,    /* y is the code of a class, and the parameter is that of the positive one */
@@ -24,7 +30,9 @@ typedef struct {
     double parameters[MOST_PREDICTORS];
 } loss_spec;
 
-/* The deviance; Σ score² / Fisher weight; and for Huber's loss, the rows beyond its corner. */
+/* The deviance; Σ score² / Fisher weight; and for Huber's loss, the rows beyond its corner. Other
+ * losses use that third place too: quasi-Poisson and Tweedie for Fletcher's Σ (y − μ) V′/V, and beta for its
+ * saturated log-likelihood. */
 enum { TOTAL_DEVIANCE, TOTAL_PEARSON, TOTAL_CLIPPED, N_TOTALS };
 
 typedef struct {

@@ -4,6 +4,12 @@ cdef extern from "gplm/losses.h" nogil:
     enum:
         LOSS_SQUARED
         LOSS_POISSON
+        LOSS_QUASIPOISSON
+        LOSS_NEGATIVE_BINOMIAL
+        LOSS_TWEEDIE
+        LOSS_BINOMIAL
+        LOSS_BINARY
+        LOSS_BETA
         LOSS_GAMMA
         LOSS_HUBER
         LOSS_LOGISTIC
@@ -31,6 +37,12 @@ cdef inline int read_loss(object loss, loss_spec *spec) except -1:
     spec.kind = {
         "squared": LOSS_SQUARED,
         "poisson": LOSS_POISSON,
+        "quasipoisson": LOSS_QUASIPOISSON,
+        "negative_binomial": LOSS_NEGATIVE_BINOMIAL,
+        "tweedie": LOSS_TWEEDIE,
+        "binomial": LOSS_BINOMIAL,
+        "binary": LOSS_BINARY,
+        "beta": LOSS_BETA,
         "gamma": LOSS_GAMMA,
         "huber": LOSS_HUBER,
         "logistic": LOSS_LOGISTIC,

@@ -1,7 +1,7 @@
 """Responses that are classes. The kernels read their codes, which follow the order of appearance."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from scipy.special import softmax
 from ..._core import FloatArray
 from ..._data import Batch
 from ._family import Family
-from ._links import LOGIT, Link
+from ._links import CHANCES, LOGIT, Link
 from ._loss import Loss
 
 
@@ -21,7 +21,12 @@ class Classes(Family):
     known_scale = True
     separates = "classes"
     odds_multiple: ClassVar[float] = 1  # the log-odds over η
-    threshold: ClassVar[float] = 0  # the η at which two classes are equally likely
+    links = ()
+
+    @property
+    def threshold(self) -> float:
+        """The η at which two classes are equally likely."""
+        return float(CHANCES[self.link.name].predictor(np.array(0.5)))
 
     @property
     def link(self) -> Link:
@@ -58,7 +63,8 @@ class Classes(Family):
 
     def probabilities(self, eta: FloatArray) -> FloatArray:
         """With a row for each of those of `eta`."""
-        return self.link.mean(eta * [-self.odds_multiple, self.odds_multiple])
+        eta = self.odds_multiple * eta
+        return np.hstack([CHANCES[self.link.name].complement(eta), self.link.mean(eta)])
 
     def probability_slopes(self, eta: FloatArray) -> FloatArray:
         """For each row, class and predictor."""
@@ -68,9 +74,41 @@ class Classes(Family):
 
 @dataclass(frozen=True)
 class Logistic(Classes):
+    link_name: str = "logit"
+
     name = "logistic"
+    links = tuple(CHANCES)
+
+    @classmethod
+    def of(cls, settings: Any) -> Self:
+        return cls(link_name=settings.link or "logit")
+
+    @property
+    def link(self) -> Link:
+        return CHANCES[self.link_name].link
+
+    @property
+    def loss(self) -> Loss:
+        return (
+            super().loss
+            if self.is_canonical
+            else Loss("binary", (CHANCES[self.link_name].code, self.codes[1]))
+        )
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link_name == "logit"
+
+    def start(self, beta: FloatArray, *, has_offset: bool) -> FloatArray:
+        """The logit's slope at ½ is ¼."""
+        return super().start(beta, has_offset=has_offset) / (4 * self.link.slope(np.array(self.threshold)))
 
     def with_classes(self, codes: tuple[int, ...], classes: list[Any]) -> Classes:
+        if len(codes) > 2 and not self.is_canonical:
+            raise ValueError(
+                f'Only binary classification is supported by the "{self.link_name}" link, and y has the '
+                f"classes {classes}. Leave link out."
+            )
         return Multinomial(codes) if len(codes) > 2 else replace(self, codes=codes)
 
 

@@ -1,7 +1,8 @@
 """The seam for losses. A new one is a subclass of `Family`, listed in `_table.FAMILIES`, and its kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,20 @@ from ..._core import FloatArray
 from ..._data import Batch
 from ._links import IDENTITY, Link
 from ._loss import Loss
+from ._responses import Responses
+from ._saturated import Saturated
 
 COVARIANCES = ("bayesian", "frequentist", "sandwich", "clustered")
+
+
+class Extra(NamedTuple):
+    """A parameter that REML estimates, in a coordinate in which the score is roughly quadratic."""
+
+    place: float
+    low: float
+    high: float
+    stride: float  # the longest step to trust
+    family_at: Callable[[float], "Family"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,8 @@ class Family:
     separates: ClassVar[str | None] = None
     has_likelihood: ClassVar[bool] = True
     domain: ClassVar[str | None] = None  # of y, in words, unless that is any number
+    links: ClassVar[tuple[str, ...]] = ("identity",)  # those that users may name
+    options: ClassVar[tuple[str, ...]] = ()  # which of "power" and "theta" they may give
 
     @classmethod
     def of(cls, settings: Any) -> Self:
@@ -45,6 +60,16 @@ class Family:
     @property
     def loss(self) -> Loss:
         return Loss(self.name)
+
+    @property
+    def observed_loss(self) -> Loss:
+        """For Newton's method and REML."""
+        return self.loss
+
+    @property
+    def scale_estimate(self) -> str:
+        """For the covariances, unless the scale is known: "pearson", "fletcher" or "reml"."""
+        return "pearson"
 
     @property
     def is_canonical(self) -> bool:
@@ -71,6 +96,25 @@ class Family:
     def on_link_scale(self, block: Batch) -> FloatArray | None:
         """y carried roughly there, for a start by least squares. None if it is there already."""
         return None
+
+    def summarise(self, block: Batch) -> Responses:
+        """What `saturated` needs of these rows. The first pass takes it."""
+        return Responses()
+
+    def carried(self, responses: Responses, earlier: Self) -> Responses | None:
+        """The summary for this family from that for an `earlier` one, or None if the rows must be read."""
+        return responses
+
+    def saturated(self, responses: Responses, total: float) -> Saturated:
+        """`total` is the third of the kernel's totals."""
+        return Saturated(responses.constant)
+
+    def extra(self, responses: Responses) -> Extra | None:
+        return None
+
+    def doubts(self, responses: Responses) -> list[str]:
+        """Warnings about the estimate of that parameter."""
+        return []
 
     def start(self, beta: FloatArray, *, has_offset: bool) -> FloatArray:
         """From the coefficients of that least-squares fit."""

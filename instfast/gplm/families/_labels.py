@@ -18,7 +18,10 @@ class Labels(Levels):
 
     def _code(self, level: Any) -> float:
         if isinstance(level, float) and np.isfinite(level) and not level.is_integer():
-            raise ValueError(f"Unknown label type: y is continuous (it holds {level}); use GPLMRegressor")
+            raise ValueError(
+                f"Unknown label type: y is continuous (it holds {level}); use GPLMRegressor, and for shares "
+                'give it loss="binomial" and the numbers of trials as sample_weight'
+            )
         code = super()._code(level)
         self._admit(level, code)
         return code

@@ -12,6 +12,11 @@ class Loss(NamedTuple):
     parameters: tuple[float, ...] = ()
     expected: bool = False  # whether the curvature is Fisher's weight
 
+    @property
+    def is_signed(self) -> bool:
+        """Whether a row's curvature can be negative."""
+        return self.kernel == "beta" and not self.expected
+
     def evaluate(self, eta: FloatArray, batch: Batch) -> tuple[FloatArray, FloatArray, FloatArray]:
         """The scores, the curvatures and the totals. `eta` and the first two have a column for each row."""
         assert batch.y is not None

@@ -4,11 +4,27 @@ from typing import Any
 
 from ._classes import Exponential, Hinge, Logistic
 from ._family import Family
-from ._positive import Gamma, Poisson
+from ._positive import Gamma, NegativeBinomial, Poisson, QuasiPoisson
 from ._real import Gaussian, Huber
+from ._shares import Beta, Binomial
+from ._tweedie import Tweedie
 
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Gaussian, Huber, Poisson, Gamma, Logistic, Exponential, Hinge)
+    family.name: family
+    for family in (
+        Gaussian,
+        Huber,
+        Poisson,
+        Gamma,
+        QuasiPoisson,
+        NegativeBinomial,
+        Tweedie,
+        Binomial,
+        Beta,
+        Logistic,
+        Exponential,
+        Hinge,
+    )
 }
 
 

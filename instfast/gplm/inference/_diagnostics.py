@@ -126,13 +126,17 @@ def tied_responses(share_off: float) -> Finding:
     )
 
 
-def overdispersed(ratio: float, has_open_penalties: bool) -> Finding:
+def overdispersed(ratio: float, has_open_penalties: bool, *, are_shares: bool) -> Finding:
     smooths = ", and the smooths follow noise" * has_open_penalties
+    what, law, remedy = (
+        ("shares", "the binomial one", f"divide the trials in sample_weight by {ratio:.3g}")
+        if are_shares
+        else ("counts", "their mean", 'loss="quasipoisson" or "negative_binomial"')
+    )
     return Finding(
-        f"the counts are overdispersed: their variance is {ratio:.3g} times their mean. So the default "
+        f"the {what} are overdispersed: their variance is {ratio:.3g} times {law}. So the default "
         f"standard errors are about {np.sqrt(ratio):.2g} times too small{smooths}. Use "
-        f'kind="sandwich" for the errors, or divide sample_weight (which is 1 by default) by {ratio:.3g} '
-        "for a quasi-Poisson fit.",
+        f'kind="sandwich" for the errors, or {remedy}.',
         InferenceWarning,
     )
 

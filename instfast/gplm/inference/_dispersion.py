@@ -1,4 +1,4 @@
-"""Whether counts vary more than Poisson's law allows."""
+"""Whether counts vary more than Poisson's law allows, or shares more than the binomial law."""
 
 import operator
 from functools import partial
@@ -7,6 +7,8 @@ import numpy as np
 
 from ..._core import FloatArray
 from .._rows import ModelRows
+from ..families._links import CHANCES
+from ..families._shares import Binomial
 from ..solve._newton import Estimate
 from ..solve._passes import GramianPasses, projected_blocks
 from ..terms._design import Design
@@ -35,15 +37,33 @@ def _sums(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> F
     return sums
 
 
+def _sums_of_shares(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> FloatArray:
+    """The same for one reading, in successes. A single trial says nothing about the variance."""
+    sums, chance = np.zeros((1, 3)), CHANCES[rows.family.link.name]
+    for block in (block for batch in rows for block in batch.parts() if block.weight is not None):
+        assert block.y is not None
+        assert block.weight is not None
+        eta, trials = design.multiply(block, raw[None], n_threads)[:, 0], block.weight * (block.weight > 1)
+        mean = chance.link.mean(eta)
+        variance = trials * mean * chance.complement(eta)
+        sums[0, :2] += np.array([(trials * (block.y - mean)) ** 2, variance]) @ (1 / (1 + 2 * variance))
+    return sums
+
+
 def overdispersion(
     passes: GramianPasses, estimate: Estimate, pooled: float, n: int, dof: float
 ) -> float | None:
     """The ratio of the variance to the mean, if it is surely and well above one. `pooled` is Σ s² / Σ c."""
+    are_shares = isinstance(estimate.family, Binomial)
+    if are_shares and not passes.rows.noted.responses.is_fractional:  # the weights count equal rows
+        return None
     if not max(estimate.pearson, n * pooled) > _TOLERATED * dof:
         return None
     basis = passes.basis
     sums = passes.rows.reduce(
-        partial(_sums, basis.design, basis.to_raw @ estimate.beta), operator.add, passes.n_threads
+        partial(_sums_of_shares if are_shares else _sums, basis.design, basis.to_raw @ estimate.beta),
+        operator.add,
+        passes.n_threads,
     )
     total, information = sums[sums[:, 2] == 0, :2].T
     with np.errstate(all="ignore"):

@@ -1,26 +1,109 @@
 """From the moments, and the rows if the loss needs them again, to an estimate."""
 
+from functools import partial
+
+import numpy as np
+
+from ..._moments import triangular
 from .._settings import Settings
 from ..families._family import Family
+from ..families._positive import Gamma, QuasiPoisson
+from ..families._saturated import NormalSaturated
 from ._basis import Basis
 from ._criterion import Criterion, Landscape
+from ._extra import ExtraSearch
 from ._huber import HuberNewton
 from ._laplace import Laplace
+from ._likelihood import half_log_determinant, restricted
 from ._moments import Moments
-from ._newton import Estimate, Newton, least_squares
+from ._newton import Estimate, Minimum, Newton, effective_freedom, least_squares
 from ._passes import GramianPasses
 from ._separation import predicts_every_row
-from ._smoothing import Quadratic
 
 METHODS: dict[str, type[Newton]] = {"newton": Newton, "huber": HuberNewton}
 
 
-def _at_fisher_weights(passes: GramianPasses, estimate: Estimate) -> Estimate:
-    """The covariances use them. For the gamma loss they are the prior weights."""
-    basis = passes.basis
+def _with_normal_likelihood(basis: Basis, estimate: Estimate, moments: Moments) -> Estimate:
+    """The log-likelihood is at its own best scale, deviance / n."""
+    n, deviance = moments.factor.n_samples, estimate.deviance
+    saturated = NormalSaturated((moments.tallies.log_weight - n * np.log(2 * np.pi)) / 2, n)
+    volume = half_log_determinant(estimate.root)
     return estimate._replace(
-        fisher=basis.R, root=Quadratic(basis, basis.R, basis.response).solve(estimate.lambdas)[1]
+        reml=restricted(basis, saturated, estimate.beta, estimate.lambdas, deviance, volume).score,
+        log_likelihood=saturated.at(saturated.scale(deviance, 0)) - n / 2,
+        n_estimated=1,
     )
+
+
+def _at_fisher_weights(newton: Newton, estimate: Estimate) -> Estimate:
+    """The covariances use them. For the gamma loss they are the prior weights."""
+    basis, family, fisher = newton.basis, estimate.family, newton.basis.R
+    if not isinstance(family, Gamma):
+        local = newton.passes.expand(estimate.beta, family.loss._replace(expected=True))
+        assert local is not None
+        fisher = newton._weighted(local)
+        if family.loss.expected:
+            estimate = estimate._replace(weighted=fisher, curvature=local.curvature)
+    return estimate._replace(fisher=fisher, root=triangular(fisher, basis.penalty_rows(estimate.lambdas)))
+
+
+def _finished(newton: Newton, minimum: Minimum) -> Estimate:
+    """With the likelihood, and with the weights and the scale of the covariances."""
+    basis, (estimate, local, _, _), family = newton.basis, minimum, minimum.estimate.family
+    found = estimate if family.is_canonical else _at_fisher_weights(newton, estimate)
+    if not (family.has_likelihood or isinstance(family, QuasiPoisson)):
+        return found
+    saturated, volume = newton.saturated(local.n_clipped), half_log_determinant(estimate.root, local.negative)
+    reml, scale = restricted(basis, saturated, found.beta, found.lambdas, found.deviance, volume)
+    pearson = found.pearson
+    if family.scale_estimate == "fletcher":
+        pearson /= 1 + max(local.n_clipped / newton.n_samples, -0.9)
+    elif family.scale_estimate == "reml":
+        pearson = scale * (
+            newton.n_samples - effective_freedom(found.root, basis.penalty_rows(found.lambdas)).sum()
+        )
+    return found._replace(
+        pearson=pearson,
+        reml=reml,
+        log_likelihood=saturated.at(scale) - found.deviance / (2 * scale)
+        if family.has_likelihood
+        else np.nan,
+        n_estimated=(not family.known_scale) + (family.extra(newton.responses) is not None),
+    )
+
+
+def _with_nearest_penalties(newton: Newton, near: Minimum) -> Minimum:
+    if newton.laplace:
+        return Laplace(newton, near).nearest()
+    reach = Landscape.descend if newton.free else None
+    return (
+        near
+        if reach is None
+        else newton.converge(near.estimate.beta, near.local, near.estimate.lambdas, reach)
+    )
+
+
+def _minimum(newton: Newton, start: Estimate) -> Minimum:
+    """`n_iter` leaves out the searches that refine the penalties and the family's own parameter."""
+    reach, search = Landscape.descend if newton.laplace else Landscape.least, None
+    beta, local = newton.begin(start)
+    if (extra := newton.family.extra(newton.responses)) is not None:
+        best = newton.converge(beta, local, None, Landscape.descend, tol=1.0)
+        search = ExtraSearch(newton, extra)
+        beta, local = best.estimate.beta, search.rough(best)
+    best = newton.converge(beta, local, None, reach)
+    first = best.estimate
+    if not first.converged or not (newton.laplace or search):
+        return best
+    if predicts_every_row(newton.passes, first, newton.unit):
+        return best
+    if newton.laplace:
+        best = Laplace(newton, best).minimum()
+    if search is not None:
+        best = search.minimum(best, partial(_with_nearest_penalties, newton))
+        if not best.estimate.converged:
+            return best
+    return best._replace(estimate=best.estimate._replace(n_iter=first.n_iter))
 
 
 def find_estimate(
@@ -35,16 +118,10 @@ def find_estimate(
     n_samples = moments.factor.n_samples
     start = least_squares(basis, family, Criterion(settings.criterion, n_samples))
     if family.method == "least squares":
-        return start
+        return _with_normal_likelihood(basis, start, moments)
     assert passes is not None
     start = start._replace(
         beta=family.start(start.beta, has_offset=basis.design.structure.offset is not None)
     )
     newton = METHODS[family.method](passes, family, settings, n_samples, unit)
-    first = newton.converge(
-        *newton.begin(start), None, Landscape.descend if newton.laplace else Landscape.least
-    )
-    found = first.estimate
-    if newton.laplace and found.converged and not predicts_every_row(passes, found, unit):
-        found = Laplace(newton, first).minimum().estimate._replace(n_iter=found.n_iter)
-    return found if family.is_canonical else _at_fisher_weights(passes, found)
+    return _finished(newton, _minimum(newton, start))

@@ -13,6 +13,7 @@ from ..._moments import triangular
 from ..terms._compiling import kernel_matrix
 from ..terms._margins import KernelFeatures
 from ._criterion import Criterion, Landscape, Point, moved
+from ._likelihood import half_log_determinant
 from ._newton import Minimum, Newton
 from ._passes import Local
 from ._smoothing import radii
@@ -28,9 +29,7 @@ class Laplace:
     def __init__(self, newton: Newton, start: Minimum) -> None:
         self.newton, self.basis, self.start = newton, newton.basis, start
         self._gain = max(_GAIN, 1e-10 * start.local.deviance / start.scale)  # or what rounding hides
-        # Under separation the curvature of a coefficient says only how long Newton's method has run.
-        self._floor = 1e-3 * np.sqrt(start.local.curvature / self.basis.weight) * self.basis.R
-        self._floor[:, self.basis.n_unpenalised :] = 0
+        self._floor = newton.floor(start.local)
 
     def _volume(self, local: Local, lambdas: FloatArray) -> float:
         """½ log|G + S| − ½ log|S|."""
@@ -38,7 +37,7 @@ class Laplace:
             triangular(local.R, self._floor, self.basis.penalty_rows(lambdas)),
             self.basis.penalty(lambdas),
         )
-        return float(np.sum(np.log(np.abs(root.diagonal()))) - np.sum(np.log(diagonal[diagonal > 0])) / 2)
+        return half_log_determinant(root, local.negative) - float(np.sum(np.log(diagonal[diagonal > 0]))) / 2
 
     def _score(self, minimum: Minimum) -> float:
         """Up to a constant."""
@@ -46,7 +45,8 @@ class Laplace:
         if not estimate.converged:
             return np.inf
         penalty = np.sum((self.basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
-        constant = self.newton.gamma.cost(scale) if not estimate.family.known_scale else 0
+        saturated = self.newton.saturated(local.n_clipped).at(scale)
+        constant = -saturated - self.basis.n_unpenalised * np.log(scale) / 2
         return float(
             (local.deviance + penalty) / (2 * scale) + self._volume(local, estimate.lambdas) + constant
         )
@@ -130,6 +130,9 @@ class Laplace:
         yield from (self._fit(best, rival.logs) for rival in landscape.rivals(point))
         for index in self.newton.free:
             yield from self._hidden_valleys(best, landscape, point, index)
+
+    def nearest(self) -> Minimum:
+        return self._descend(self.start, 0.5)[0]
 
     def minimum(self) -> Minimum:
         """The model may miss a minimum or rank close ones wrongly, so each candidate is followed."""

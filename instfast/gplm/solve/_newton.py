@@ -1,15 +1,19 @@
 """Newton's method for the smooth losses, with the penalties chosen anew at each step."""
 
 from enum import Enum
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from ..._core import FloatArray, cached_property
+from ..._core import FloatArray
+from .._rows import ModelRows
 from .._settings import Settings
 from ..families._family import Family
-from ..families._gamma import GammaScale
+from ..families._positive import Poisson
+from ..families._responses import Responses
+from ..families._saturated import Saturated
 from ._basis import Basis
 from ._criterion import Criterion, Landscape
 from ._passes import GramianPasses, HouseholderPasses, Local
@@ -48,6 +52,11 @@ def least_squares(basis: Basis, family: Family, criterion: Criterion) -> Estimat
     deviance = float(np.sum((basis.response - basis.R @ beta) ** 2))
     beta[0] += basis.origin
     return Estimate(family, beta, lambdas, root, basis.R, basis.weight, deviance, deviance)
+
+
+def _summarise(family: Family, rows: ModelRows, _: int) -> Responses:
+    blocks = (block for batch in rows for block in batch.parts())
+    return reduce(Responses.merged, map(family.summarise, blocks), Responses())
 
 
 class _Damping:
@@ -96,9 +105,29 @@ class Newton:
         # 1/λ is a variance of log μ, which does not shrink however large the counts and their curvature are.
         self._is_count = family.separates == "zeros" and family.known_scale
         self._lowest = np.log(1e-9 * unit) if self._is_count else np.inf
+        self._first, self.responses = family, passes.rows.noted.responses
 
     def expand(self, beta: FloatArray) -> Local | None:
-        return self.passes.expand(beta, self.family.loss)
+        return self.passes.expand(beta, self.family.observed_loss)
+
+    def adopt(self, family: Family) -> None:
+        """Go on with another value of the family's own parameter."""
+        if family != self.family:
+            rows, self.family = self.passes.rows, family
+            self.responses = family.carried(rows.noted.responses, self._first) or rows.reduce(
+                partial(_summarise, family), Responses.merged, self.passes.n_threads
+            )
+
+    def saturated(self, total: float) -> Saturated:
+        """`total` is the third of the kernel's totals."""
+        return self.family.saturated(self.responses, total)
+
+    def floor(self, local: Local) -> FloatArray:
+        """Rows to add to the Hessian in REML, since under separation the curvature of a coefficient says only
+        how long Newton's method has run."""
+        result: FloatArray = 1e-3 * np.sqrt(local.curvature / self.basis.weight) * self.basis.R
+        result[:, self.basis.n_unpenalised :] = 0
+        return result
 
     def _chooser(self, beta: FloatArray, local: Local, quadratic: Quadratic) -> Quadratic:
         """The model by which λ is chosen."""
@@ -121,10 +150,6 @@ class Newton:
         f = R @ beta + np.pad(local.u, (0, len(self.basis.R)))
         return Quadratic(self.basis, R, f, local.deviance - float(local.u @ local.u), lowest=self._lowest)
 
-    @cached_property
-    def gamma(self) -> GammaScale:
-        return GammaScale(self.passes.rows, self.basis.n_unpenalised)
-
     def _pearson(self, local: Local) -> float:
         return local.pearson
 
@@ -132,7 +157,7 @@ class Newton:
         if self.family.known_scale:
             return 1.0
         scale = (
-            self.gamma.estimate(local.deviance + penalty)
+            self.saturated(local.n_clipped).scale(local.deviance + penalty, self.basis.n_unpenalised)
             if self.family.laplace
             else self._pearson(local) / self.dof
         )
@@ -157,7 +182,7 @@ class Newton:
 
     def _with_right_total(self, beta: FloatArray, local: Local) -> tuple[FloatArray, Local]:
         """Newton's method lowers log μ by at most one in a step, so first make Σ w μ equal Σ w y."""
-        events = self.passes.rows.noted.events
+        events = self.passes.rows.noted.events if isinstance(self.family, Poisson) else 0
         if self.settings.fit_intercept and events > 0 and local.curvature > 2 * events:
             moved = beta + np.eye(1, len(beta))[0] * (np.log(events) - np.log(local.curvature))
             if (new := self.expand(moved)) is not None:

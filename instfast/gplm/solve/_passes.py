@@ -28,7 +28,8 @@ class Local(NamedTuple):
     curvature: float  # the sum over the rows, for an average predictor
     deviance: float
     pearson: float
-    n_clipped: float
+    n_clipped: float  # or what else the loss keeps in its third total
+    negative: FloatArray | None = None  # if R overstates the curvature, that is RᵀR − negativeᵀ negative
 
 
 class Projected(NamedTuple):
@@ -86,6 +87,29 @@ def _weighted_rows(
     )
 
 
+def _root_of_signed(gramian: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A root without the eigenvalues' signs, the `negative` that restores them, and the columns' scales."""
+    sizes = np.abs(gramian.diagonal())
+    scale = np.sqrt(np.where(sizes > 0, sizes, 1))
+    values, vectors = np.linalg.eigh(gramian / scale / scale[:, None])
+    kept = np.abs(values) > rank_threshold(len(values))
+    root = np.sqrt(np.abs(values[kept, None])) * vectors[:, kept].T * scale * (sizes > 0)
+    return root, np.sqrt(2) * root[values[kept] < 0], scale
+
+
+def _with_signs(local: Local, below: FloatArray) -> Local:
+    """The same for a factor R at the curvatures' sizes, where `below` is that of the negative ones alone.
+
+    For below = K R, the curvature is Rᵀ (I − 2 KᵀK) R.
+    """
+    scale = np.linalg.norm(local.R, axis=0) + 1e-300
+    K = np.linalg.lstsq((local.R / scale).T, (below / scale).T, rcond=1e-13)[0].T
+    values, vectors = np.linalg.eigh(np.eye(len(local.R)) - 2 * K.T @ K)
+    roots = np.sqrt(np.maximum(np.abs(values), 1e-10))
+    R = roots[:, None] * vectors.T @ local.R
+    return local._replace(R=R, u=local.u @ vectors / roots, negative=np.sqrt(2) * R[values < 0])
+
+
 def _added(first: Sums, second: Sums) -> Sums:
     with np.errstate(all="ignore"):
         return Sums(*map(np.add, first, second))
@@ -139,13 +163,17 @@ class GramianPasses:
         sums = self.sums(beta, loss)
         if not sums.is_finite():
             return None
-        root = root_of_gramian(sums.gramian)
+        sizes, negative = np.abs(sums.gramian.diagonal()), None
+        if loss.is_signed:
+            root, negative, scale = _root_of_signed(sums.gramian)
+            negative = negative @ self.basis.to_raw
+        else:
+            root, scale = root_of_gramian(sums.gramian), np.sqrt(np.where(sizes > 0, sizes, 1))
         # The rows of root / scale are orthogonal, so rootᵀ u = score is solved by projection.
-        scale = np.sqrt(np.where(sums.gramian.diagonal() > 0, sums.gramian.diagonal(), 1))
         u = (root / scale) @ (sums.score / scale) / np.sum((root / scale) ** 2, axis=1)
-        blur = np.sqrt(rank_threshold(len(scale)) * sums.gramian.diagonal())
-        curvature = sums.gramian.diagonal()[:: self.basis.design.size].mean()
-        return Local(root @ self.basis.to_raw, u, blur, curvature, *sums.totals)
+        blur = np.sqrt(rank_threshold(len(scale)) * sizes)
+        curvature = sizes[:: self.basis.design.size].mean()
+        return Local(root @ self.basis.to_raw, u, blur, curvature, *sums.totals)._replace(negative=negative)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
         return self._reduce(lambda local: local._predictor(beta, with_offset), _concatenated)
@@ -180,11 +208,13 @@ class GramianPasses:
 class _Expansion(NamedTuple):
     factor: FloatArray | None  # None if the loss overflows
     totals: FloatArray
+    below: FloatArray  # a factor of the rows whose curvature is negative
 
     def merged(self, later: "_Expansion") -> "_Expansion":
         if self.factor is None or later.factor is None:
             return self._replace(factor=None)
-        return _Expansion(triangular(self.factor, later.factor), self.totals + later.totals)
+        below = triangular(self.below, later.below) if len(later.below) else self.below
+        return _Expansion(triangular(self.factor, later.factor), self.totals + later.totals, below)
 
 
 class HouseholderPasses(GramianPasses):
@@ -216,18 +246,24 @@ class HouseholderPasses(GramianPasses):
         return self._build() if self._cache is None else iter(self._cache)
 
     def expand(self, beta: FloatArray, loss: Loss) -> Local | None:
-        factor, totals = self._reduce(lambda local: local._expand(beta, loss), _Expansion.merged)
-        return None if factor is None else Local(factor[:-1, :-1], factor[:-1, -1], None, *totals)
+        factor, totals, below = self._reduce(lambda local: local._expand(beta, loss), _Expansion.merged)
+        if factor is None:
+            return None
+        local = Local(factor[:-1, :-1], factor[:-1, -1], None, abs(totals[0]), *totals[1:])
+        return _with_signs(local, below) if len(below) else local
 
     def _expand(self, beta: FloatArray, loss: Loss) -> _Expansion:
-        factor, totals = np.empty((0, len(beta) + 1)), np.zeros(4)
+        factor, totals, below = np.empty((0, len(beta) + 1)), np.zeros(4), np.empty((0, len(beta)))
         for block, rows in self._blocks():
             score, curvature, part = loss.evaluate(rows @ beta + self.basis.design.offset(block.X), block)
             if not (np.isfinite(part).all() and curvature.max() < 1e280):
-                return _Expansion(None, totals)
-            factor = triangular(factor, _weighted_rows(rows, score, curvature, 1e-10 * loss.as_weight(score)))
+                return _Expansion(None, totals, below)
+            if loss.is_signed and (is_negative := curvature[0] < 0).any():
+                below = triangular(below, np.sqrt(-curvature[0, is_negative, None]) * rows[0, is_negative])
+            sizes = np.abs(curvature) if loss.is_signed else curvature
+            factor = triangular(factor, _weighted_rows(rows, score, sizes, 1e-10 * loss.as_weight(score)))
             totals += [curvature[np.equal(*np.tril_indices(len(score)))].sum() / len(score), *part]
-        return _Expansion(factor, totals)
+        return _Expansion(factor, totals, below)
 
     def _predictor(self, beta: FloatArray, with_offset: bool) -> FloatArray:
         offset = self.basis.design.offset

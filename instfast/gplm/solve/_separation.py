@@ -50,10 +50,18 @@ def _misclassifies(design: Design, raw: FloatArray, family: Family, rows: ModelR
     return wrong
 
 
+def _event(passes: GramianPasses, estimate: Estimate, unit: float) -> float:
+    """The curvature of one event. Where the scale is estimated, it has the unit of y."""
+    if estimate.family.known_scale:
+        return unit
+    count = passes.rows.noted.n_with_events
+    return estimate.curvature / count if count else np.inf
+
+
 def predicts_every_row(passes: GramianPasses, estimate: Estimate, unit: float) -> bool:
     """Once a smooth parts the classes, the criterion takes its penalty to zero, however slowly."""
     basis, family = passes.basis, estimate.family
-    if family.separates and estimate.curvature < _FEWEST_EVENTS * unit:
+    if family.separates and estimate.curvature < _FEWEST_EVENTS * _event(passes, estimate, unit):
         return True
     if family.separates != "classes" or not estimated_terms(basis) or len(basis.safeguard):
         return False
@@ -92,7 +100,7 @@ def find_separation(passes: GramianPasses, estimate: Estimate, unit: float) -> S
         second, fourth, pull = passes.rows.reduce(
             partial(_powers, basis.design, raw, estimate.family.loss), operator.add, passes.n_threads
         )
-        few = ~(second**2 > _FEWEST_EVENTS * unit * fourth)
+        few = ~(second**2 > _FEWEST_EVENTS * _event(passes, estimate, unit) * fourth)
         if (
             estimate.family.separates == "zeros"
         ):  # s + c is w y, so positive responses, however tiny, hold the direction
