@@ -1,7 +1,6 @@
 """A loss for each row of a block, outside a pass, and the histograms that likelihoods keep."""
 
-from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from gplm.losses cimport N_TOTALS, loss_kernels_for, loss_spec, read_loss
 from panel.panel cimport panel_length
@@ -35,30 +34,30 @@ def histogram(values, masses):
 
     t is a value's place in its bin, from 0 to 1. `masses` may be None.
     """
-    values = np.require(values, np.float64, "CA")
-    cdef const int64_t[::1] bits = values.view(np.int64)
+    cdef const uint64_t[::1] bits = np.require(values, np.float64, "CA").view(np.uint64)
     cdef const double[::1] mass = None if masses is None else np.require(masses, np.float64, "CA")
     cdef bint has_masses = masses is not None
-    cdef int64_t low = INT64_MAX, high = 0, width = <int64_t> 1 << SHIFT, place
-    cdef int64_t infinite = np.float64(INFINITY).view(np.int64)
+    # Less one, the bits of every other value wrap or lie beyond those of the largest double.
+    cdef uint64_t end = 0x7fefffffffffffff, low = end, high = 0, width = <uint64_t> 1 << SHIFT, key, count
     cdef Py_ssize_t row
     cdef double t, m, unit = 1.0 / width
     if has_masses and mass.shape[0] != bits.shape[0]:
         raise ValueError("expected one mass per value")
     with nogil:
         for row in range(bits.shape[0]):
-            place = bits[row] if bits[row] < infinite else 0
-            low, high = min(low, place if place > 0 else INT64_MAX), max(high, place)
-    low, high = min(low, high) >> SHIFT, high >> SHIFT
-    # Other values go to eight spare bins in turn, which costs less than a branch that cannot be predicted.
-    result = np.zeros((high - low + 9, 3))
+            key = bits[row] - 1
+            low, high = min(low, key), max(high, key & -<uint64_t> (key < end))
+    count = (high >> SHIFT) - (low >> SHIFT) + 1 if low < end else 0
+    low >>= SHIFT
+    # Other values go to spare bins in turn, which costs less than a branch that cannot be predicted.
+    result = np.zeros((count + 8, 3))
     cdef double[:, ::1] sums = result
     with nogil:
         for row in range(bits.shape[0]):
-            place = (bits[row] >> SHIFT) - low
-            place += (high - low + 1 + (row & 7) - place) * ((bits[row] <= 0) | (place < 0) | (place > high - low))
-            t, m = (bits[row] & (width - 1)) * unit, mass[row] if has_masses else 1
-            sums[place, 0] += m
-            sums[place, 1] += m * t
-            sums[place, 2] += m * t * t
-    return low, result[:high - low + 1]
+            key = bits[row] - 1
+            t, m = <int64_t> ((key & (width - 1)) + 1) * unit, mass[row] if has_masses else 1
+            key = min((key >> SHIFT) - low, count + (row & 7))
+            sums[key, 0] += m
+            sums[key, 1] += m * t
+            sums[key, 2] += m * t * t
+    return low, result[:count]

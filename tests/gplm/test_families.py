@@ -293,3 +293,16 @@ def test_what_a_loss_lacks(rng):
         _ = GPLMRegressor(loss="quasipoisson").fit(X, y).aic_
     with pytest.raises(ValueError, match=r'Only binary.*"probit" link'):
         GPLMClassifier(link="probit").fit(X, np.arange(len(X)) % 3)
+
+
+def test_tiny_shares_are_not_separation(rng):
+    is_rare = np.arange(200) < 20
+    model = GPLMRegressor(loss="binomial").fit(is_rare[:, None], np.where(is_rare, 1e-6, 0.5))
+    assert model.coef_[0] == pytest.approx(np.log(1e-6), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["quasipoisson", "tweedie 1.3"])
+def test_an_exact_fit_converges(rng, name):
+    X = rng.uniform(size=(200, 2))
+    model = estimator(Spline(1), **NEW[name]).fit(X, np.exp(X[:, 0]))
+    assert model.coef_[0] == pytest.approx(1)

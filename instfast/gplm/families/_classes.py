@@ -21,7 +21,7 @@ class Classes(Family):
     known_scale = True
     separates = "classes"
     odds_multiple: ClassVar[float] = 1  # the log-odds over η
-    links = ()
+    links: ClassVar[tuple[str, ...]] = ()
 
     @property
     def threshold(self) -> float:

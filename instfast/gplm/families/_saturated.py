@@ -13,7 +13,8 @@ def stirling(x: FloatArray) -> FloatArray:
     """log x! − x log x + x, which is minus Poisson's saturated log-density, for x > 0."""
     large, small = np.maximum(x, 100), np.minimum(x, 100)
     series = (np.log(2 * np.pi) + np.log(large)) / 2 + (1 / 12 - (1 / large) ** 2 / 360) / large
-    return np.where(x > 100, series, gammaln(small + 1) - small * np.log(small) + small)
+    result: FloatArray = np.where(x > 100, series, gammaln(small + 1) - small * np.log(small) + small)
+    return result
 
 
 @dataclass

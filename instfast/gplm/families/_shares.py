@@ -60,7 +60,7 @@ class Binomial(Shares):
         return CHANCES[self.link_name].predictor(shares)
 
     def predicts(self, eta: FloatArray, y: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.where(eta[0] > 0, y == 1, y == 0)
+        return np.equal(y, eta[0] > 0)
 
     def summarise(self, block: Batch) -> Responses:
         """A share of 0 or 1 has the saturated likelihood 1."""

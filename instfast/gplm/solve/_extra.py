@@ -26,7 +26,7 @@ class ExtraSearch:
         self.place, self._reach, self._last = extra.place, extra.stride, 0.0
 
     def _visit(self, place: float) -> None:
-        self.newton.adopt(self.extra.family_at(place))
+        self.newton.adopt(self.extra.family_at(float(place)))
 
     def move(self, place: float, near: Minimum) -> Local:
         """The expansion at the same coefficients. If the loss overflows there, nothing changes."""
@@ -46,8 +46,8 @@ class ExtraSearch:
             deviance, _, own = newton.passes.sums(beta, newton.family.loss, with_gramian=False).totals
             return restricted(self.basis, newton.saturated(own), beta, lambdas, deviance, 0).score
 
-        limits, options = (self.extra.low, self.extra.high), {"xatol": 0.1 * self.extra.stride}
-        return self.move(float(minimize_scalar(cost, bounds=limits, options=options).x), near)
+        limits, tol = (self.extra.low, self.extra.high), 0.1 * self.extra.stride
+        return self.move(float(minimize_scalar(cost, bounds=limits, options={"xatol": tol}).x), near)
 
     def _root(self, local: Local, lambdas: FloatArray) -> FloatArray:
         return triangular(local.R, self._floor, self.basis.penalty_rows(lambdas))

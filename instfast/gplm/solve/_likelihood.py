@@ -31,7 +31,7 @@ def restricted(
     held = np.array([penalty.given != 0 for penalty in basis.penalties], dtype=bool)
     diagonal = basis.penalty(lambdas)[basis.diagonals[held].any(axis=0)]
     n_free = len(beta) - len(diagonal)
-    misfit = deviance + float(np.sum((basis.penalty_rows(lambdas) @ beta) ** 2))
+    misfit = max(deviance, 0) + float(np.sum((basis.penalty_rows(lambdas) @ beta) ** 2))
     scale = saturated.scale(misfit, n_free)
     prior = np.sum(np.log(diagonal)) + n_free * np.log(2 * np.pi * scale)
     return Restricted(float(misfit / (2 * scale) - saturated.at(scale) + volume - prior / 2), scale)

@@ -156,6 +156,8 @@ class Newton:
     def _scale(self, local: Local, penalty: float) -> float:
         if self.family.known_scale:
             return 1.0
+        if self.family.separates == "zeros":  # an exact fit leaves rounding, of either sign
+            penalty += 1e-13 * local.curvature
         scale = (
             self.saturated(local.n_clipped).scale(local.deviance + penalty, self.basis.n_unpenalised)
             if self.family.laplace

@@ -17,6 +17,7 @@ from ..._moments import triangular
 from .._rows import ModelRows
 from ..families._family import Family
 from ..families._loss import Loss
+from ..families._shares import Binomial
 from ..terms._design import Design
 from ._basis import Basis
 from ._newton import TRACE, Estimate
@@ -33,11 +34,13 @@ class Separation(NamedTuple):
 
 
 def _powers(design: Design, raw: FloatArray, loss: Loss, rows: ModelRows, n_threads: int) -> FloatArray:
-    """Σ c a², Σ c a⁴ and Σ s a², for the scores s."""
-    sums = np.zeros((3, len(raw) - 1))
+    """Σ c a², Σ c a⁴, Σ s a² for the scores s, and Σ c a² over shares strictly between 0 and 1."""
+    sums = np.zeros((4, len(raw) - 1))
     for part in projected_blocks(design, raw, loss, rows, n_threads):
         variances, squares = part.variances(), np.sum(part.products**2, axis=0)
-        sums += variances.sum(axis=0), np.einsum("ij,ij->j", variances, squares), part.score[0] @ squares
+        sums[:3] += variances.sum(axis=0), np.einsum("ij,ij->j", variances, squares), part.score[0] @ squares
+        if isinstance(rows.family, Binomial) and (y := part.block.y) is not None:
+            sums[3] += ((y > 0) & (y < 1)) @ variances
     return sums
 
 
@@ -97,7 +100,7 @@ def find_separation(passes: GramianPasses, estimate: Estimate, unit: float) -> S
 
     raw = np.vstack([estimate.beta, directions.T]) @ basis.to_raw.T
     with np.errstate(all="ignore"):
-        second, fourth, pull = passes.rows.reduce(
+        second, fourth, pull, inside = passes.rows.reduce(
             partial(_powers, basis.design, raw, estimate.family.loss), operator.add, passes.n_threads
         )
         few = ~(second**2 > _FEWEST_EVENTS * _event(passes, estimate, unit) * fourth)
@@ -105,6 +108,7 @@ def find_separation(passes: GramianPasses, estimate: Estimate, unit: float) -> S
             estimate.family.separates == "zeros"
         ):  # s + c is w y, so positive responses, however tiny, hold the direction
             few &= ~(pull > -0.5 * second)
+        few &= ~(inside > 0.5 * second)  # and so do those shares
     # What the solver's trace alone holds is rounding, and what a safeguard holds is finite.
     lost = (second < 0.01) | (shares[flat] < 100 * TRACE**2)
     held = np.sum((basis.safeguard @ directions) ** 2, axis=0) > 0.01
