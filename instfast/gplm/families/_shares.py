@@ -60,7 +60,8 @@ class Binomial(Shares):
         return CHANCES[self.link_name].predictor(shares)
 
     def predicts(self, eta: FloatArray, y: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.equal(y, eta[0] > 0)
+        result: NDArray[np.bool_] = y == (eta[0] > 0)
+        return result
 
     def summarise(self, block: Batch) -> Responses:
         """A share of 0 or 1 has the saturated likelihood 1."""
