@@ -5,6 +5,7 @@ from ._batch import Batch, pieces
 from ._column_list import ColumnList
 from ._columns import DATES, DURATIONS, NUMBERS, TEXT, TIMES, ZONED_DATES, Factorised, factorise_array
 from ._derived import Block, Derived, levels_of_numbers
+from ._identifiers import Identifiers
 from ._levels import Clusters, Levels
 from ._libraries import has_one_axis
 from ._names import Columns, labels_of
@@ -39,6 +40,7 @@ __all__ = [
     "Derived",
     "Encoding",
     "Factorised",
+    "Identifiers",
     "Levels",
     "Output",
     "Parquet",

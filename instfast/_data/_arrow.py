@@ -31,6 +31,7 @@ from ._columns import (
     taken,
 )
 from ._frames import Frame
+from ._keys import Keys, Texts, at_indices, keys_of_numbers, with_gaps
 from ._names import Names
 
 __all__ = ["ArrowFrame", "arrow_column", "is_text", "pa", "pandas_types"]
@@ -76,6 +77,32 @@ def _factorise(array: Any) -> Factorised:
     )
 
 
+def _keys(array: Any) -> Keys | None:
+    if pa.types.is_dictionary(array.type):
+        known = _without_views(array.dictionary)
+        indices = array.indices.cast(pa.int64()).fill_null(-1) if array.null_count else array.indices
+        used, places = occurring(
+            indices.to_numpy(),
+            len(known),
+            lambda used: known if len(used) == len(known) else known.take(used),
+        )
+        return at_indices(_keys(used), places)
+    array = _without_views(array)
+    if array.null_count == len(array):
+        return Keys(np.empty(0, np.int64), np.full(len(array), -1))
+    if array.null_count:
+        return with_gaps(_keys(array.drop_null()), array.is_valid().to_numpy(zero_copy_only=False))
+    if not is_text(array.type):
+        is_number = array.type in _FLOATS or pa.types.is_integer(array.type)
+        return keys_of_numbers(array.to_numpy()) if is_number else None
+    _, offsets, data = array.buffers()
+    offsets = np.frombuffer(
+        offsets, "i4" if array.type == pa.string() else "i8", array.offset + len(array) + 1
+    )
+    offsets = np.require(offsets[array.offset :], np.int64, "A")
+    return Keys(Texts(np.frombuffer(data or b"", np.uint8), offsets))
+
+
 class _ArrowColumn(Column):
     def __init__(self, values: Any, has_order: bool, kind: str | None = None) -> None:
         self._values, self.shape, self.kind = values, (len(values),), kind or _kind_of(values.type)
@@ -102,6 +129,14 @@ class _ArrowColumn(Column):
             )
             levels += found
         return levels, parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.intp), *parts])
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        chunks = self._values.slice(first, stop - first).chunks
+        if len(chunks) > 1 and pa.types.is_dictionary(self._values.type):
+            chunks = [_without_views(chunk.dictionary).take(chunk.indices) for chunk in chunks]
+        if len(chunks) > 1 and is_text(chunks[0].type):  # together they may be too long for a plain string
+            chunks = [chunk.cast(pa.large_string()) for chunk in chunks]
+        return _keys(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)) if chunks else None
 
     def declared(self) -> list[Any]:
         if not (self._has_order and self.kind == CATEGORIES):

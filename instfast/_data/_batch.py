@@ -36,6 +36,15 @@ class Batch(NamedTuple):
     input_rows: range | NDArray[np.intp] | None = None  # their numbers in the input, if rows may be dropped
     may_drop: bool = False  # whether the method offers missing="drop"
     times: NDArray[Any] | None = None
+    second_groups: NDArray[Any] | None = None
+
+    def codes(self, column: int) -> NDArray[np.int32]:
+        """Those of a column with levels, contiguous. Not to be changed, since they may be its own."""
+        values = self.X.arrays[column] if isinstance(self.X, ColumnList) else self.X[:, column]
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            row = int(np.argmin(np.isfinite(values)))
+            self.between(row, row + 1).require_finite()
+        return np.ascontiguousarray(values, np.int32)
 
     def row(self, index: int | np.integer[Any]) -> int:
         """The number that the user knows a row by."""
@@ -50,18 +59,18 @@ class Batch(NamedTuple):
     def changed(self, change: Callable[[Any], Any]) -> "Batch":
         """With change(values) for everything that has a value for each row."""
         X = self.X.changed(change) if isinstance(self.X, ColumnList) else change(self.X)
-        vectors = self.y, self.weight, self.groups, self.times
-        y, weight, groups, times = (None if v is None else change(v) for v in vectors)
-        return self._replace(X=X, y=y, weight=weight, groups=groups, times=times)
+        vectors = self.y, self.weight, self.groups, self.times, self.second_groups
+        y, weight, groups, times, second = (None if v is None else change(v) for v in vectors)
+        return self._replace(X=X, y=y, weight=weight, groups=groups, times=times, second_groups=second)
 
     def between(self, first: int, stop: int) -> "Batch":
         """Those rows, as views."""
-        y, weight, groups, numbers, times = (
+        y, weight, groups, numbers, times, second = (
             None if values is None else values[first:stop]
-            for values in (self.y, self.weight, self.groups, self.input_rows, self.times)
+            for values in (self.y, self.weight, self.groups, self.input_rows, self.times, self.second_groups)
         )
         place = (self.first_row + first, self.columns, self.name)
-        return Batch(self.X[first:stop], y, weight, *place, groups, numbers, self.may_drop, times)  # type: ignore[arg-type]
+        return Batch(self.X[first:stop], y, weight, *place, groups, numbers, self.may_drop, times, second)  # type: ignore[arg-type]
 
     def parts(self, n_values: int = BLOCK_VALUES) -> Iterator["Batch"]:
         """The same rows as views of about n_values values each, for code that makes temporaries."""

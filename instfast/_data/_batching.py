@@ -10,7 +10,8 @@ from .._native.columns import mark_gaps
 from ._batch import BLOCK_VALUES, Batch, pieces
 from ._column_list import ColumnList
 from ._derived import UndefinedRow
-from ._levels import UNSEEN
+from ._identifiers import Identifiers
+from ._levels import UNSEEN, SameCodes
 from ._reader import Opened, Reader
 
 _BLOCK_BYTES = 8 * BLOCK_VALUES
@@ -54,7 +55,8 @@ def used_columns(X: Any, reader: Reader) -> Any:
 def _complete_rows(batch: Batch, reader: Reader) -> Batch | None:
     marks = np.zeros(len(batch.X), np.uint8)
     if reader.missing == "drop":
-        for values in (used_columns(batch.X, reader), batch.y, batch.weight, batch.groups, batch.times):
+        vectors = batch.y, batch.weight, batch.groups, batch.second_groups, batch.times
+        for values in (used_columns(batch.X, reader), *vectors):
             if values is not None and values.dtype.kind == "f":
                 mark_gaps(values, marks)
     for column, levels in reader.encoding.levels.items() if reader.encoding else ():
@@ -71,26 +73,38 @@ def _complete_rows(batch: Batch, reader: Reader) -> Batch | None:
         return values.take(kept, 0) if values.flags.c_contiguous else values[kept]
 
     batch = batch.changed(complete)._replace(input_rows=kept + batch.row(0))
-    if batch.groups is not None and batch.groups.dtype.kind == "f":
-        batch = batch._replace(groups=batch.groups.astype(np.intp))
-    return batch
+    return _with_whole_codes(batch, reader)
+
+
+def _with_whole_codes(batch: Batch, reader: Reader) -> Batch:
+    """Gaps made floats of them. Without missing="drop" they may still be there."""
+    if reader.missing != "drop":
+        return batch
+    first, second = (
+        v.astype(np.int32 if reader.two_way else np.intp) if v is not None and v.dtype.kind == "f" else v
+        for v in (batch.groups, batch.second_groups)
+    )
+    X, levels = batch.X, reader.encoding.levels if reader.encoding else {}
+    if places := [column for column, own in levels.items() if isinstance(own, Identifiers)]:
+        X = ColumnList(v.astype(np.int32, copy=False) if c in places else v for c, v in enumerate(X.arrays))
+    return batch._replace(X=X, groups=first, second_groups=second)
 
 
 def _check_vectors(batch: Batch, groups_name: str) -> None:
     for start, piece in () if batch.weight is None else pieces(batch.weight):
         if piece.min() < 0:
             raise ValueError(f"sample_weight is negative at row {batch.row(start + np.argmax(piece < 0))}")
-    if batch.groups is not None and batch.groups.dtype.kind == "f":
-        row = batch.row(np.argmax(np.isnan(batch.groups)))
-        raise ValueError(f"{groups_name} has a missing value at row {row}{batch.advice}")
+    for groups, way in ((batch.groups, ""), (batch.second_groups, " of its second column")):
+        if groups is not None and groups.dtype.kind == "f":
+            row = batch.row(np.argmax(np.isnan(groups)))
+            raise ValueError(f"{groups_name} has a missing value at row {row}{way}{batch.advice}")
 
 
 def batch_bytes(batch: Batch) -> int:
     """With what Python spends on each array."""
     X = batch.X.arrays if isinstance(batch.X, ColumnList) else [batch.X]
-    arrays = [
-        v for v in (*X, batch.y, batch.weight, batch.groups, batch.input_rows) if isinstance(v, np.ndarray)
-    ]
+    vectors = batch.y, batch.weight, batch.groups, batch.second_groups, batch.input_rows
+    arrays = [v for v in (*X, *vectors) if isinstance(v, np.ndarray)]
     return sum(256 + (array.nbytes if any(array.strides) else 0) for array in arrays)
 
 
@@ -98,15 +112,20 @@ def steps(opened: Opened, reader: Reader, first_row: int, first_input_row: int) 
     assert reader.columns is not None
     for first, stop, row_bytes in _spans(opened, reader):
         try:
-            y, weight, groups, times = (
-                None if table is None else table.read(first, stop).reshape(-1) for table in opened[1:]
-            )
+            vectors = [
+                None if table is None or isinstance(table, SameCodes) else table.read(first, stop).reshape(-1)
+                for table in opened[1:]
+            ]
             X = opened.X.read(first, stop)
         except UndefinedRow as error:
             raise error.in_chunk_at(first_input_row) from None
+        y, weight, groups, times, second = (
+            X.arrays[table.column] if isinstance(table, SameCodes) else values
+            for table, values in zip(opened[1:], vectors, strict=True)
+        )
         numbers = range(first_input_row + first, first_input_row + stop) if reader.may_skip else None
         place = (first_row, reader.columns, reader.name)
-        whole = Batch(X, y, weight, *place, groups, numbers, reader.missing is not None, times)
+        whole = Batch(X, y, weight, *place, groups, numbers, reader.missing is not None, times, second)
         if reader.before_dropping is not None:
             reader.before_dropping(whole)
         batch = _complete_rows(whole, reader) if reader.may_skip else whole
@@ -115,7 +134,8 @@ def steps(opened: Opened, reader: Reader, first_row: int, first_input_row: int) 
             continue
         _check_vectors(batch, reader.groups_name)
         # Codes may have come out wider than their tables foretold.
-        codes = [batch.X.arrays[column] for column in (reader.encoding.levels if reader.encoding else ())]
+        levels = reader.encoding.levels if reader.encoding else {}
+        codes = [batch.X.arrays[column] for column, own in levels.items() if not isinstance(own, Identifiers)]
         new_bytes = (row_bytes + sum(array.itemsize - 1 for array in codes)) * (stop - first)
         yield Step(batch, stop - first, new_bytes if batch is whole else batch_bytes(batch))
         first_row += len(batch.X)

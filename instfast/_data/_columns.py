@@ -5,13 +5,14 @@ import datetime
 import itertools
 from collections.abc import Callable, Hashable
 from numbers import Number
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core import TIME_TYPES, array_in_days, as_float64, cached_property, in_days
 from .._native.columns import look_up, mark_used
+from ._keys import Keys, at_indices, keys_of_list, keys_of_numbers
 from ._tables import Table, is_integral, is_plain
 
 # What a column holds. Saved states name the three kinds of time.
@@ -21,6 +22,7 @@ DATES, ZONED_DATES, DURATIONS = "dates", "dates with a time zone", "durations"
 TIMES = (DATES, ZONED_DATES, DURATIONS)
 
 Factorised = tuple[list[Any], NDArray[Any]]  # values that occur, and each row's index among them or −1
+Values = TypeVar("Values")
 
 
 def is_missing(value: Any) -> bool:
@@ -40,6 +42,11 @@ class Column(Table):
 
     def factorise(self, first: int, stop: int) -> Factorised:
         raise NotImplementedError
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        """The same without Python objects where it can be. None unless they are whole numbers or text."""
+        levels, indices = self.factorise(first, stop)
+        return at_indices(keys_of_list(levels), indices)
 
     def declared(self) -> list[Any]:
         """The categories in the order that the user gave them, if any."""
@@ -68,8 +75,8 @@ def taken(table: NDArray[Any], indices: NDArray[Any]) -> NDArray[Any]:
 
 
 def occurring(
-    indices: NDArray[Any], size: int, values_at: Callable[[NDArray[np.intp]], list[Any]]
-) -> Factorised:
+    indices: NDArray[Any], size: int, values_at: Callable[[NDArray[np.intp]], Values]
+) -> tuple[Values, NDArray[Any]]:
     """From indices into a dictionary of that size, of which some entries may be unused."""
     mark_used(indices := _as_indices(indices), marks := np.zeros(size + 1, np.uint8))
     used = np.flatnonzero(marks[1:])
@@ -158,6 +165,12 @@ class ArrayColumn(Column):
     def factorise(self, first: int, stop: int) -> Factorised:
         return factorise_array(self._values[first:stop])
 
+    def keys(self, first: int, stop: int) -> Keys | None:
+        values = self._values[first:stop]
+        if values.dtype.kind in "OUT":
+            return keys_of_list(values.tolist()) or super().keys(first, stop)
+        return keys_of_numbers(values)
+
 
 class BufferColumn(Column):
     """Numbers with no gap, in consecutive arrays that the kernels read as they are."""
@@ -180,6 +193,9 @@ class BufferColumn(Column):
 
     def factorise(self, first: int, stop: int) -> Factorised:
         return factorise_array(self.read(first, stop))
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        return keys_of_numbers(self.read(first, stop))
 
 
 def column_of_values(values: Any) -> ArrayColumn:

@@ -77,7 +77,7 @@ class Partitioned(Source):
         self._X, self.lengths = given.X, lengths  # of the partitions, or None until known
         self._is_alone = not any(map(_is_remote, given[1:]))
         self._own_parts: list[Any] | None = None
-        self._vectors = [self._aligned(getattr(given, role), role) for role in ROLES]
+        self._vectors = [self._aligned(getattr(given, role), role.removeprefix("second_")) for role in ROLES]
         self._vector_parts = [_parts(v, optimise=False) if _is_remote(v) else None for v in self._vectors]
 
     @property

@@ -18,12 +18,16 @@ from ._columns import (
     taken,
 )
 from ._frames import Frame
+from ._keys import Keys
 from ._names import find_label
 from ._numbers import as_numbers
 
 
 class Derived(Protocol):
-    """A column whose value in a row depends on that row alone. It must pickle."""
+    """A column whose value in a row depends on that row alone. It must pickle.
+
+    One whose levels are the tuples of some inputs may name those in `combines`, and is then read faster.
+    """
 
     @property
     def name(self) -> str:
@@ -138,6 +142,12 @@ class DerivedColumn(Column):
             raise self._undefined("has no level", first + int(np.argmax(is_undefined)))
         indices = np.where(block.is_missing, -1, indices.astype(np.intp, copy=False))
         return occurring(indices, len(levels), lambda used: [levels[place] for place in used.tolist()])
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        if not (names := getattr(self._derived, "combines", ())):
+            return super().keys(first, stop)
+        parts = [self._inputs[name].keys(first, stop) for name in names]
+        return Keys(parts) if all(parts) else None
 
     def declared(self) -> list[Any]:
         if self._derived.declared or self.kind == NUMBERS or len(self._inputs) != 1:

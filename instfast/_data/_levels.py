@@ -157,6 +157,15 @@ class Levels:
             return taken(codes.astype(np.float32 if largest < 2**24 else np.float64), indices)
         return taken(codes[:-1].astype(np.min_scalar_type(-1 - int(largest))), indices)
 
+    def read(self, column: Column, first: int, stop: int) -> NDArray[Any]:
+        """The codes of those rows."""
+        parts, step = [np.empty(0, np.int8)], _PIECE_ROWS
+        while first < stop:
+            levels, indices = column.factorise(first, min(first + step, stop))
+            parts.append(self.encode(levels, indices))
+            first, step = first + step, max(step, 32 * len(levels))  # looking a level up costs many rows
+        return parts[1] if len(parts) == 2 else np.concatenate(parts)
+
     def declare(self, levels: Sequence[Any]) -> None:
         if levels:
             self.declared = list(dict.fromkeys([*self.declared, *map(_plain, levels)]))
@@ -177,7 +186,7 @@ class Clusters(Levels):
 
     def lookup(self, levels: Sequence[Any]) -> FloatArray:
         types = set(map(type, levels))
-        if not self.closed and types in ({str}, {int}):
+        if not self.closed and types in ({str}, {int}, {tuple}):
             if self._forms is None:
                 self._forms = set(map(_form, self.codes))
             if self._forms <= {form := _form(levels[0])}:  # so none is missing, or has a twin
@@ -201,9 +210,11 @@ class Coded(Table):
             levels.declare(column.declared())
 
     def read(self, first: int, stop: int) -> Any:
-        parts, step = [np.empty(0, np.int8)], _PIECE_ROWS
-        while first < stop:
-            levels, indices = self._column.factorise(first, min(first + step, stop))
-            parts.append(self._levels.encode(levels, indices))
-            first, step = first + step, max(step, 32 * len(levels))  # looking a level up costs many rows
-        return parts[1] if len(parts) == 2 else np.concatenate(parts)
+        return self._levels.read(self._column, first, stop)
+
+
+class SameCodes(Table):
+    """Groups whose codes are those of a column of X, and are taken from there."""
+
+    def __init__(self, column: int, n_rows: int) -> None:
+        self.column, self.shape = column, (n_rows,)

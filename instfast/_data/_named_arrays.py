@@ -6,6 +6,7 @@ from typing import Any
 from ._column_list import ColumnList
 from ._columns import NUMBERS, ArrayColumn, Column, Factorised, factorise_array
 from ._frames import Frame
+from ._keys import Keys, keys_of_numbers
 from ._names import Names
 from ._tables import SideBySide, Table, Wrapped
 
@@ -34,6 +35,9 @@ class _MatrixColumn(Column):
 
     def factorise(self, first: int, stop: int) -> Factorised:
         return factorise_array(self.read(first, stop))
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        return keys_of_numbers(self.read(first, stop))
 
 
 class NamedArray(Frame):

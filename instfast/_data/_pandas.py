@@ -21,6 +21,7 @@ from ._columns import (
     occurring,
 )
 from ._frames import SMALL_FRAME, Frame
+from ._keys import Keys, at_indices, with_gaps
 from ._names import Names
 from ._tables import ArrayTable, Table, is_plain
 
@@ -66,6 +67,23 @@ class _ExtensionColumn(Column):
             )
         indices, levels = self._values[first:stop].factorize()
         return levels.tolist(), indices
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        values = self._values[first:stop]
+        if self.kind == CATEGORIES:
+            known = values.categories
+            used, indices = occurring(
+                values.codes, len(known), lambda used: known if len(used) == len(known) else known.take(used)
+            )
+            return at_indices(pandas_column(used).keys(0, len(used)), indices)
+        if self.kind == TEXT and values.dtype.storage != "python":
+            from ._arrow import arrow_column
+
+            return arrow_column(values.__arrow_array__()).keys(0, len(values))
+        if self.kind == NUMBERS and hasattr(values.dtype, "numpy_dtype"):
+            present = values[is_present := ~values.isna()]
+            return with_gaps(pandas_column(present).keys(0, len(present)), is_present)
+        return super().keys(first, stop)
 
     def declared(self) -> list[Any]:
         return self._values.categories.tolist() if self.kind == CATEGORIES else []

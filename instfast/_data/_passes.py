@@ -122,6 +122,11 @@ class Rows:
         """None unless the rows have groups."""
         return self._reader.clusters if self._whole is None else None
 
+    @property
+    def second_clusters(self) -> Levels | None:
+        """None unless they have groups in two ways."""
+        return self._reader.second_clusters if self._whole is None else None
+
     def number_rows(self) -> None:
         """Make `first_row` right in the next pass, even for partitions whose lengths are not known yet."""
 

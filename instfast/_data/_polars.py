@@ -24,6 +24,7 @@ from ._columns import (
     kept_apart,
 )
 from ._frames import SMALL_FRAME, Frame
+from ._keys import Keys, Texts, keys_of_numbers, with_gaps
 from ._names import Names
 from ._tables import ArrayTable, Table, is_plain
 
@@ -46,6 +47,13 @@ def _hashable(value: Any) -> Any:
     if isinstance(value, list | dict):
         return tuple(map(_hashable, value.values() if isinstance(value, dict) else value))
     return value
+
+
+def _texts(series: Any) -> Texts:
+    """Polars shows its buffers only through pyarrow, which may be absent."""
+    offsets = np.zeros(len(series) + 1, np.int64)
+    np.cumsum(series.str.len_bytes().to_numpy(), dtype=np.int64, out=offsets[1:])
+    return Texts(np.frombuffer(series.str.join("").cast(pl.Binary).item(), np.uint8), offsets)
 
 
 class _PolarsColumn(Column):
@@ -85,6 +93,17 @@ class _PolarsColumn(Column):
         if self._type == pl.Time or getattr(series.dtype, "time_unit", None) == "ns":
             listed = kept_apart(listed, levels.to_physical().to_list())
         return listed, indices.cast(pl.Int64).fill_null(-1).to_numpy()
+
+    def keys(self, first: int, stop: int) -> Keys | None:
+        series = self._series.slice(first, stop - first)
+        present = series.drop_nulls()
+        if self.kind in (TEXT, CATEGORIES):
+            keys: Keys | None = Keys(_texts(present.cast(pl.String)))
+        elif self._type in _FLOATS | _INTEGERS:
+            keys = keys_of_numbers(present.to_numpy())
+        else:
+            return None
+        return with_gaps(keys, series.is_not_null().to_numpy()) if series.null_count() else keys
 
     def declared(self) -> list[Any]:
         return self._series.dtype.categories.to_list() if self._type == pl.Enum else []

@@ -9,7 +9,8 @@ import numpy as np
 from ._columns import CATEGORIES, FLAGS, NUMBERS, TEXT, TIMES, ArrayColumn, Column, is_missing
 from ._derived import Derived, Extended
 from ._frames import Frame
-from ._levels import Clusters, Coded, Levels
+from ._identifiers import Identifiers
+from ._levels import Clusters, Coded, Levels, SameCodes
 from ._libraries import open_frame, open_series
 from ._named_arrays import Appended, NamedArray, Remembered
 from ._names import Columns, Names, column_order, find_label, is_row_label, labels_of
@@ -54,6 +55,7 @@ class Opened(NamedTuple):
     weight: Table | None
     groups: Table | None
     times: Table | None
+    second_groups: Table | None
 
 
 class _CodedArray(Wrapped):
@@ -99,6 +101,8 @@ class Reader:
     also_features: Collection[Any] = ()  # names that stay features if weights or groups name them
     labels: Levels | None = None  # if y holds classes
     clusters: Levels | None = None
+    two_way: bool = False  # whether groups may be two columns; their levels are then `Identifiers`
+    second_clusters: Levels | None = None
     groups_name: str = "groups"  # what errors call them
     time_kind: str | None = None  # what the times hold, once some have been seen
     before_dropping: Callable[[Any], None] | None = None  # sees each batch with all its rows
@@ -108,19 +112,24 @@ class Reader:
 
     def every_levels(self) -> list[Levels]:
         factors = self.encoding.levels.values() if self.encoding else ()
-        return [*factors, *(levels for levels in (self.labels, self.clusters) if levels is not None)]
+        others = (self.labels, self.clusters, self.second_clusters)
+        return list(dict.fromkeys([*factors, *(levels for levels in others if levels is not None)]))
 
     def copy(self) -> "Reader":
         """With levels of its own, unless they are closed and so never change."""
-
-        def own(levels: Levels) -> Levels:
-            return levels if levels.closed else levels.copy()
-
+        own = {levels: levels if levels.closed else levels.copy() for levels in self.every_levels()}
         encoding = self.encoding and Encoding(
-            self.encoding.used, {c: own(v) for c, v in self.encoding.levels.items()}
+            self.encoding.used, {c: own[v] for c, v in self.encoding.levels.items()}
         )
-        labels, clusters = (levels and own(levels) for levels in (self.labels, self.clusters))
-        return replace(self, encoding=encoding, choose_encoding=None, labels=labels, clusters=clusters)
+        labels, first, second = (v and own[v] for v in (self.labels, self.clusters, self.second_clusters))
+        return replace(
+            self,
+            encoding=encoding,
+            choose_encoding=None,
+            labels=labels,
+            clusters=first,
+            second_clusters=second,
+        )
 
     @property
     def skips_unseen(self) -> bool:
@@ -162,6 +171,9 @@ class Reader:
     def open(self, chunk: Chunk, sample: Callable[[Any], Frame | None] | None = None) -> Opened:
         if "sample_weight" not in self.roles and chunk.sample_weight is not None and self.encoding is None:
             raise ValueError("a chunk has sample_weight, which this method does not support")
+        had_groups = chunk.groups is not None and self.clusters is not None
+        if had_groups and (chunk.second_groups is None) != (self.second_clusters is None):
+            raise ValueError("groups has two columns in some chunks and one in others; give each the same")
         if (own := open_frame(chunk.X)) is None:
             X, frame = self._array(chunk)
         else:
@@ -339,16 +351,39 @@ class Reader:
         return numbers
 
     def _called(self, role: str) -> str:
-        return self.groups_name if role == "groups" else role
+        return self.groups_name if role in ("groups", "second_groups") else role
+
+    def _feature_named(self, values: Any) -> tuple[int, Levels | None]:
+        """The place and levels of the feature that these groups name, if it has some."""
+        if (
+            isinstance(values, str)
+            and self.columns
+            and self.encoding
+            and values in (self.columns.names or ())
+        ):
+            return (place := self.columns.keys.index(values)), self.encoding.levels.get(place)
+        return -1, None
+
+    def _new_clusters(self, values: Any) -> Levels:
+        """Those of a feature serve as they are, if they hold nothing from other rows."""
+        if not self.two_way:
+            return Clusters(self.groups_name)
+        levels = self._feature_named(values)[1]
+        is_shared = isinstance(levels, Identifiers) and not levels.codes and not levels.closed
+        return levels if levels and is_shared else Identifiers(self.groups_name)
 
     def _vector(self, values: Any, role: str, frame: Frame | None, n_rows: int) -> Table | None:
-        if values is None or role not in self.roles:
+        if values is None or role.removeprefix("second_") not in self.roles:
             return None
         if isinstance(values, Stretch):
             values = values.beside(n_rows, role)
         if role == "groups" and self.clusters is None:
-            self.clusters = Clusters(self.groups_name)
-        levels = self.clusters if role == "groups" else self.labels if role == "y" else None
+            self.clusters = self._new_clusters(values)
+        if role == "second_groups" and self.second_clusters is None:
+            self.second_clusters = self._new_clusters(values)
+        levels = {"y": self.labels, "groups": self.clusters, "second_groups": self.second_clusters}.get(role)
+        if levels is not None and (feature := self._feature_named(values))[1] is levels:
+            return SameCodes(feature[0], n_rows)
         column: Column | None
         role = self._called(role)
         if isinstance(values, str):

@@ -25,7 +25,8 @@ def check_cache_size(cache_size: float) -> float:
 def batch_checksums(batch: Batch, reader: Reader, first_row: int, n_threads: int) -> FloatArray:
     """For the used columns, and then y, the weights and the groups."""
     parts = (used_columns(batch.X, reader), batch.y, batch.weight, batch.groups)
-    return checksums(parts, batch.first_row - first_row, n_threads)
+    second = () if batch.second_groups is None else (batch.second_groups,)
+    return checksums((*parts, *second), batch.first_row - first_row, n_threads)
 
 
 def is_reordered(first: FloatArray, later: FloatArray, reader: Reader, needs_order: bool) -> bool:
@@ -44,6 +45,7 @@ def is_reordered(first: FloatArray, later: FloatArray, reader: Reader, needs_ord
             "y",
             "sample_weight",
             "groups",
+            "the second column of groups",
         ]
         if changed.any():
             raise passes_differ(f"{labels[int(np.argmax(changed))]} has other values than on the first pass")

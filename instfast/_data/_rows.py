@@ -19,6 +19,7 @@ from ._passes import Rows
 from ._reader import Reader
 from ._source import Chunk, Held
 from ._tables import is_plain
+from ._ways import may_be_names
 
 _NO_BAR = nullcontext()
 SUPERVISED = ("y", "sample_weight")
@@ -74,8 +75,11 @@ class RowSource(Rows):
                 self.has_response = y is not None
                 return
         given, named = Chunk(X, y, sample_weight, groups, row_times), by_name(derived or ())
-        roles = (named[role] for role in given[1:] if isinstance(role, str) and role in named)
-        source, beside = open_source(given, [own for role in roles for own in role.inputs])
+        two_way = options.get("two_way", False)
+        roles = (*given[1:], *(groups if two_way and may_be_names(groups) else ()))
+        names = (role for role in roles if isinstance(role, str))
+        inputs = [own for role in names for own in (named[role].inputs if role in named else [role])]
+        source, beside = open_source(given, inputs, two_way=two_way, derived=named)
         if any(vector is not None for vector in beside):
             self._beside = beside
         super().__init__(

@@ -9,8 +9,10 @@ from .._core import public
 from ._frames import Frame
 from ._libraries import open_frame
 from ._names import Names
+from ._ways import are_names, count_rows, may_be_names, split_names, split_values
 
-ROLES = ("y", "sample_weight", "groups", "times")
+ROLES = ("y", "sample_weight", "groups", "times", "second_groups")
+_KEYS = {"X", *ROLES[:-1]}  # of a chunk, whose "groups" hold both ways
 
 
 def passes_differ(how: str) -> ValueError:
@@ -25,6 +27,7 @@ class Chunk(NamedTuple):
     sample_weight: Any = None
     groups: Any = None
     times: Any = None
+    second_groups: Any = None
 
 
 class Source:
@@ -43,6 +46,10 @@ class Source:
 
     def select(self, names: Names) -> None:
         """Only these columns will be asked for."""
+
+    def name_groups(self, names: Chunk) -> None:
+        """Its groups turn out to be these columns."""
+        raise NotImplementedError
 
     def chunks(self) -> Iterable[Chunk]:
         """One pass, in order and in this process."""
@@ -122,11 +129,31 @@ def as_chunk(chunk: Any) -> Chunk:
         if _starts_with_matrix(chunk):
             raise ValueError("a chunk with a response is a dict, {'X': X, 'y': y}, not a tuple or list")
         return Chunk(chunk)
-    if "X" not in chunk or not set(chunk) <= {"X", *ROLES}:
+    if "X" not in chunk or not set(chunk) <= _KEYS:
         raise ValueError(
             f"a chunk has the keys 'X', 'y', 'sample_weight', 'groups' and 'times', got {list(chunk)}"
         )
     return Chunk(**chunk)
+
+
+def with_names(chunk: Chunk, names: Chunk) -> Chunk:
+    """The names stand for what it leaves out. Groups of its own stand for both ways."""
+    if chunk.groups is not None:
+        names = names._replace(second_groups=None)
+    return Chunk._make(named if own is None else own for own, named in zip(chunk, names, strict=True))
+
+
+def in_two_ways(chunk: Chunk, *, is_part: bool = False) -> Chunk:
+    """With its groups split. Names that may yet be labels, since the rows are not counted, stay a list.
+
+    A part of the rows may be as short as its list of names by chance, so there the columns decide.
+    """
+    if (groups := chunk.groups) is None or isinstance(groups, str):
+        return chunk
+    frame = open_frame(chunk.X) if is_part and may_be_names(groups) else None
+    is_named = (frame and all(map(frame.has, groups))) or are_names(groups, count_rows(chunk.X))
+    first, second = (split_names if is_named else split_values)(groups)
+    return chunk._replace(groups=first, second_groups=second)
 
 
 class Dealt(Source):
@@ -134,8 +161,8 @@ class Dealt(Source):
 
     is_table = False
 
-    def __init__(self, chunks: Iterable[Any], names: Chunk) -> None:
-        self._chunks, self._names = chunks, names
+    def __init__(self, chunks: Iterable[Any], names: Chunk, *, two_way: bool = False) -> None:
+        self._chunks, self._names, self._two_way = chunks, names, two_way
         self.rereadable, self.is_held = not isinstance(chunks, Iterator), isinstance(chunks, list | tuple)
         self.may_change = not self.is_held
         self._started: Iterator[Chunk] | None = self._begin()
@@ -149,9 +176,11 @@ class Dealt(Source):
 
     def _begin(self) -> Iterator[Chunk]:
         for chunk in map(as_chunk, self._chunks):
-            yield Chunk._make(
-                named if own is None else own for own, named in zip(chunk, self._names, strict=True)
-            )
+            yield with_names(in_two_ways(chunk, is_part=True) if self._two_way else chunk, self._names)
+
+    def name_groups(self, names: Chunk) -> None:
+        self._names = with_names(self._names, names)
+        self._taken = [with_names(chunk, names) for chunk in self._taken]
 
     def head(self) -> Chunk | None:
         return self._taken[0] if self._taken else None

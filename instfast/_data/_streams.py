@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ._frames import Frame
 from ._libraries import open_frame
 from ._names import Names
-from ._source import Chunk, Source
+from ._source import Chunk, Source, with_names
 
 _BATCH_VALUES = 1 << 21
 
@@ -54,6 +54,9 @@ class Stream(Source):
 
     def head(self) -> Chunk:
         return self._roles._replace(X=self._empty)
+
+    def name_groups(self, names: Chunk) -> None:
+        self._roles = with_names(self._roles, names)
 
     def select(self, names: Names) -> None:
         wanted = set(names)

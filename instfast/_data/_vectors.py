@@ -33,6 +33,7 @@ class Stretch(NamedTuple):
 
 
 def wrong_length(role: str, length: int, n_rows: int | str) -> ValueError:
+    role = role.removeprefix("second_")
     return ValueError(f"{role} must have one {entry(role)} per row: got {length} for {n_rows} rows")
 
 

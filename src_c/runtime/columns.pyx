@@ -3,6 +3,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.math cimport fabs
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
 from runtime.memory cimport allocate, release
 from runtime.outputs cimport output
@@ -19,7 +20,8 @@ cdef enum:
     BLOCK_ROWS = 512
     N_CHAINS = 4  # of additions, side by side
     N_CHECKSUMS = 5
-    MAX_PARTS = 4
+    MAX_PARTS = 5
+    EMPTY = -2  # a free slot, and the code of a key that is not in the table
 
 
 cdef void release_view(object capsule) noexcept:
@@ -125,6 +127,137 @@ def mark_used(const index[::1] indices not None, uint8_t[::1] marks not None):
             t += 1
     if t < n:
         raise ValueError("the indices do not fit the marks")
+
+
+# A table of keys has a tag for each code, and slots that hold codes. Those are probed in turn from the one
+# that the tag hashes to. An integer is its own tag. A text's is a hash, so its bytes are compared too.
+
+cdef inline uint64_t first_slot(uint64_t tag, int shift) noexcept nogil:
+    return ((tag ^ (tag >> 32)) * 0x9E3779B97F4A7C15ULL) >> shift
+
+
+cdef int slot_shift(Py_ssize_t n_slots, Py_ssize_t room, Py_ssize_t count) except -1:
+    cdef int bits = 1
+    while bits < 40 and (<int64_t> 1) << bits < n_slots:
+        bits += 1
+    if (<int64_t> 1) << bits != n_slots or not 0 <= count <= room < min(n_slots, 2147483648) or not room:
+        raise ValueError("the slots do not fit the tags")
+    return 64 - bits
+
+
+def fill_slots(const uint64_t[::1] tags not None, Py_ssize_t count, int32_t[::1] slots not None):
+    """Make the slots those of the first `count` tags."""
+    cdef int shift = slot_shift(slots.shape[0], tags.shape[0], count)
+    cdef uint64_t slot, last = slots.shape[0] - 1
+    cdef Py_ssize_t code
+    with nogil:
+        for slot in range(last + 1):
+            slots[slot] = EMPTY
+        for code in range(count):
+            slot = first_slot(tags[code], shift)
+            while slots[slot] != EMPTY:
+                slot = (slot + 1) & last
+            slots[slot] = <int32_t> code
+
+
+def find_integers(const uint64_t[::1] keys not None, int32_t[::1] out not None, int32_t[::1] slots not None,
+                  uint64_t[::1] tags not None, Py_ssize_t count, bint add):
+    """Each key's code, or −2. With `add`, a new key gets the next code, until the tags are full.
+
+    Returns the number of keys done, and of codes. The slots must be those of `fill_slots` or an earlier call.
+    """
+    cdef int shift = slot_shift(slots.shape[0], tags.shape[0], count)
+    cdef uint64_t slot, key, last = slots.shape[0] - 1
+    cdef Py_ssize_t t = 0, n = keys.shape[0]
+    cdef int32_t code
+    if out.shape[0] != n:
+        raise ValueError("expected a code for each key")
+    with nogil:
+        while t < n:
+            key = keys[t]
+            slot = first_slot(key, shift)
+            code = slots[slot]
+            while code != EMPTY and tags[code] != key:
+                slot = (slot + 1) & last
+                code = slots[slot]
+            if code == EMPTY and add:
+                if count == tags.shape[0]:
+                    break
+                code = <int32_t> count
+                slots[slot], tags[count] = code, key
+                count += 1
+            out[t] = code
+            t += 1
+    return t, count
+
+
+def hash_texts(const uint8_t[::1] data not None, const int64_t[::1] offsets not None, Py_ssize_t gap,
+               uint64_t[::1] out not None):
+    """The tag of each text. Text t is data[offsets[t] : offsets[t + 1] − gap]."""
+    cdef Py_ssize_t t = 0, n = out.shape[0], at, stop, i
+    cdef uint64_t tag, word
+    with nogil:
+        while t < n == offsets.shape[0] - 1:
+            at, stop = offsets[t], offsets[t + 1] - gap
+            if not 0 <= at <= stop <= data.shape[0]:
+                break
+            tag = stop - at
+            while at < stop:
+                word = 0
+                if stop - at >= 8:
+                    memcpy(&word, &data[at], 8)
+                else:
+                    for i in range(at, stop):
+                        word = word << 8 | data[i]
+                tag = (tag * 0x9E3779B97F4A7C15ULL ^ word) * 0xBF58476D1CE4E5B9ULL
+                tag ^= tag >> 29
+                at += 8
+            out[t] = tag
+            t += 1
+    if t < n:
+        raise ValueError("the offsets do not fit the texts")
+
+
+def find_texts(const uint64_t[::1] keys not None, int32_t[::1] out not None, int32_t[::1] slots not None,
+               uint64_t[::1] tags not None, Py_ssize_t count, bint add, const uint8_t[::1] data not None,
+               const int64_t[::1] offsets not None, Py_ssize_t gap, uint8_t[::1] stored not None,
+               int64_t[::1] starts not None):
+    """As `find_integers`, for texts that `hash_texts` has made `keys` of.
+
+    The table's own texts are `stored` from their `starts`, each before a zero. It stops too if that is full.
+    """
+    cdef int shift = slot_shift(slots.shape[0], tags.shape[0], count)
+    cdef uint64_t slot, last = slots.shape[0] - 1
+    cdef Py_ssize_t t = 0, n = keys.shape[0], size, end, i
+    cdef const uint8_t *text
+    cdef int32_t code
+    if not out.shape[0] == n == offsets.shape[0] - 1 or starts.shape[0] <= tags.shape[0]:
+        raise ValueError("expected a code for each key, and a start for each tag")
+    with nogil:
+        while t < n:
+            if t % BLOCK_ROWS == 0:  # loads that wait for nothing, so their cache misses overlap
+                for i in range(t, min(t + BLOCK_ROWS, n)):
+                    out[i] = max(slots[first_slot(keys[i], shift)], 0)
+                for i in range(t, min(t + BLOCK_ROWS, n) if count else t):
+                    out[i] = stored[starts[out[i]]] + <uint8_t> tags[out[i]]
+            text, size = &data[0] + offsets[t], offsets[t + 1] - offsets[t] - gap
+            slot = first_slot(keys[t], shift)
+            code = slots[slot]
+            while code != EMPTY and (tags[code] != keys[t] or starts[code + 1] - starts[code] != size + 1
+                                     or memcmp(&stored[starts[code]], text, size)):
+                slot = (slot + 1) & last
+                code = slots[slot]
+            if code == EMPTY and add:
+                end = starts[count] + size
+                if count == tags.shape[0] or end >= stored.shape[0]:
+                    break
+                memcpy(&stored[starts[count]], text, size)
+                code = <int32_t> count
+                slots[slot], tags[count], stored[end], starts[count + 1] = code, keys[t], 0, end + 1
+                count += 1
+            out[t] = code
+            t += 1
+    return t, count
 
 
 ctypedef struct checksum_job:

@@ -236,6 +236,12 @@ class Expression(NamedTuple):
             )
         return cls(name, inputs, gives_labels(tree), _is_boolean(tree), _declared(tree), tree)
 
+    @property
+    def combines(self) -> tuple[str, ...]:
+        """The columns of a^b, if they are real."""
+        parts = self.tree.args if self.tree.kind == COMBINATION else ()
+        return tuple(part.value for part in parts) if all(part.kind == "column" for part in parts) else ()
+
     def evaluate(self, block: Block) -> FloatArray | Factorised:
         evaluation = _Evaluation(block)
         return evaluation.labels(self.tree) if self.is_categorical else evaluation.column(self.tree)
