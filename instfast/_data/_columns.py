@@ -57,13 +57,7 @@ class Column(Table):
 
 
 def _as_indices(values: NDArray[Any]) -> NDArray[Any]:
-    narrow = (
-        np.int8
-        if np.can_cast(values.dtype, np.int8)
-        else np.int32
-        if np.can_cast(values.dtype, np.int32)
-        else None
-    )
+    narrow = next((kind for kind in (np.int8, np.int16, np.int32) if np.can_cast(values.dtype, kind)), None)
     return np.require(values, narrow or np.int64, ["C", "A"])
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._native.columns import to_integers
+
 
 class Texts(NamedTuple):
     """Text t is data[offsets[t] : offsets[t + 1] − gap], in UTF-8."""
@@ -38,12 +40,10 @@ def keys_of_numbers(values: NDArray[Any]) -> Keys | None:
     if values.dtype.kind in "iu":
         fits = np.can_cast(values.dtype, np.int64) or values.max(initial=0) < 2**63
         return Keys(np.require(values, np.int64, ["C", "A"])) if fits else None
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or values.itemsize > 8:
         return None
-    with np.errstate(invalid="ignore"):
-        whole = values.astype(np.int64)
-    if (whole == values).all():
-        return Keys(whole) if whole.max(initial=0) < 2**63 - 1 else None  # where a cast saturates
+    if to_integers(np.require(values, np.float64, "A"), whole := np.empty(len(values), np.int64)):
+        return Keys(whole)
     is_present = values == values
     return None if is_present.all() else with_gaps(keys_of_numbers(values[is_present]), is_present)
 
@@ -74,5 +74,5 @@ def keys_of_list(levels: Sequence[Any]) -> Keys | None:
     if types & {float, type(None)} and types <= {int, str, float, type(None)}:
         is_present = np.array([level is not None and level == level for level in levels])
         if not is_present.all():
-            return with_gaps(keys_of_list([levels[i] for i in np.flatnonzero(is_present)]), is_present)
+            return with_gaps(keys_of_list([levels[i] for i in np.flatnonzero(is_present).tolist()]), is_present)
     return None

@@ -2,7 +2,7 @@
 
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.math cimport fabs
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from runtime.memory cimport allocate, release
@@ -94,6 +94,7 @@ ctypedef fused item:
 
 ctypedef fused index:
     int8_t
+    int16_t
     int32_t
     int64_t
 
@@ -127,6 +128,24 @@ def mark_used(const index[::1] indices not None, uint8_t[::1] marks not None):
             t += 1
     if t < n:
         raise ValueError("the indices do not fit the marks")
+
+
+def to_integers(const double[:] values not None, int64_t[::1] out not None):
+    """out = values. Returns whether all are whole numbers that it can hold."""
+    cdef Py_ssize_t t = 0, n = values.shape[0]
+    cdef double x
+    cdef int64_t whole
+    with nogil:
+        while t < n == out.shape[0]:
+            x = values[t]
+            if not fabs(x) < 9223372036854775808.0:
+                break
+            whole = <int64_t> x
+            if <double> whole != x:
+                break
+            out[t] = whole
+            t += 1
+    return t == n
 
 
 # A table of keys has a tag for each code, and slots that hold codes. Those are probed in turn from the one
