@@ -74,5 +74,7 @@ def keys_of_list(levels: Sequence[Any]) -> Keys | None:
     if types & {float, type(None)} and types <= {int, str, float, type(None)}:
         is_present = np.array([level is not None and level == level for level in levels])
         if not is_present.all():
-            return with_gaps(keys_of_list([levels[i] for i in np.flatnonzero(is_present).tolist()]), is_present)
+            return with_gaps(
+                keys_of_list([levels[i] for i in np.flatnonzero(is_present).tolist()]), is_present
+            )
     return None

@@ -193,7 +193,7 @@ def test_merged_models_may_have_seen_other_levels_in_another_order():
     assert_close(merged.coef_, whole.coef_, 1e-6)
     assert_close(merged.stderr(), whole.stderr(), 1e-6)
     streamed = GPLMRegressor(terms, missing="drop").partial_fit(frame, "y")._state
-    assert_close(merged._state.moments.bins.sums[:, :5], streamed.moments.bins.sums[:, :5])
+    assert_close(merged._state.moments.tallies.bins[:, :5], streamed.moments.tallies.bins[:, :5])
 
 
 def test_models_that_cannot_merge_say_why():
