@@ -90,7 +90,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         The response and all the terms, in place of `smooth`, `linear` and `offset`, in mgcv's notation:
         "log(y) ~ a*b + s(x, by=g) + te(u, v)".
     loss : str
-        "squared" or "huber" for any number. With the log link: "poisson", "quasipoisson" or
+        "squared", "huber" or "quantile" for any number. With the log link: "poisson", "quasipoisson" or
         "negative_binomial" for counts, "gamma" for positive amounts, and "tweedie" for amounts with zeros.
         "binomial" for shares, with the numbers of trials as weights, and "beta" for 0 < y < 1.
     link : {"logit", "probit", "cloglog"}, optional
@@ -112,6 +112,8 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     fit_intercept : bool
     epsilon : float
         Where Huber's loss turns linear, in units of a robust scale that is estimated with the fit.
+    quantile : float
+        Which quantile of the response the "quantile" loss fits, between 0 and 1.
     max_iter : int
     missing : {"raise", "drop"}
         Whether a row with a missing value is an error, or is left out. A fit counts such rows in
@@ -162,6 +164,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         prediction_range: tuple[float, float] | None = None,
         fit_intercept: bool = True,
         epsilon: float = 1.345,
+        quantile: float = 0.5,
         max_iter: int = 100,
         missing: str = "raise",
         unseen: str = "raise",
@@ -183,6 +186,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         self.prediction_range = prediction_range
         self.fit_intercept = fit_intercept
         self.epsilon = epsilon
+        self.quantile = quantile
         self.max_iter = max_iter
         self.missing = missing
         self.unseen = unseen

@@ -21,6 +21,7 @@ class Settings(NamedTuple):
     link: str | None = None
     power: float | None = None
     theta: float | None = None
+    quantile: float = 0.5
 
 
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
@@ -63,6 +64,7 @@ def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercep
         link=_check_link(parameters["link"], parameters["loss"]),
         power=_check_option(parameters, "power", 1, 2),
         theta=_check_option(parameters, "theta", 0, math.inf),
+        quantile=check_number(parameters.get("quantile", 0.5), "quantile", above=0),
     )
     family_of(settings)  # which checks its own options
     return settings

@@ -8,11 +8,13 @@ import numpy as np
 from .._core import FloatArray, single_threaded_blas, warn
 from .._data import Levels
 from ._bins import most_bins, sampled_edges, stream_residuals
+from ._quantile_fit import QuantileFit
 from ._rows import ModelRows
 from ._settings import Settings
 from ._solution import Solution, summarise
 from .families._classes import Hinge, Logistic
 from .families._family import Family
+from .families._quantile import Quantile
 from .inference import _diagnostics as words
 from .inference._adequacy import ResidualCheck
 from .inference._bread import Bread
@@ -130,12 +132,13 @@ def solve(
         passes = None if rows is None else kind(rows, basis, n_threads)
         if isinstance(family, Hinge):
             assert passes is not None
-            fit = _Fit(basis, moments, Logistic(family.codes), settings, passes, 0)
+            fit: _Fit | QuantileFit = _Fit(basis, moments, Logistic(family.codes), settings, passes, 0)
             estimate = fit_hinge(passes, family, fit.estimate.lambdas, settings.max_iter)
             known = Uncertainty(np.full(len(estimate.beta), np.nan), np.nan, {}, None, {})
         else:
             groups = rows and rows.source.clusters
-            fit = _Fit(basis, moments, family, settings, passes, len(groups.codes) if groups else 0)
+            fitter = QuantileFit if isinstance(family, Quantile) else _Fit
+            fit = fitter(basis, moments, family, settings, passes, len(groups.codes) if groups else 0)
             estimate, known = fit.estimate, fit.uncertainty
 
         names = words.separating_terms(basis, fit.separation.runaway) if fit.separation else []

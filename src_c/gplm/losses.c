@@ -139,6 +139,8 @@ INLINE row_terms exponential(vec eta, vec y, vec w)
     return (row_terms){w * y * e, w * e, 2 * w * e, ZERO, ZERO};
 }
 
+#include "gplm/quantile.h"
+
 /* ±1, or NaN for a missing class. */
 INLINE vec sign_of_class(vec code, double positive) { return vec_select(code == positive, ONE, -ONE) + 0 * code; }
 
@@ -173,6 +175,8 @@ INLINE row_terms one_row(int kind, const loss_spec *loss, vec eta, vec y, vec w)
         return beta(eta, y, w, (int)first, second, loss->expected);
     case LOSS_HUBER:
         return huber(eta, y, w, first);
+    case LOSS_QUANTILE:
+        return quantile(eta, y, w, loss->parameters);
     case LOSS_LOGISTIC:
         return logistic(eta, sign_of_class(y, first), w);
     case LOSS_EXPONENTIAL:

@@ -16,6 +16,7 @@ enum {
     LOSS_BETA,              /* its parameters are a link and φ; its curvature may be negative */
     LOSS_GAMMA,
     LOSS_HUBER,       /* its parameter is the corner */
+    LOSS_QUANTILE,    /* gplm/quantile.h lists its parameters; it counts the rows within its band as clipped */
     LOSS_LOGISTIC,    /* y is the code of a class, and the parameter is that of the positive one */
     LOSS_EXPONENTIAL, /* likewise */
     LOSS_GIVEN,

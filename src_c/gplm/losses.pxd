@@ -12,6 +12,7 @@ cdef extern from "gplm/losses.h" nogil:
         LOSS_BETA
         LOSS_GAMMA
         LOSS_HUBER
+        LOSS_QUANTILE
         LOSS_LOGISTIC
         LOSS_EXPONENTIAL
         LOSS_GIVEN
@@ -45,6 +46,7 @@ cdef inline int read_loss(object loss, loss_spec *spec) except -1:
         "beta": LOSS_BETA,
         "gamma": LOSS_GAMMA,
         "huber": LOSS_HUBER,
+        "quantile": LOSS_QUANTILE,
         "logistic": LOSS_LOGISTIC,
         "exponential": LOSS_EXPONENTIAL,
         "given": LOSS_GIVEN,

@@ -24,6 +24,8 @@ class Loss(NamedTuple):
 
     def as_weight(self, score: FloatArray) -> FloatArray:
         """The size of each score, in the units of a weight."""
+        if self.kernel == "quantile":  # whose score has no unit, while its curvature has
+            return abs(score) * self.parameters[4]
         return (score / self.parameters[0]) ** 2 if self.kernel == "huber" else abs(score)
 
 

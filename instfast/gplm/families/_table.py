@@ -5,6 +5,7 @@ from typing import Any
 from ._classes import Exponential, Hinge, Logistic
 from ._family import Family
 from ._positive import Gamma, NegativeBinomial, Poisson, QuasiPoisson
+from ._quantile import Quantile
 from ._real import Gaussian, Huber
 from ._shares import Beta, Binomial
 from ._tweedie import Tweedie
@@ -14,6 +15,7 @@ FAMILIES: dict[str, type[Family]] = {
     for family in (
         Gaussian,
         Huber,
+        Quantile,
         Poisson,
         Gamma,
         QuasiPoisson,

@@ -26,7 +26,7 @@ class Posterior(NamedTuple):
 
     def middle(self, kind: str, inverse: FloatArray) -> FloatArray:
         """The covariance of the white coordinates. `inverse` is that of the root."""
-        if kind == "bayesian":
+        if kind == "bayesian" and kind not in self.middles:
             return self.scale * np.eye(len(inverse))
         penalty = self.lambdas @ self.diagonals
         cost = np.vstack(
@@ -41,8 +41,9 @@ class Posterior(NamedTuple):
     def spread(self, kind: str) -> FloatArray:
         """F, for which F Fᵀ is the covariance of β."""
         inverse: FloatArray = solve_triangular(self.root, np.eye(len(self.root)))
-        if kind == "bayesian" or not np.isfinite(middle := self.middle(kind, inverse)).all():
-            return inverse * (np.sqrt(self.scale) if kind == "bayesian" else np.nan)
+        is_plain = kind == "bayesian" and kind not in self.middles
+        if is_plain or not np.isfinite(middle := self.middle(kind, inverse)).all():
+            return inverse * (np.sqrt(self.scale) if is_plain else np.nan)
         values, vectors = np.linalg.eigh(middle)
         result: FloatArray = inverse @ vectors * np.sqrt(np.maximum(values, 0))
         return result

@@ -83,7 +83,7 @@ def tests_of_smooths(fit: Fit, kind: str) -> dict[str, tuple[float, Significance
         )
     ):
         return {label: (curve.edf, _UNTESTED) for label, curve in curves.items()}
-    model, is_robust = posterior.as_fit(freedom(fit, "bayesian")), kind in ("sandwich", "clustered")
+    model, is_robust = posterior.as_fit(freedom(fit, "bayesian")), kind in posterior.middles
     random, plain = np.zeros(len(posterior.beta), dtype=bool), []
     for label, curve in curves.items():
         random[curve.coordinates] = is_random = isinstance(
