@@ -5,7 +5,7 @@ the Laplacian tortoise". The rest enter by Newton's model of a loss whose corner
 shrinks until only kept rows lie within it, or rows that are fitted exactly, and the model is then the loss.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ._quantile_programme import Programme, check_loss
 from ._quantile_rows import Reading, Rows, Sample, excess, read_again, read_rows
 
 _TOL = 1e-11  # the duality gap, over the loss that typical residuals would give
-_LEAST_TRACE = 1e-3
+_TRACE, _LEAST_DAMPING = 1e-3, 1e-2
 _SHRINK = 0.15
 
 
@@ -39,6 +39,11 @@ class _Model(NamedTuple):
     n_rounded: float  # the rows within the width that were not kept
     slack: float  # their part of the duality gap
     width: float
+
+    def minimiser(self, tol: float, metric: FloatArray, damping: float, pull: Any = 0.0) -> FloatArray:
+        """With Levenberg's damping, which holds back the directions that have little curvature."""
+        A = np.concatenate([self.programme.A, np.sqrt(damping) * metric])
+        return self.programme._replace(A=A, pull=self.programme.pull + pull).minimiser(tol, metric)
 
     def movement(self, step: FloatArray, mean_weight: float) -> float:
         """The root mean square, over the rounded rows, of the change in the fit."""
@@ -122,10 +127,8 @@ class ExactSolver:
             beta, Programme(X, y - X @ beta, w, level, A, pull), rest, drift, n_rounded, slack, width
         )
 
-    def solve(self, beta: FloatArray, penalty: FloatArray, *, is_near: bool = False) -> Exact:
-        """From β, which `is_near` if it is a better start than the sample would give."""
-        if self.sample.is_whole or not is_near:
-            beta = self.on_sample(beta, penalty)
+    def solve(self, beta: FloatArray, penalty: FloatArray) -> Exact:
+        beta = self.on_sample(beta, penalty)
         if not self.sample.is_whole:
             return self._by_passes(beta, penalty)
         (X, _, weights), level, r = self.sample.rows, self.family.quantile, self.sample.residuals(beta)
@@ -137,49 +140,51 @@ class ExactSolver:
         )
         return Exact(beta, 2 * float(weights @ check_loss(r, level)), 1, converged)
 
+    def _shrinking(self, model: _Model, step: FloatArray, is_tied: bool, enough: float) -> float:
+        """The least ratio of the next width to this one that the step allows, and that is of any use."""
+        if model.slack <= enough / 4 and (is_tied or not model.n_rounded):
+            return 1.0
+        moved = model.movement(step, self._mean_weight) / model.width
+        if is_tied and moved < 1:
+            return enough / (100 * model.slack)
+        return 2 * moved
+
     def _by_passes(self, beta: FloatArray, penalty: FloatArray) -> Exact:
-        metric, tol, least = self._metric(beta, penalty), self._tolerance(beta), 64 * self.rounding(beta)
-        width = max(1.01 * self.sample.width(beta, 0.3 * self.tail, self.zero(beta)), least)
-        model, best = None, Exact(beta, np.inf, 0, False)
-        trace, bar, lowest, shrink = _LEAST_TRACE, np.inf, np.inf, _SHRINK
-        is_tied = np.sum(np.abs(self.sample.residuals(beta)) < self.zero(beta)) > 2 * len(beta)
+        metric, tol, rounding = self._metric(beta, penalty), self._tolerance(beta) / 10, self.rounding(beta)
+        width = max(1.01 * self.sample.width(beta, 0.3 * self.tail, self.zero(beta)), 64 * rounding)
+        is_tied = bool(np.sum(np.abs(self.sample.residuals(beta)) < self.zero(beta)) > 2 * len(beta))
+        model, best, lowest = None, Exact(beta, np.inf, 0, False), np.inf
+        bar, shrink, damping = np.inf, _SHRINK, 0.0
         for n_iter in range(1, self.max_iter + 1):
-            loss = self.family.rounded(width, trace)
-            reading, cost = read_rows(self.passes, beta, metric, loss), float(np.sum((penalty @ beta) ** 2))
+            loss, cost = self.family.rounded(width, _TRACE), float(np.sum((penalty @ beta) ** 2))
+            reading = read_rows(self.passes, beta, metric, loss)
             rounded, deviance = reading.totals[:2]
             if deviance + cost < lowest:
                 best, lowest = Exact(beta, deviance, self.max_iter, False), deviance + cost
-            # The rounded loss is convex in β and the width together, and each step must lower it.
+            # Each step must lower the rounded loss. If one fails, it is taken again with more caution.
             if model is not None and rounded + cost - model.correction(beta, width) > bar:
-                beta, width = model.beta + (beta - model.beta) / 4, (3 * model.width + width) / 4
-                trace, shrink = min(10 * trace, 1.0), _SHRINK
+                damping = max(10 * damping, _LEAST_DAMPING)
+                shrink = float(np.clip(np.sqrt(width / model.width), 0.1, 0.5))
+                beta, width = model.beta + model.minimiser(tol, metric, damping), model.width
                 continue
             earlier, model = model, self._model(beta, reading, metric, loss, penalty)
-            step = model.programme.minimiser(tol / 10, metric)
+            step, enough = model.minimiser(tol, metric, 0.0), self._tolerance(beta, model.n_rounded)
             # The rows within a narrow width allow little gain, so their scores must have settled as well.
-            moved, enough = model.movement(step, self._mean_weight), self._tolerance(beta, model.n_rounded)
-            if abs(model.programme.gain(step)) + model.slack < enough and moved < 1e-3 * width + least / 64:
+            is_settled = model.movement(step, self._mean_weight) < 1e-3 * width + rounding
+            if is_settled and abs(model.programme.gain(step)) + model.slack < enough:
                 return Exact(beta, deviance, n_iter, True)
             bar = (rounded + cost - model.correction(beta, width)) * (1 + 1e-14)
             bar += self._tolerance(beta, self.basis.weight / self._mean_weight)
-            trace = max(trace / 3, _LEAST_TRACE)
             if earlier is not None and width < earlier.width:  # tied rows stay within a shrinking width
                 is_tied = model.n_rounded > earlier.n_rounded * np.sqrt(width / earlier.width)
                 is_steady = model.n_rounded > 0.98 * earlier.n_rounded
-                shrink = max(shrink**2, 1e-4) if is_steady else _SHRINK
-            if model.slack > enough / 4 or (model.n_rounded > 0 and not is_tied):
-                is_settled = is_tied and moved < width
-                if (
-                    ratio := max(
-                        0 if is_settled else 2 * moved / width,
-                        shrink,
-                        least / width,
-                        is_tied * enough / 100 / (model.slack + enough / 100),
-                    )
-                ) < 0.7:
-                    # Tied rows follow the step, whereas others leave the width and are replaced.
-                    drift = model.drift - is_tied * (model.rest @ step) @ model.rest
-                    pulled = model.programme._replace(pull=model.programme.pull + (1 - ratio) * drift)
-                    step, width = pulled.minimiser(tol / 10, metric), ratio * width
+                shrink = max(shrink**2, 1e-4 if is_steady else _SHRINK)
+            if damping := damping / 4 * (damping > _LEAST_DAMPING / 100):
+                step = model.minimiser(tol, metric, damping)
+            ratio = max(self._shrinking(model, step, is_tied, enough), shrink, 64 * rounding / width)
+            if ratio < 0.7:
+                # Tied rows follow the step, whereas others leave the width and are replaced.
+                drift = model.drift - is_tied * (model.rest @ step) @ model.rest
+                step, width = model.minimiser(tol, metric, damping, (1 - ratio) * drift), ratio * width
             beta = beta + step
         return best
