@@ -141,6 +141,15 @@ def test_a_chosen_penalty_is_about_as_good_as_the_best():
         model(0.8, Spline(0, n_basis=5)).fit(x, y + np.sin(40 * x[:, 0]))
 
 
+@pytest.mark.parametrize("slope", [0.0, 2.0])
+def test_an_exact_fit_converges(route, slope):
+    X = sample(400)[1]
+    with pytest.warns(InferenceWarning, match="100.0% of the responses are tied"):
+        fit = model(0.8).fit(X, slope * X[:, 0])
+    assert fit.coef_ == pytest.approx([slope, 0, 0], abs=1e-12)
+    assert fit.n_iter_ < 5
+
+
 def test_errors_that_the_data_cannot_support():
     _, X, y = sample(1000)
     with pytest.warns(InferenceWarning, match="tied"):

@@ -79,7 +79,7 @@ class ExactSolver:
     def rounding(self, beta: FloatArray) -> float:
         """Of a residual."""
         X, y, _ = self.sample.rows
-        size = float(np.mean(np.abs(X) @ np.abs(beta))) or float(np.abs(y).max()) or 1.0
+        size = (float(np.mean(np.abs(X) @ np.abs(beta))) or float(np.abs(y).max())) if y.any() else 1.0
         return 4 * np.finfo(float).eps * size
 
     def zero(self, beta: FloatArray) -> float:
@@ -159,6 +159,8 @@ class ExactSolver:
             loss, cost = self.family.rounded(width, _TRACE), float(np.sum((penalty @ beta) ** 2))
             reading = read_rows(self.passes, beta, metric, loss)
             rounded, deviance = reading.totals[:2]
+            if deviance + cost < 2 * self.basis.weight * rounding:  # every row is fitted exactly
+                return Exact(beta, deviance, n_iter, True)
             if deviance + cost < lowest:
                 best, lowest = Exact(beta, deviance, self.max_iter, False), deviance + cost
             # Each step must lower the rounded loss. If one fails, it is taken again with more caution.

@@ -24,7 +24,7 @@ def _root(hessian: FloatArray) -> FloatArray:
     """Where the minimum is not unique the Hessian becomes singular, so its diagonal is raised."""
     for lift in 1e-15, 1e-12, 1e-9:
         try:
-            return np.linalg.cholesky(hessian + np.diag(lift * hessian.diagonal() + 1e-300)).T
+            return np.asarray(np.linalg.cholesky(hessian + np.diag(lift * hessian.diagonal() + 1e-300)).T)
         except np.linalg.LinAlgError:
             continue
     return np.diag(np.sqrt(hessian.diagonal()))
