@@ -136,7 +136,7 @@ class ExactSolver:
         programme = Programme(X, r, weights, level, penalty, -(penalty @ beta) @ penalty)
         step = programme.minimiser(self._tolerance(beta) / 10, self._metric(beta, penalty))
         converged = abs(programme.gain(step)) < 100 * self._tolerance(
-            beta, np.sum(np.abs(r) < self.zero(beta))
+            beta, int(np.count_nonzero(np.abs(r) < self.zero(beta)))
         )
         return Exact(beta, 2 * float(weights @ check_loss(r, level)), 1, converged)
 
@@ -146,7 +146,7 @@ class ExactSolver:
             return 1.0
         moved = model.movement(step, self._mean_weight) / model.width
         if is_tied and moved < 1:
-            return enough / (100 * model.slack)
+            return enough / (10 * model.slack)
         return 2 * moved
 
     def _by_passes(self, beta: FloatArray, penalty: FloatArray) -> Exact:
@@ -170,6 +170,7 @@ class ExactSolver:
                 beta, width = model.beta + model.minimiser(tol, metric, damping), model.width
                 continue
             earlier, model = model, self._model(beta, reading, metric, loss, penalty)
+            tol = min(tol, 1e-3 * width * self._mean_weight)  # a step must be more precise than the width
             step, enough = model.minimiser(tol, metric, 0.0), self._tolerance(beta, model.n_rounded)
             # The rows within a narrow width allow little gain, so their scores must have settled as well.
             is_settled = model.movement(step, self._mean_weight) < 1e-3 * width + rounding
@@ -187,6 +188,9 @@ class ExactSolver:
             if ratio < 0.7:
                 # Tied rows follow the step, whereas others leave the width and are replaced.
                 drift = model.drift - is_tied * (model.rest @ step) @ model.rest
-                step, width = model.minimiser(tol, metric, damping, (1 - ratio) * drift), ratio * width
+                step, width = (
+                    model.minimiser(ratio * tol, metric, damping, (1 - ratio) * drift),
+                    ratio * width,
+                )
             beta = beta + step
         return best

@@ -38,7 +38,8 @@ class Kept(NamedTuple):
     def least(self, most: int) -> "Kept":
         marks, first, places = np.unique(self.marks, return_index=True, return_inverse=True)
         chosen = np.argpartition(self.keys[first], most)[:most] if len(marks) > most else slice(None)
-        weights, counts = (np.bincount(places, values)[chosen] for values in (self.weights, self.counts))
+        sums = [np.bincount(places, values)[chosen] for values in (self.weights, self.counts)]
+        weights, counts = np.array(sums, dtype=np.float64)
         rows = first[chosen]
         return Kept(self.keys[rows], marks[chosen], weights, counts, self.y[rows], self.X[rows])
 
