@@ -41,8 +41,8 @@ class _Model(NamedTuple):
     width: float
 
     def minimiser(self, tol: float, metric: FloatArray, damping: float, pull: Any = 0.0) -> FloatArray:
-        """With Levenberg's damping, which holds back the directions that have little curvature."""
-        A = np.concatenate([self.programme.A, np.sqrt(damping) * metric])
+        """With Levenberg's damping, first of the directions that have little curvature and then of all."""
+        A = np.concatenate([self.programme.A, np.sqrt(damping) * metric, 10 * damping * self.rest])
         return self.programme._replace(A=A, pull=self.programme.pull + pull).minimiser(tol, metric)
 
     def movement(self, step: FloatArray, mean_weight: float) -> float:
@@ -172,8 +172,11 @@ class ExactSolver:
             earlier, model = model, self._model(beta, reading, metric, loss, penalty)
             tol = min(tol, 1e-3 * width * self._mean_weight)  # a step must be more precise than the width
             step, enough = model.minimiser(tol, metric, 0.0), self._tolerance(beta, model.n_rounded)
-            # The rows within a narrow width allow little gain, so their scores must have settled as well.
+            # The rows within a narrow width allow little gain, so their scores must have settled as well:
+            # the next step is tiny, or the last was a full one that left them all within it.
             is_settled = model.movement(step, self._mean_weight) < 1e-3 * width + rounding
+            if earlier is not None and earlier.width == width and not damping:
+                is_settled |= model.n_rounded >= earlier.n_rounded
             if is_settled and abs(model.programme.gain(step)) + model.slack < enough:
                 return Exact(beta, deviance, n_iter, True)
             bar = (rounded + cost - model.correction(beta, width)) * (1 + 1e-14)
@@ -181,7 +184,7 @@ class ExactSolver:
             if earlier is not None and width < earlier.width:  # tied rows stay within a shrinking width
                 is_tied = model.n_rounded > earlier.n_rounded * np.sqrt(width / earlier.width)
                 is_steady = model.n_rounded > 0.98 * earlier.n_rounded
-                shrink = max(shrink**2, 1e-4 if is_steady else _SHRINK)
+                shrink = max(shrink**2, 1e-2 if is_steady else _SHRINK)
             if damping := damping / 4 * (damping > _LEAST_DAMPING / 100):
                 step = model.minimiser(tol, metric, damping)
             ratio = max(self._shrinking(model, step, is_tied, enough), shrink, 64 * rounding / width)
