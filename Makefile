@@ -13,7 +13,7 @@ KERNEL_TESTS = $(addprefix tests/, \
 	stream/test_integers.py stream/test_ranges.py online/test_ftl.py online/test_sets.py \
 	online/test_set_leaders.py online/test_regularised.py online/test_experts.py online/test_combiner.py \
 	online/test_prod.py stream/test_float32.py ica/test_float32.py stream/test_plans.py \
-	gplm/test_losses.py data/test_column_lists.py test_instruction_sets.py)
+	gplm/test_losses.py gplm/test_absorbed.py data/test_column_lists.py test_instruction_sets.py)
 # Of those, the sweeps over sizes and layouts.
 SWEEPS = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
 	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent \
@@ -36,7 +36,7 @@ SHARE_CORES = OPENBLAS_NUM_THREADS=1
 WORKERS = -n 2 --dist worksteal
 
 .PHONY: build tools extensions requirements demo test sanitize wheel check-wheel check-serial check-clang \
-	check-neon check-reml bench bench-real lint clean
+	check-neon check-reml check-coverage bench bench-real lint clean
 
 demo: build
 	$(BIN)/python -m instfast
@@ -76,6 +76,9 @@ check-clang: $(VENV)/.extra-test
 
 check-reml: build $(VENV)/.extra-test
 	$(BIN)/python -m tools.compare_reml $(ARGS)
+
+check-coverage: build $(VENV)/.extra-test
+	$(BIN)/python -m tools.check_coverage $(ARGS)
 
 check-neon: $(VENV)/.extra-test
 	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)

@@ -1,7 +1,7 @@
 """Regress log wages on some columns, while controlling flexibly for others.
 
-Text columns become factors. Standard errors allow for unequal variances, or for clusters.
-The bands of the curves do not.
+Text columns become factors. Standard errors allow for unequal variances, or for clusters,
+and so do the bands of the curves.
 
     python wage_regression.py wages.csv --wage wage --linear education region --smooth experience
 """
@@ -51,7 +51,7 @@ def main(argv=None):
     size = 5 * len(args.smooth), 4
     figure, axes = plt.subplots(1, len(args.smooth), figsize=size, squeeze=False, layout="constrained")
     for column, ax in zip(args.smooth, axes.flat, strict=True):
-        plot.smooth(model, column, ax=ax).set_ylabel(f"effect on log {args.wage}")
+        plot.smooth(model, column, kind=kind, ax=ax).set_ylabel(f"effect on log {args.wage}")
     figure.savefig(args.plot)
     plt.close(figure)
     print(f"\nSaved {args.output} and {args.plot}.")

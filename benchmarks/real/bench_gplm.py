@@ -34,6 +34,7 @@ def flights(family, response):
         f"GPLM, {family}: 327,162 flights, {response} on four factors and two splines",
         data.flights,
         Model(family, response, ["carrier", "origin", "dest", "weekday"], ["sched_min", "doy"]),
+        targets={"bam, nthreads=1": 15, "bam, nthreads=2": 15},
     )
 
 

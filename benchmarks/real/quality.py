@@ -29,6 +29,7 @@ _UNIT_DEVIANCES = {
     "gaussian": lambda y, mean: (y - mean) ** 2,
     "binomial": lambda y, mean: -2 * (xlogy(y, mean) + xlogy(1 - y, 1 - mean)),
     "poisson": lambda y, mean: 2 * (xlogy(y, y / mean) - y + mean),
+    "Tweedie(1.5)": lambda y, mean: 4 * (np.sqrt(y) - np.sqrt(mean)) ** 2 / np.sqrt(mean),
 }
 
 

@@ -44,17 +44,26 @@ class Design:
         isa: int,
         n_threads: int,
     ) -> tuple[_Floats, list[tuple[_Floats, _Floats, _Floats, _Floats]]]: ...
-    def add_by_cluster(
+    def evaluate(
         self,
         X: NDArray[Any],
         y: NDArray[Any],
         weight: NDArray[Any] | None,
-        codes: NDArray[np.int64],
+        offset: _Floats | None,
         coefficients: _Floats,
         loss: tuple[str, tuple[float, ...], bool],
-        directions: _Floats,
-        scores: _Floats,
-        variances: _Floats,
+        isa: int,
+        n_threads: int,
+    ) -> tuple[_Floats, _Floats, _Floats]: ...
+    def add_by_code(
+        self,
+        X: NDArray[Any],
+        codes: NDArray[np.int32],
+        values: _Floats,
+        extras: _Floats,
+        totals: _Floats,
+        spread: tuple[_Floats, _Floats, _Floats] | None,
+        absorbed: tuple[Any, ...] | None,
         isa: int,
         n_threads: int,
     ) -> None: ...

@@ -86,9 +86,12 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         The terms of h. A bare column means `Spline(column)`.
     linear : column name, index, Factor or Interaction, or a list of them, optional
         The columns of φ. By default, every column that is not otherwise used, and any `by` factor.
+    absorb : column name or index, or a list of them
+        Fixed effects, for factors of up to millions of levels. They get no standard errors, and are read
+        from `fixed_effects_`.
     formula : str, optional
-        The response and all the terms, in place of `smooth`, `linear` and `offset`, in mgcv's notation:
-        "log(y) ~ a*b + s(x, by=g) + te(u, v)".
+        The response and all the terms, in place of `smooth`, `linear`, `absorb` and `offset`:
+        "log(y) ~ a*b + s(x, by=g) + te(u, v) | firm + year", in the notation of mgcv and fixest.
     loss : str
         "squared", "huber" or "quantile" for any number. With the log link: "poisson", "quasipoisson" or
         "negative_binomial" for counts, "gamma" for positive amounts, and "tweedie" for amounts with zeros.
@@ -152,6 +155,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
         smooth: Any = (),
         *,
         linear: Any = None,
+        absorb: Any = (),
         formula: str | None = None,
         loss: str = "squared",
         link: str | None = None,
@@ -174,6 +178,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
     ) -> None:
         self.smooth = smooth
         self.linear = linear
+        self.absorb = absorb
         self.formula = formula
         self.loss = loss
         self.link = link
@@ -245,7 +250,7 @@ class GPLMRegressor(RegressorMixin, PartiallyLinearModel):  # type: ignore[misc]
 
         def merged(fit: Fit | None, later: Fit) -> Fit:
             if fit is None:
-                is_factor = later.structure.baselines.__contains__
+                is_factor = later.structure.factors.__contains__
                 require_same_terms(
                     self._specification.resolve(later.columns, is_factor, lambda _: "levels."), later.given
                 )
@@ -315,7 +320,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         Clip the decision function to it.
     smooth, linear, formula, offset, criterion, select, safeguard, fit_intercept, max_iter, missing, unseen
         As for `GPLMRegressor`.
-    cache_size, n_threads, progress
+    absorb, cache_size, n_threads, progress
         As for `GPLMRegressor`.
 
     Attributes
@@ -332,6 +337,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
         smooth: Any = (),
         *,
         linear: Any = None,
+        absorb: Any = (),
         formula: str | None = None,
         loss: str = "logistic",
         link: str | None = None,
@@ -350,6 +356,7 @@ class GPLMClassifier(ClassifierMixin, PartiallyLinearModel):  # type: ignore[mis
     ) -> None:
         self.smooth = smooth
         self.linear = linear
+        self.absorb = absorb
         self.formula = formula
         self.loss = loss
         self.link = link

@@ -1,19 +1,23 @@
 """The passes of a fit, and the state that it leaves."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from .._core import single_threaded_blas
 from .._data import Columns, Levels, RowSource
-from ._rows import ModelRows, no_rows
+from ._rows import ModelRows, kind_of_levels, no_rows
 from ._settings import Settings
 from ._solution import Solution
 from ._solving import solve
+from .absorbed._exact import drop_exact_levels
+from .absorbed._stack import Stack
 from .families._classes import Classes
 from .families._family import Family
 from .families._table import family_of
 from .solve._moments import Moments, add_rows
+from .terms._random import RandomTerm
 from .terms._saving import load_structure, save_structure
 from .terms._structure import Structure
 from .terms._survey import survey, unknown_in_advance
@@ -54,6 +58,12 @@ class Fit:
             family = family.with_classes(fields["codes"], self.classes)
         return replace(family, **fields)
 
+    @property
+    def stack(self) -> Stack:
+        return Stack(
+            self.structure.absorbed, {column: len(known.codes) for column, known in self.levels.items()}
+        )
+
     def solution(self) -> Solution:
         if self._solution is None:
             self._solution = solve(
@@ -89,7 +99,10 @@ class Fit:
         return cls(
             structure := load_structure(saved["structure"]),
             Settings(**saved["settings"]),
-            {column: Levels(**levels) for column, levels in saved["levels"].items()},
+            {
+                column: kind_of_levels(structure, column)(**levels)
+                for column, levels in saved["levels"].items()
+            },
             Moments.load(saved["moments"], structure),
             None if saved["solution"] is None else Solution.load(saved["solution"]),
             saved["classes"],
@@ -98,8 +111,13 @@ class Fit:
         )
 
 
-def require_one_pass(structure: Structure) -> None:
-    if needed := unknown_in_advance(structure):
+def require_one_pass(given: Structure, fitted: Structure) -> None:
+    if len(fitted.absorbed) > 1 or any(term.is_random for term in fitted.absorbed):
+        raise ValueError(
+            "one pass can absorb the fixed effects of one factor, but not "
+            f"{[t.label for t in fitted.absorbed]}. Call fit with an array, a file or Chunks."
+        )
+    if needed := unknown_in_advance(given):
         raise ValueError(
             f"a one-pass stream cannot look ahead, so it needs {' and '.join(needed)}. Give them in "
             "the terms, or call fit with an array or Chunks."
@@ -127,13 +145,17 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
     if before is not None and not before.is_one_pass:
         raise ValueError(f'partial_fit cannot continue a fit with the "{before.settings.loss}" loss')
     given = rows.structure if before is None else before.given
-    require_one_pass(given)
+    require_one_pass(given, rows.structure)
     structure, earlier = (
         (survey(given, rows, n_threads), None) if before is None else (before.structure, before.moments)
     )
     with single_threaded_blas():
         moments = add_rows(
-            earlier, rows, structure, n_threads, binned=earlier is None or earlier.tallies.bins is not None
+            earlier,
+            rows,
+            structure,
+            n_threads,
+            binned=not structure.absorbed and (earlier is None or earlier.tallies.bins is not None),
         )
     return (
         before
@@ -147,6 +169,18 @@ def continue_fit(before: Fit | None, rows: ModelRows, settings: Settings, n_thre
             standing=before.lasting_warnings() if before else (),
         )
     )
+
+
+def _read_through(rows: ModelRows, _: int) -> None:
+    deque(rows, maxlen=0)
+
+
+def _absorb_large_random_effects(rows: ModelRows) -> None:
+    """Their sizes take a pass to learn."""
+    if rows.family.absorbs and any(isinstance(term, RandomTerm) for term in rows.structure.smooths):
+        rows.reduce(_read_through, lambda *_: None, 1)
+        if rows.source.labels is None or len(rows.source.labels.codes) <= 2:
+            rows.structure = rows.structure.absorbing(rows.count_levels())
 
 
 def new_fit(
@@ -164,10 +198,17 @@ def new_fit(
     else:
         if rows.family.method != "least squares" or source.clusters is not None:
             source.require_another_pass()
-        require_one_pass(given)
+        require_one_pass(given, given)
+    if source.rereadable:
+        _absorb_large_random_effects(rows)
+        drop_exact_levels(rows)
     with single_threaded_blas():
-        structure = survey(given, rows, n_threads)
-        moments = add_rows(None, rows, structure, n_threads, binned=not source.rereadable)
+        structure = survey(rows.structure, rows, n_threads)
+        moments = add_rows(
+            None, rows, structure, n_threads, binned=not (source.rereadable or structure.absorbed)
+        )
+    if moments is None and rows.exact:
+        raise ValueError("the absorbed effects predict every response exactly, so no row is left to fit")
     if moments is None:
         raise no_rows(source)
     review()

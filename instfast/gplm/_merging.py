@@ -26,6 +26,7 @@ def require_same_terms(first: Structure, second: Structure) -> None:
         "smooth terms, or their penalties": [of_kind(s, Smooth) for s in (first, second)],
         "linear columns": [[term.columns for term in s.parametric] for s in (first, second)],
         "factors, or their baselines": [first.baselines, second.baselines],
+        "absorbed effects": [[term[1:] for term in s.absorbed] for s in (first, second)],
         "offsets": [first.offset, second.offset],
     }
     for what, (one, other) in differences.items():
@@ -39,7 +40,7 @@ def merged_fits(first: Fit | None, second: Fit, settings: Settings) -> Fit:
     for fit in fits:
         if not fit.is_one_pass:
             raise ValueError(f'cannot merge a fit with the "{fit.settings.loss}" loss')
-        require_one_pass(fit.given)
+        require_one_pass(fit.given, fit.structure)
     structure, levels, moments = second.structure, second.levels, second.moments
     if first is not None:
         structure = first.structure.with_columns(first.columns.joined(second.columns))
@@ -49,10 +50,15 @@ def merged_fits(first: Fit | None, second: Fit, settings: Settings) -> Fit:
         }
         codes = {column: levels[column].lookup(list(own.codes))[:-1] for column, own in second.levels.items()}
         layout = first.moments.layout.with_levels(
-            {column: len(known.codes) for column, known in levels.items()}
+            {column: len(levels[column].codes) for column in structure.baselines}
         )
         require_design_fits(layout.size)
         with single_threaded_blas():
-            moments = first.moments.merged(second.moments.carried(layout, codes))
+            later = second.moments.carried(layout, codes)
+            if (sums := later.by_level) is not None:
+                sums = sums.about(layout, sums.shift, codes).renumbered(
+                    [codes[t.column] for t in structure.absorbed]
+                )
+            moments = first.moments.merged(later._replace(by_level=sums))
     standing = dict.fromkeys(message for fit in fits for message in fit.lasting_warnings())
     return Fit(structure, settings, levels, moments, given=fits[0].given, standing=list(standing))

@@ -26,7 +26,7 @@ def _from_3(state: dict[str, Any]) -> dict[str, Any]:
     if moments["bins"] is not None:
         own = layout.with_levels(dict(zip(structure.baselines, moments["bins"]["n_levels"], strict=True)))
         bins = moments["bins"]["sums"] @ own.carrier(layout)
-    moments = {**moments, "n_levels": layout.n_levels, "origins": {}}
+    moments = {**moments, "n_levels": layout.n_levels, "origins": {}, "by_level": None}
     moments["tallies"] = moments["counts"], bins, np.nan
     new = None
     if old is not None:
@@ -50,7 +50,14 @@ def _from_3(state: dict[str, Any]) -> dict[str, Any]:
             for column, codes in old["levels"].items()
         }
         family = {} if state["classes"] is None else {"codes": (0, 1)}
-        new |= {"names": names, "empty_cells": {}, "owners": [], "posterior": None, "family": family}
+        new |= {
+            "names": names,
+            "empty_cells": {},
+            "owners": [],
+            "posterior": None,
+            "absorbed": None,
+            "family": family,
+        }
     return {
         **state,
         "structure": saved,

@@ -17,7 +17,7 @@ from ._settings import Settings, check_choice, check_settings
 from ._specification import Specification, response_and_weights
 from .families._labels import Labels, ScoredLabels
 from .inference._errors import default_kind
-from .terms._public import check_flag
+from .terms._public import as_list, check_flag
 from .terms._structure import Structure
 
 _UNSEEN = ("raise", "nan")
@@ -61,20 +61,27 @@ class PartiallyLinearModel(Results):
         return Specification.of(vars(self))
 
     def _settings(self) -> Settings:
+        terms, _, has_intercept = self._specification
+        absorbs = terms.absorb is not None and bool(as_list(terms.absorb))
         return check_settings(
-            self.__dict__, classifies=self._classifies, has_intercept=self._specification.has_intercept
+            self.__dict__, classifies=self._classifies, has_intercept=has_intercept, absorbs=absorbs
         )
 
     def _new_rows(
         self, roles: Collection[str], X: Any, y: Any, sample_weight: Any, *others: Any
     ) -> tuple[RowSource, Structure | None]:
-        options = {"roles": roles, "labels": Labels("y") if self._classifies else None, **self._reading()}
+        options = {
+            "roles": roles,
+            "labels": Labels("y") if self._classifies else None,
+            "two_way": True,
+            **self._reading(),
+        }
         y, sample_weight = response_and_weights(self.formula, self.loss, y, sample_weight)
         source, structure = new_rows(self._specification, X, y, sample_weight, *others, **options)
         require_response(source, y, type(self).__name__)
         return source, structure
 
-    def _review_levels(self, source: RowSource, before: dict[int, Levels]) -> None:
+    def _review_levels(self, source: RowSource, before: dict[int, Levels], *, is_whole: bool = False) -> None:
         """Warn of what the source's levels show and those from `before` did not."""
         assert source.columns is not None
         n_levels = [sum(len(known.codes) for known in levels.values()) for levels in (before, source.levels)]
@@ -82,7 +89,9 @@ class PartiallyLinearModel(Results):
             return
         chosen = self._specification.terms.factors(source.columns)
         earlier = doubts_about_factors(source, before, chosen) if before else {}
-        for key, message in doubts_about_factors(source, source.levels, chosen).items():
+        for key, message in doubts_about_factors(
+            source, source.levels, chosen, source.n_rows if is_whole else None
+        ).items():
             if key not in earlier:
                 warn(message, DataWarning)
 
@@ -99,8 +108,9 @@ class PartiallyLinearModel(Results):
         sample_weight : array of shape (n,) or column name, optional
             Precision weights: a row's variance is the scale over its weight. n counts the rows of
             positive weight.
-        groups : array of shape (n,) or column name, optional
-            Cluster labels, for the "clustered" covariance. With chunks, an array is for all their rows.
+        groups : array of shape (n,) or (n, 2), or one or two column names, optional
+            Cluster labels in one way or two, for the "clustered" covariance. With chunks, an array is for
+            all their rows.
         """
         settings = self._settings()
         n_threads, cache_bytes = resolve_threads(self.n_threads), check_cache_size(self.cache_size)
@@ -110,7 +120,12 @@ class PartiallyLinearModel(Results):
             raise no_rows(source)
         with source.showing(self.progress):
             fit = new_fit(
-                source, structure, settings, n_threads, cache_bytes, partial(self._review_levels, source, {})
+                source,
+                structure,
+                settings,
+                n_threads,
+                cache_bytes,
+                partial(self._review_levels, source, {}, is_whole=True),
             )
         self._advance_counting(lambda _: (fit, source.n_dropped), anew=True)
         return self
@@ -163,7 +178,11 @@ class PartiallyLinearModel(Results):
         fit = self._fitted()
         if not check_flag(return_std, "return_std"):
             return self._map(fit, X, finish, names, lazy)
-        predictor = Predictor(fit, default_kind(fit, kind) or "bayesian", skips=self.unseen == "nan")
+        predictor = Predictor(
+            fit,
+            (kind if fit.structure.absorbed else default_kind(fit, kind)) or "bayesian",
+            skips=self.unseen == "nan",
+        )
         own = (names,) if isinstance(names, str) else names
         both, fill = (
             (*own, *(f"std of {name}" for name in own)),

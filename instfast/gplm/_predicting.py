@@ -1,15 +1,16 @@
 """The linear predictors of new rows, and their standard errors."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray
-from .._data import Batch, Levels
+from .._data import Batch, Identifiers, Levels
 from ._fitting import Fit
-from .inference._errors import spread
+from .absorbed._predicting import Effects
+from .inference._errors import absorbed_inverse, spread
 from .terms._design import Design
 from .terms._margins import Indicators
 
@@ -28,23 +29,36 @@ class _WithSpare(Levels):
         return self.spare
 
 
+class _IdentifiersWithSpare(_WithSpare, Identifiers):
+    pass
+
+
 def fitted_levels(fit: Fit, unseen: str) -> dict[int, Levels]:
-    found = {}
-    for column, codes in fit.solution().levels.items():
+    found, in_design = {}, fit.solution().levels
+    for column, known in fit.levels.items():
+        codes = in_design.get(column, known.codes)
         if column in fit.structure.only_random:
-            found[column] = known = _WithSpare(fit.levels[column].label, codes, closed=True)
-            known.spare = fit.moments.layout.n_levels[column]
+            own = (_WithSpare if column in in_design else _IdentifiersWithSpare)(
+                known.label, codes, closed=True
+            )
+            found[column], own.spare = cast(Levels, own), len(known.codes)
         else:
-            found[column] = Levels(fit.levels[column].label, codes, closed=True, unseen=unseen)  # type: ignore[assignment]
-    return dict(found)
+            found[column] = (Levels if column in in_design else Identifiers)(
+                known.label, codes, closed=True, unseen=unseen
+            )
+    return found
 
 
 def _new_effects(fit: Fit, design: Design) -> FloatArray:
     """Raw directions for the effect of a new level, which is a fresh draw from its law."""
     solution, found = fit.solution(), []
     for curve in solution.curves.values():
-        product = fit.structure.smooths[curve.term].margins
-        if isinstance(product[0], Indicators) and product[0].column in fit.structure.only_random:
+        product = fit.structure.all_smooths[curve.term].margins
+        if (
+            isinstance(product[0], Indicators)
+            and product[0].column in fit.structure.only_random
+            and len(curve.coordinates)
+        ):
             found.append(direction := np.zeros((fit.family.n_predictors, design.size)))
             place = curve.span.start // fit.moments.layout.size, design.layout.spans[product].stop - 1
             direction[place] = np.sqrt(solution.scale / curve.penalties[0])
@@ -57,7 +71,11 @@ class Predictor:
     def __init__(self, fit: Fit, kind: str | None = None, *, skips: bool = False) -> None:
         solution, fitted, self._skips = fit.solution(), fit.moments.layout, skips
         layout = fitted.with_levels(
-            {column: fitted.n_levels[column] + 1 for column in fit.structure.only_random}
+            {
+                column: fitted.n_levels[column] + 1
+                for column in fit.structure.only_random
+                if column in fitted.n_levels
+            }
         )
         self._design = Design(fit.structure, layout, solution.shift)
 
@@ -70,13 +88,23 @@ class Predictor:
             label: widened(np.isin(np.arange(fitted.size), cells).astype(float))
             for label, cells in solution.empty_cells.items()
         }
+        self._effects = solution.absorbed and Effects(fit.stack, solution.absorbed, skips=skips)
+        self._inverse, self._scale = (
+            kind and solution.absorbed and absorbed_inverse(fit, kind),
+            solution.scale,
+        )
         if kind is not None:
             self._directions = np.vstack(
                 [widened(spread(fit, kind, raw=True).T), _new_effects(fit, self._design)]
             )
+            if self._inverse:
+                self._explained = -widened(self._inverse.explained) @ np.nan_to_num(self._directions.T)
 
     def __call__(self, batch: Batch, n_threads: int, out: FloatArray | None = None) -> FloatArray:
         eta = self._design.multiply(batch, self._raw, n_threads, out=out)
+        for block in batch.parts() if self._effects else ():
+            assert self._effects
+            self._effects.add(block, eta[block.first_row - batch.first_row :][: len(block.X)], n_threads)
         for label, cells in self._empty.items():
             for block in batch.parts():
                 rows = np.flatnonzero(self._design.multiply(block, cells, n_threads, with_offset=False))
@@ -106,11 +134,17 @@ class Predictor:
         directions = np.nan_to_num(self._directions)
         for block in batch.parts((1 << 19) * batch.columns.size // max(len(directions), 8)):
             eta, count = self(block, n_threads), len(block.X)
-            parts = self._design.multiply(block, directions, n_threads, with_offset=False).reshape(
-                count, -1, eta.shape[1]
-            )
+            parts = self._design.multiply(block, directions, n_threads, with_offset=False)
+            own_variances = np.zeros(count)
+            if self._effects and self._inverse:
+                self._effects.stack.add_rows(block, self._explained, parts, n_threads)
+                own_variances = (
+                    self._inverse.variances(self._effects.indicators(block)) - self._inverse.constant
+                )
+            parts = parts.reshape(count, -1, eta.shape[1])
             with np.errstate(all="ignore"):
                 own, covariances = slopes(eta), np.einsum("nka,nkb->nab", parts, parts)
+                covariances[:, 0, 0] += self._scale * own_variances
                 errors = np.sqrt(np.maximum(np.einsum("nra,nab,nrb->nr", own, covariances, own), 0))
             results = np.column_stack([finish(eta), errors if is_known else np.nan * errors])
             out[block.first_row - batch.first_row :][:count] = results

@@ -48,7 +48,7 @@ def _near_rows(design: Design, raw: FloatArray, loss: Loss, rows: ModelRows, n_t
 
 
 class QuantileFit:
-    separation = None
+    separation = outcome = None
 
     def __init__(
         self,
@@ -57,7 +57,6 @@ class QuantileFit:
         family: Family,
         settings: Settings,
         passes: GramianPasses | None,
-        n_clusters: int,
     ) -> None:
         assert passes is not None
         assert isinstance(family, Quantile)
@@ -67,13 +66,13 @@ class QuantileFit:
         self.passes, self._n_near = self._solver.passes, local.n_clipped
         self.basis, self._failure = self.passes.basis, ""
         bread = Bread(self.basis, self.estimate)
-        self.residuals = read_residuals(self.passes, self.estimate, bread, n_clusters, {})
+        self.residuals = read_residuals(self.passes, self.estimate, bread, {})
         self.uncertainty = self._checked(self._sandwiches(bread), bread)
 
     def _sandwiches(self, bread: Bread) -> Uncertainty:
         """A score has the variance τ (1 − τ) w² in every row, while the density differs, so the default too
         must be Powell's sandwich."""
-        found = uncertainty(self.basis, self.estimate, self.n_samples, bread, self.residuals, None)
+        found = uncertainty(self.basis, self.estimate, self.n_samples, bread, self.residuals, None, {})
         assert found.posterior is not None
         middles, covariances = found.posterior.middles, found.covariances
         return found._replace(
@@ -138,7 +137,7 @@ class QuantileFit:
             return
         loss = family.with_density(self.estimate.curvature / basis.weight)
         even, local = self._solver.expanded(self.estimate._replace(family=HeldLoss(loss)), loss)
-        found = read_residuals(self.passes, even, Bread(basis, even), 0, edges)
+        found = read_residuals(self.passes, even, Bread(basis, even), edges).sums
         # The check needs the scores to balance the penalty, but those of the rows that are fitted exactly are
         # not known. One step of the quadratic model restores the balance.
         penalty = basis.penalty_rows(even.lambdas)

@@ -77,12 +77,29 @@ def _smooth_lines(fit: Fit, kind: str | None) -> list[str]:
     shown["penalty"] = [", ".join(map("{:.4g}".format, curve.penalties)) for curve in curves]
     if kind is not None and solution.posterior is not None:
         shown["p"] = [_p_value(test.p_value) for _, test in tests_of_smooths(fit, kind).values()]
-    is_random = [isinstance(fit.structure.smooths[curve.term].margins[0], Indicators) for curve in curves]
+    is_random = [isinstance(fit.structure.all_smooths[curve.term].margins[0], Indicators) for curve in curves]
     if any(is_random):
         spreads = (f"{np.sqrt(solution.scale / curve.penalties[0]):.4g}" for curve in curves)
         shown["sd of effects"] = [text * wanted for text, wanted in zip(spreads, is_random, strict=True)]
     rows = zip(solution.curves, *shown.values(), strict=True)
     return [line.rstrip() for line in _table(["smooth", *shown], list(map(list, rows)))]
+
+
+def _absorbed_lines(fit: Fit) -> list[str]:
+    if (outcome := fit.solution().absorbed) is None:
+        return []
+    lines, main = [], fit.structure.absorbed[outcome.main].label
+    for term, own in zip(fit.structure.absorbed, outcome.counts, strict=True):
+        figures = {
+            f"{own.n_levels:,} levels": True,
+            f"{own.n_singletons:,} with one row": own.n_singletons,
+            f"{own.n_exact_levels:,} more left out for predicting y exactly": own.n_exact_levels,
+            f"{own.n_sets:,} sets that {main} does not connect": own.n_sets > 1,
+        }
+        lines += [f"absorbed {term.label}: {', '.join(text for text, shown in figures.items() if shown)}"] * (
+            not term.is_random
+        )
+    return lines + [f"rows left out with those levels: {outcome.n_exact_rows:,}"] * bool(outcome.n_exact_rows)
 
 
 def summary(fit: Fit, title: str, kind: str | None, level: float) -> Report:
@@ -98,7 +115,7 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Report:
     lines += ["", *_coefficient_lines(fit, kind, level)]
     if baselines := _baselines(fit):
         lines.append(f"baseline levels: {', '.join(baselines)}")
-    lines.append("")
+    lines += [*_absorbed_lines(fit), ""]
     if solution.curves:
         lines += [*_smooth_lines(fit, kind), ""]
     figures = {"deviance": solution.deviance, "total edf": solution.edf, "scale": solution.scale}

@@ -211,6 +211,35 @@ class Results(Estimator[Fit]):
         return self._solution().scale
 
     @property
+    def fixed_effects_(self) -> dict[str, "pandas.Series"]:
+        """For each absorbed factor, its levels' effects on the linear predictor, which average zero."""
+        import pandas
+
+        fit, outcome, found = self._fitted(), self._solution().absorbed, {}
+        for index in fit.stack.fixed if outcome else ():
+            assert outcome is not None
+            term, effects = fit.structure.absorbed[index], outcome.effects[fit.stack.spans[index]]
+            levels = pandas.Index(list(fit.levels[term.column].codes), name=term.label, tupleize_cols=False)
+            found[term.label] = pandas.Series(effects[:-1], levels, copy=True).dropna()
+        return found
+
+    @property
+    def absorbed_(self) -> dict[str, dict[str, int]]:
+        """For each absorbed factor: its "levels" in the fit, the "singletons" among them, the "exact_levels"
+        that were left out for predicting their responses exactly, and the "connected_sets"."""
+        outcome, names = self._solution().absorbed, ("levels", "singletons", "exact_levels", "connected_sets")
+        terms = zip(self._fitted().structure.absorbed, outcome.counts if outcome else (), strict=True)
+        return {
+            term.label: dict(zip(names, own[:4], strict=True)) for term, own in terms if not term.is_random
+        }
+
+    @property
+    def n_exact_(self) -> int:
+        """The number of rows that were left out with the levels that predict them exactly."""
+        outcome = self._solution().absorbed
+        return outcome.n_exact_rows if outcome else 0
+
+    @property
     def family_params_(self) -> dict[str, float]:
         """The "theta", "power" or "phi" of a loss that has one, whether given or estimated."""
         return self._fitted().family.parameters
@@ -227,6 +256,8 @@ class Results(Estimator[Fit]):
     @property
     def reml_(self) -> float:
         """Minus the restricted log-likelihood. It compares only models with the same unpenalised columns."""
+        if len(self.absorbed_) > 1:
+            raise AttributeError("reml_ needs a determinant that is not known for several absorbed factors")
         self._require_likelihood(score := self._solution().reml, "reml_")
         return score
 

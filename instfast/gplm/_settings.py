@@ -49,7 +49,9 @@ def _check_option(parameters: dict[str, Any], name: str, low: float, high: float
     return number
 
 
-def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercept: bool) -> Settings:
+def check_settings(
+    parameters: dict[str, Any], *, classifies: bool, has_intercept: bool, absorbs: bool
+) -> Settings:
     losses = tuple(name for name, family in FAMILIES.items() if issubclass(family, Classes) == classifies)
     limits = parameters["prediction_range"]
     settings = Settings(
@@ -57,7 +59,7 @@ def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercep
         check_choice(parameters["criterion"], "criterion", ("reml", "gcv")),
         check_choice(parameters["safeguard"], "safeguard", (None, "clip", "ridge")),
         None if limits is None else check_interval(limits, "prediction_range"),
-        check_flag(parameters["fit_intercept"], "fit_intercept") and has_intercept,
+        (check_flag(parameters["fit_intercept"], "fit_intercept") and has_intercept) or absorbs,
         check_number(parameters.get("epsilon", 1.0), "epsilon", above=0),
         check_count(parameters["max_iter"], "max_iter"),
         check_flag(parameters["select"], "select"),
@@ -66,5 +68,9 @@ def check_settings(parameters: dict[str, Any], *, classifies: bool, has_intercep
         theta=_check_option(parameters, "theta", 0, math.inf),
         quantile=check_number(parameters.get("quantile", 0.5), "quantile", above=0),
     )
+    if absorbs and not family_of(settings).absorbs:
+        raise ValueError(
+            f'the "{settings.loss}" loss has no curvature to absorb effects by; use Factor terms'
+        )
     family_of(settings)  # which checks its own options
     return settings

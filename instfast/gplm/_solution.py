@@ -7,20 +7,22 @@ from numpy.typing import NDArray
 
 from .._core import FloatArray
 from ._settings import Settings
+from .absorbed._outcome import Outcome
 from .inference._covariances import Uncertainty
 from .inference._diagnostics import min_eigenvalue
 from .inference._posterior import Posterior
 from .solve._basis import Basis
 from .solve._newton import Estimate
 from .terms._coefficients import empty_cells
+from .terms._structure import Structure
 
 
 class Curve(NamedTuple):
     """One part of a smooth term."""
 
-    term: int  # its place among the structure's smooths
+    term: int  # its place among all the structure's smooths
     span: slice  # of its raw coefficients
-    coordinates: NDArray[np.intp]
+    coordinates: NDArray[np.intp]  # an absorbed random effect has neither
     edf: float
     penalties: tuple[float, ...]
     band: FloatArray | None = None  # without a posterior, F with FᵀF the covariance of the raw coefficients
@@ -54,16 +56,29 @@ class Solution(NamedTuple):
     reml: float = np.nan
     log_likelihood: float = np.nan
     n_estimated: int = 0
+    absorbed: Outcome | None = None
 
     def save(self) -> dict[str, Any]:
         curves = {label: curve._asdict() for label, curve in self.curves.items()}
-        return {**self._asdict(), "curves": curves, "posterior": self.posterior and self.posterior._asdict()}
+        return {
+            **self._asdict(),
+            "curves": curves,
+            "posterior": self.posterior and self.posterior._asdict(),
+            "absorbed": self.absorbed and self.absorbed.save(),
+        }
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Solution":
         curves = {label: Curve(**curve) for label, curve in saved["curves"].items()}
         posterior = saved["posterior"] and Posterior(**saved["posterior"])
-        return cls(**{**saved, "curves": curves, "posterior": posterior})
+        return cls(
+            **{
+                **saved,
+                "curves": curves,
+                "posterior": posterior,
+                "absorbed": saved["absorbed"] and Outcome.load(saved["absorbed"]),
+            }
+        )
 
 
 def _curves(basis: Basis, estimate: Estimate, freedom: FloatArray) -> dict[str, Curve]:
@@ -81,6 +96,15 @@ def _curves(basis: Basis, estimate: Estimate, freedom: FloatArray) -> dict[str, 
     }
 
 
+def _absorbed_curves(structure: Structure, absorbed: Outcome | None) -> dict[str, Curve]:
+    found: dict[str, Curve] = {}
+    for term, own in zip(structure.absorbed, absorbed.counts if absorbed else (), strict=True):
+        if term.is_random:
+            place, nothing = len(structure.smooths) + len(found), np.empty(0, np.intp)
+            found[term.label] = Curve(place, slice(0), nothing, own.edf, (own.penalty,))
+    return found
+
+
 def summarise(
     basis: Basis,
     estimate: Estimate,
@@ -89,6 +113,7 @@ def summarise(
     n_samples: int,
     n_groups: int,
     notes: dict[str, str],
+    absorbed: Outcome | None,
 ) -> Solution:
     freedom, scale, covariances, posterior, doubts = uncertainty
     return Solution(
@@ -102,9 +127,10 @@ def summarise(
         covariances=covariances,
         aliased=basis.aliased,
         owners=basis.owners,
-        curves=_curves(basis, estimate, freedom),
+        curves=_curves(basis, estimate, freedom) | _absorbed_curves(basis.design.structure, absorbed),
         posterior=posterior,
-        edf=float(freedom.sum()),
+        edf=float(freedom.sum()) + (absorbed.edf if absorbed else 0),
+        absorbed=absorbed,
         deviance=float(estimate.deviance),
         scale=float(scale),
         min_eigenvalue=min_eigenvalue(basis, settings.fit_intercept, precise=basis.seen.precise),

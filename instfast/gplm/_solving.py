@@ -12,6 +12,10 @@ from ._quantile_fit import QuantileFit
 from ._rows import ModelRows
 from ._settings import Settings
 from ._solution import Solution, summarise
+from .absorbed._absorbing import Absorbing
+from .absorbed._outcome import Outcome
+from .absorbed._passes import AbsorbingPasses
+from .absorbed._residuals import sums_of_rows
 from .families._classes import Hinge, Logistic
 from .families._family import Family
 from .families._quantile import Quantile
@@ -31,6 +35,7 @@ from .solve._smoothing import estimated_terms
 from .terms._structure import Structure
 
 _MOST_OUTLIERS = 0.1  # beside an exact fit; a larger share are not outliers
+_FEW_TRIALS = 10
 _LIGHT = 0.25  # of the weight of an event, and of the variance that a loss of known scale assumes
 _UNEQUAL_VARIANCES = 2.0  # the allowance for them in a stream, whose bins have no squared residuals
 
@@ -45,23 +50,41 @@ class _Fit:
         family: Family,
         settings: Settings,
         passes: GramianPasses | None,
-        n_clusters: int,
+        absorbing: Absorbing | None = None,
+        n_threads: int = 1,
     ) -> None:
         self.basis, self.moments, self.settings, self.passes = basis, moments, settings, passes
         self.family, self.n_samples = family, moments.factor.n_samples
         self.unit = self._weight_of_an_event()
-        self.estimate = found = find_estimate(basis, moments, family, settings, passes, self.unit)
-        bread = Bread(basis, found)
+        self.outcome: Outcome | None = None
         self.residuals: Residuals | None = None
         self.separation: Separation | None = None
-        if passes is not None:
-            self.separation = find_separation(passes, found, self.unit)
+        if absorbing is None:
+            self.estimate = found = find_estimate(basis, moments, family, settings, passes, self.unit)
+        else:
+            found, settled, absorbed = absorbing.estimate(basis, family, self.unit, n_threads)
+            self.estimate, self.passes = found, absorbed
+        bread, freedom = Bread(basis, found), {}
+        if absorbing is not None:
+            self.outcome = absorbing.outcome(settled, family, basis.to_raw @ bread.inverse)
+            terms = zip(absorbing.stack.terms, self.outcome.counts, strict=True)
+            freedom = {term.label if term.is_random else term.column: own.edf for term, own in terms}
+            if absorbed is not None:  # random effects cannot run away, so they take no part in separation
+                absorbed.show(settled, within=not absorbing.stack.random)
+        if self.passes is not None:
+            self.separation = find_separation(self.passes, found, self.unit)
             most = most_bins(
                 self.n_samples, family.most_bins(found.curvature * self.n_samples / basis.weight)
             )
-            edges = sampled_edges(basis.design.structure, passes.rows.noted.sample, most)
-            self.residuals = read_residuals(passes, found, bread, n_clusters, edges)
-        self.uncertainty = uncertainty(basis, found, self.n_samples, bread, self.residuals, self.separation)
+            edges = sampled_edges(basis.design.structure, self.passes.rows.noted.sample, most)
+            if isinstance(self.passes, AbsorbingPasses):
+                self.passes.show(settled, within=True)
+                self.residuals = read_residuals(self.passes, found, bread, edges, sums_of_rows)
+            else:
+                self.residuals = read_residuals(self.passes, found, bread, edges)
+        self.uncertainty = uncertainty(
+            basis, found, self.n_samples, bread, self.residuals, self.separation, freedom
+        )
 
     def _weight_of_an_event(self) -> float:
         """Or one, if that is less or the scale is estimated."""
@@ -72,7 +95,7 @@ class _Fit:
         return min(noted.events / noted.n_with_events if noted.events > 0 else mean_weight, 1.0)
 
     def _in_the_bins(
-        self, bins: dict[int, FloatArray], dispersion: float, inflation: float
+        self, bins: dict[int, FloatArray], dispersion: float, inflation: float, masses: Any = None
     ) -> Iterator[words.Finding]:
         if not bins:
             return
@@ -80,12 +103,18 @@ class _Fit:
         scale = max(dispersion, 1e-8 * self.unit * known_scale)  # Newton's method leaves smaller residuals
         for shortfall in ResidualCheck(
             self.basis, self.estimate, self.n_samples, scale, inflation
-        ).shortfalls(bins):
+        ).shortfalls(bins, masses):
             yield words.inadequate_basis(self.basis, shortfall, self.passes is None)
 
     def in_the_residuals(self) -> Iterator[words.Finding]:
         basis, estimate, n = self.basis, self.estimate, self.n_samples
-        dof = n - self.uncertainty.freedom.sum()
+        dof = n - self.uncertainty.freedom.sum() - (self.outcome.edf if self.outcome else 0)
+        if (
+            basis.n_absorbed
+            and self.family.separates == "classes"
+            and (each := basis.weight / basis.n_absorbed) < _FEW_TRIALS
+        ):
+            yield words.few_rows_for_effects(each)
         if estimate.n_off_exact_fit > _MOST_OUTLIERS * n:
             yield words.tied_responses(estimate.n_off_exact_fit / n)
         if dof < 1 or estimate.n_off_exact_fit or (self.separation and self.separation.directions is None):
@@ -95,12 +124,12 @@ class _Fit:
                 bins = stream_residuals(stream, basis.design, basis.to_raw @ estimate.beta, most_bins(n))
                 yield from self._in_the_bins(bins, self.uncertainty.scale, _UNEQUAL_VARIANCES)
             return
-        _, _, dispersion, clustering, bins = self.residuals
+        _, _, dispersion, clustering, sums = self.residuals
         trusts_scale = bool(estimated_terms(basis)) and self.settings.criterion == "reml"
         if trusts_scale and self.unit < _LIGHT and 0 < dispersion < _LIGHT:
             yield words.too_light(dispersion)
             return
-        yield from self._in_the_bins(bins, dispersion * n / dof, clustering)
+        yield from self._in_the_bins(sums.bins, dispersion * n / dof, clustering, sums.masses)
         if self.family.name in ("poisson", "binomial") and (
             ratio := overdispersion(self.passes, estimate, dispersion, n, dof)
         ):
@@ -124,7 +153,9 @@ def solve(
     """
     require_no_underflow(moments, structure)
     with single_threaded_blas():
-        basis = build_basis(structure, moments, levels, settings)
+        absorbing = Absorbing(structure, moments, levels, rows, settings) if structure.absorbed else None
+        basis = build_basis(structure, absorbing.within if absorbing else moments, levels, settings)
+        basis = basis._replace(n_absorbed=absorbing.n_fixed) if absorbing else basis
         findings = list(words.about_the_design(basis, settings, moments.factor.n_samples))
         if classes and family.n_predictors > 1:
             basis = basis.for_each(classes[1:])
@@ -132,13 +163,14 @@ def solve(
         passes = None if rows is None else kind(rows, basis, n_threads)
         if isinstance(family, Hinge):
             assert passes is not None
-            fit: _Fit | QuantileFit = _Fit(basis, moments, Logistic(family.codes), settings, passes, 0)
+            fit: _Fit | QuantileFit = _Fit(basis, moments, Logistic(family.codes), settings, passes)
             estimate = fit_hinge(passes, family, fit.estimate.lambdas, settings.max_iter)
             known = Uncertainty(np.full(len(estimate.beta), np.nan), np.nan, {}, None, {})
         else:
-            groups = rows and rows.source.clusters
-            fitter = QuantileFit if isinstance(family, Quantile) else _Fit
-            fit = fitter(basis, moments, family, settings, passes, len(groups.codes) if groups else 0)
+            if isinstance(family, Quantile):
+                fit = QuantileFit(basis, moments, family, settings, passes)
+            else:
+                fit = _Fit(basis, moments, family, settings, passes, absorbing, n_threads)
             estimate, known = fit.estimate, fit.uncertainty
 
         names = words.separating_terms(basis, fit.separation.runaway) if fit.separation else []
@@ -157,7 +189,14 @@ def solve(
         clusters = fit.residuals and fit.residuals.by_group
         notes = {message: category.__name__ for message, category in findings}
         solution = summarise(
-            basis, estimate, settings, known, fit.n_samples, clusters.n_occupied if clusters else 0, notes
+            basis,
+            estimate,
+            settings,
+            known,
+            fit.n_samples,
+            clusters.n_occupied if clusters else 0,
+            notes,
+            fit.outcome,
         )
     for finding in findings:
         warn(*finding)

@@ -21,19 +21,18 @@ class Specification(NamedTuple):
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Specification":
-        terms = Terms(parameters["smooth"], parameters["linear"], parameters["offset"])
+        terms = Terms(parameters["smooth"], parameters["linear"], parameters["offset"], parameters["absorb"])
         if (formula := parameters["formula"]) is None:
             return cls(terms)
         if not isinstance(formula, str):
             raise TypeError(f'formula must be text such as "y ~ a + s(x)", got a {type(formula).__name__}')
-        given = terms._replace(smooth=as_list(() if terms.smooth is None else terms.smooth) or None)
-        for name, value in given._asdict().items():
-            if value is not None:
+        for name, value in terms._asdict().items():
+            if value is not None and (name == "linear" or as_list(value)):
                 raise ValueError(f"a formula gives all the terms, so leave {name} out")
         parsed = parse_formula(formula, ())
-        if parsed.absorb:
-            raise ValueError("fixed effects after | are not supported; write them as factor(...) terms")
-        return cls(Terms(parsed.smooth, parsed.linear, parsed.offset), formula, parsed.fit_intercept)
+        return cls(
+            Terms(parsed.smooth, parsed.linear, parsed.offset, parsed.absorb), formula, parsed.fit_intercept
+        )
 
     def resolve(
         self, columns: Columns, holds_levels: Callable[[int], bool], describe: Callable[[int], str]

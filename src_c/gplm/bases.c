@@ -177,6 +177,12 @@ static void combine_row(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t t
         combine_vectors(8 / LANES, terms, n_terms, t, dense, n_dense, stride, matrix + k, width, out + k);
 }
 
+static void add_scaled(double multiple, const double *restrict a, ptrdiff_t length, double *restrict out)
+{
+    for (ptrdiff_t k = 0; k < length; k++)
+        out[k] += multiple * a[k];
+}
+
 static void add_product(double multiple, const double *a, const double *b, ptrdiff_t width, double *out)
 {
     for (ptrdiff_t k = 0; k < width; k += LANES)
@@ -277,4 +283,4 @@ static void add_to_bins(const double *x, const double *edges, int n_bins, const 
 }
 
 ISA_TABLE(basis_kernels) = {spline, uneven_spline, factor, number, wrap, multiply_out, kernel, combine,
-                            combine_row, add_product, accumulate, add_to_bins};
+                            combine_row, add_scaled, add_product, accumulate, add_to_bins};

@@ -68,6 +68,9 @@ typedef struct {
     void (*combine_row)(const sparse_term *terms, ptrdiff_t n_terms, ptrdiff_t t, const double *dense,
                         ptrdiff_t n_dense, ptrdiff_t stride, const double *matrix, ptrdiff_t width, double *out);
 
+    /* out += multiple · a, for any length */
+    void (*add_scaled)(double multiple, const double *a, ptrdiff_t length, double *out);
+
     /* out += multiple · a ∘ b */
     void (*add_product)(double multiple, const double *a, const double *b, ptrdiff_t width, double *out);
 

@@ -40,6 +40,7 @@ cdef extern from "gplm/bases.h" nogil:
         void (*combine_row)(const sparse_term *terms, Py_ssize_t n_terms, Py_ssize_t t, const double *dense,
                             Py_ssize_t n_dense, Py_ssize_t stride, const double *matrix, Py_ssize_t width,
                             double *out) noexcept nogil
+        void (*add_scaled)(double multiple, const double *a, Py_ssize_t length, double *out) noexcept nogil
         void (*add_product)(double multiple, const double *a, const double *b, Py_ssize_t width,
                             double *out) noexcept nogil
         void (*accumulate)(const sparse_term *terms, Py_ssize_t n_terms, Py_ssize_t count,

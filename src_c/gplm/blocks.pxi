@@ -196,16 +196,20 @@ cdef void combine(const design_job *job, block *rows, double *out) noexcept nogi
             out[i] += offset[i]
 
 
-cdef void weigh_block(const design_job *job, Py_ssize_t first, block *rows, double *totals) noexcept nogil:
-    """Fill the scores and the curvatures."""
+cdef void evaluate_block(const design_job *job, Py_ssize_t first, block *rows, double *totals) noexcept nogil:
+    """Fill the scores and the curvatures, from the predictors."""
     cdef double *y = rows.working + RESPONSE * job.stride
     cdef double *weight = rows.working + WEIGHT * job.stride
-    combine(job, rows, rows.eta)
     job.panel.pack(&job.y, first, rows.count, NO_SHIFT, y, job.stride)
     if job.weighted:
         job.panel.pack(&job.weight, first, rows.count, NO_SHIFT, weight, job.stride)
     job.losses.evaluate(&job.loss, rows.eta, y, weight if job.weighted else rows.dense, rows.length,
                         job.stride, rows.score, rows.curvature, totals)
+
+
+cdef void weigh_block(const design_job *job, Py_ssize_t first, block *rows, double *totals) noexcept nogil:
+    combine(job, rows, rows.eta)
+    evaluate_block(job, first, rows, totals)
 
 
 cdef void transpose_dense(const design_job *job, block *rows) noexcept nogil:

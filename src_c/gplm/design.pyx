@@ -7,7 +7,7 @@ the design.
 """
 
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from gplm.bases cimport (BASIS_ROWS, KERNEL_MATERN_5, KERNEL_RBF, basis_kernels, basis_kernels_for, bin_sums,
@@ -26,7 +26,7 @@ find_team()
 
 include "blocks.pxi"
 include "sums.pxi"
-include "clusters.pxi"
+include "codes.pxi"
 
 MARGINS = {"even": EVEN_SPLINE, "uneven": UNEVEN_SPLINE, "indicators": INDICATORS, "number": NUMBER}
 
@@ -244,29 +244,65 @@ cdef class Design:
         pairs = [unpack_pair(&job, starts, part) for part in sums[first:].reshape(count_pairs(&job), -1)]
         return sums[:N_TOTALS].copy(), pairs
 
-    def add_by_cluster(self, X, y, weight, const int64_t[::1] codes not None, coefficients, loss, directions,
-                       double[:, ::1] scores not None, double[:, ::1] variances not None, int isa,
-                       int n_threads):
-        """Add to each cluster's Σ score · x, and to its Σ curvature · (xᵀd)² for each of the directions d.
-
-        The width of `variances` is rounded up to a multiple of 8.
-        """
+    def evaluate(self, X, y, weight, const double[::1] offset, coefficients, loss, int isa, int n_threads):
+        """The scores and the curvatures, with a column for each row, and the totals. `offset` may be None."""
         cdef design_job job = self.prepare(X, isa)
-        cdef cluster_job work
+        cdef evaluation_job terms
+        cdef segment_sum work
         _alive = self.attach(&job, coefficients)
         attach_response(&job, y, weight, loss)
-        cdef const double[:, ::1] transposed = padded_transpose(directions)
-        size = job.n_outputs * (self.design.n_dense + self.design.n_sparse)
-        if (codes.shape[0] != job.X.n_rows or not size == transposed.shape[0] == scores.shape[1]
-                or variances.shape[1] != transposed.shape[1] or variances.shape[0] != scores.shape[0]
-                or np.min(codes, initial=0) < 0 or np.max(codes, initial=0) >= scores.shape[0]):
-            raise ValueError("the sums do not fit the clusters or the design")
-        work.job, work.codes, work.directions = &job, &codes[0], &transposed[0, 0]
-        work.scores, work.variances, work.width = &scores[0, 0], &variances[0, 0], transposed.shape[1]
-        work.n_tasks = max(min(n_threads, job.X.n_rows // 4096, scores.shape[0]), 1)
-        work.shift = 3 if scores.shape[0] > 256 * work.n_tasks else 0
-        work.scratch_stride = whole_lines(scratch_size(&job) + job.n_outputs * work.width)
+        if offset is not None and offset.shape[0] != job.X.n_rows:
+            raise ValueError("expected one offset per row")
+        result, totals = np.empty((job.n_outputs + count_pairs(&job), job.X.n_rows)), np.empty(N_TOTALS)
+        cdef double[:, ::1] out = result
+        cdef double[::1] sums = totals
+        terms.job, terms.offset = &job, NULL
+        if offset is not None:
+            terms.offset = &offset[0]
+        terms.score, terms.curvature = &out[0, 0], &out[job.n_outputs, 0]
+        work.function, work.job, work.n_rows, work.n_sums = write_terms, &terms, job.X.n_rows, N_TOTALS
+        work.scratch_size, work.block_rows = scratch_size(&job), BASIS_ROWS
+        work.row_cost = job.n_outputs * (100.0 + 30.0 * self.design.n_dense + 100.0 * self.design.n_terms)
+        sum_segments(&work, n_threads, &sums[0])
+        return result[:job.n_outputs], result[job.n_outputs:], totals
+
+    def add_by_code(self, X, const int32_t[::1] codes not None, const double[:, ::1] values not None,
+                    const double[:, ::1] extras not None, double[:, ::1] totals not None, tuple spread,
+                    tuple absorbed, int isa, int n_threads):
+        """Add to each code's totals, as `code_job` describes them.
+
+        `spread` is None or (curvature, directions, variances), with a width that is a multiple of 8.
+        `absorbed` is None or (places, multipliers, explained, projected).
+        """
+        cdef design_job job = self.prepare(X, isa)
+        cdef code_job work
+        cdef Py_ssize_t n = job.X.n_rows, m = values.shape[0], size = self.design.n_dense + self.design.n_sparse
+        cdef const double[:, ::1] curvature, directions
+        cdef double[:, ::1] variances
+        memset(&work, 0, sizeof(work))
+        if (not n == codes.shape[0] == values.shape[1] == extras.shape[1] or m < 1
+                or totals.shape[1] != m * size + extras.shape[0]):
+            raise ValueError("the totals do not fit the rows")
+        work.job, work.codes, work.values, work.extras = &job, &codes[0], &values[0, 0], &extras[0, 0]
+        work.totals, work.n_codes = &totals[0, 0], min(totals.shape[0], 0x7fffffff)
+        work.n_predictors, work.n_extras = m, extras.shape[0]
+        if spread is not None:
+            curvature, directions, variances = spread
+            work.width = directions.shape[1]
+            if (curvature.shape[0] != m * (m + 1) // 2 or curvature.shape[1] != n or work.width % 8
+                    or directions.shape[0] != m * size or variances.shape[0] != totals.shape[0]
+                    or variances.shape[1] != work.width):
+                raise ValueError("the variances do not fit the rows")
+            work.curvature, work.directions = &curvature[0, 0], &directions[0, 0]
+            work.variances = &variances[0, 0]
+        if absorbed is not None:
+            attach_absorbed(&work, size, absorbed[0], absorbed[1], absorbed[2], absorbed[3])
+        work.n_tasks = 1
+        while 2 * work.n_tasks <= min(n_threads, n // 4096, work.n_codes):
+            work.n_tasks *= 2
+        work.shift = 3 if work.n_codes > 256 * work.n_tasks else 0
+        work.scratch_stride = whole_lines(scratch_size(&job) + m * work.width)
         work.scratch = allocate(work.n_tasks, work.scratch_stride)
         with nogil:
-            run_tasks(add_own_clusters, &work, work.n_tasks, <int> work.n_tasks)
+            run_tasks(add_own_codes, &work, work.n_tasks, <int> work.n_tasks)
         release(work.scratch)

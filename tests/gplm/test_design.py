@@ -114,11 +114,15 @@ def check(rng, design, X, loss="poisson", weighted=True):
 
 def check_clusters(rng, design, batch, coefficients, loss, rows, score, curvature):
     """The first of the coefficients are the fit's, and the others are directions."""
-    groups, count = rng.integers(7, size=len(rows)), len(coefficients) - 1
-    sums = np.zeros((7, coefficients.shape[1])), np.zeros((7, -(-count // 8) * 8))
-    design.add_by_cluster(batch._replace(groups=groups), coefficients[0], loss, coefficients[1:], sums, 2)
-    members, products = np.eye(7)[groups].T, coefficients[1:].reshape(count, -1, design.size) @ rows.T
-    assert_close(sums[0], np.hstack([members * own @ rows for own in score.T]), 1e-11)
+    groups, count = rng.integers(-1, 8, size=len(rows), dtype=np.int32), len(coefficients) - 1
+    sums = np.zeros((7, coefficients.shape[1] + 1)), np.zeros((7, -(-count // 8) * 8))
+    scores, curvatures, _ = design.evaluate(batch, coefficients[0], loss, 2)
+    directions = np.pad(coefficients[1:], [(0, -count % 8), (0, 0)]).T.copy()
+    design.add_by_code(batch, groups, scores, scores[:1], sums[0], 2, (curvatures, directions, sums[1]))
+    members, products = np.eye(9)[groups].T[:7], coefficients[1:].reshape(count, -1, design.size) @ rows.T
+    assert_close(
+        sums[0], np.hstack([*(members * own @ rows for own in score.T), members @ score[:, :1]]), 1e-11
+    )
     assert_close(
         sums[1][:, :count], members @ np.einsum("kan,nab,kbn->nk", products, curvature, products), 1e-11
     )
@@ -215,14 +219,15 @@ def test_any_thread_count_gives_the_same_bits(isa, rng):
     beta = rng.normal(size=(2, design.size))
 
     def results(n_threads):
-        loss, clusters = kernel("logistic"), (np.zeros((3000, design.size)), np.zeros((3000, 8)))
-        design.add_by_cluster(
-            batch._replace(groups=np.arange(70_001) % 3000), beta[0], loss, beta, clusters, n_threads
+        loss, clusters = kernel("logistic"), np.zeros((3000, design.size + 1))
+        score, curvature, _ = design.evaluate(batch, beta[0], loss, n_threads)
+        design.add_by_code(
+            batch, np.arange(70_001, dtype=np.int32) % 3000, score, curvature, clusters, n_threads
         )
         return [
             *design.sums(batch, beta[0], loss, n_threads),
             design.multiply(batch, beta, n_threads),
-            *clusters,
+            clusters,
         ]
 
     expected = results(1)

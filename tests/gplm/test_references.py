@@ -1,4 +1,4 @@
-"""Each model that mgcv fitted for the reference file, from its formula and within the file's tolerances."""
+"""Each model that mgcv or fixest fitted for the reference file, from its formula."""
 
 import json
 import re
@@ -133,3 +133,35 @@ def test_a_model_matches_mgcv(name):
         if known["aic"] is not None and name != "datacar_tw":
             # mgcv's allowance for the choice of λ depends on its own coordinates.
             assert model.aic_ == pytest.approx(known["aic"] + 2 * shift, abs=1)
+
+
+FIXED_EFFECTS = {
+    "insteval_fe1": "y ~ service + lectage | student",
+    "insteval_fe2": "y ~ service + lectage | student + lecturer",
+    "flights_poisson_fe1": "late_min ~ I(sched_min/60) + log(distance) | tailnum",
+    "trade_poisson_fe2": "I(euros/1e6) ~ log_dist | origin^product^year + destination^product^year",
+}
+
+
+@pytest.mark.filterwarnings("ignore:the counts are overdispersed")
+@pytest.mark.parametrize("name", FIXED_EFFECTS)
+def test_a_model_matches_fixest(name):
+    data = table_of(known := reference(name))
+    if name.startswith("trade"):
+        data["pair"] = data.origin + data.destination
+    is_linear = known["family"] == "gaussian"
+    for clusters, expected in known["clustered"].items():
+        model = GPLMRegressor(formula=FIXED_EFFECTS[name], loss="squared" if is_linear else "poisson")
+        model.fit(data, groups=clusters.split("+"))
+        np.testing.assert_allclose(model.stderr("clustered"), list(expected["se"].values()), rtol=1e-6)
+    assert (model.n_samples_, model.n_exact_) == (known["n"], known["n_dropped"])
+    assert [own["levels"] for own in model.absorbed_.values()] == list(known["levels"].values())
+    # fixest multiplies the Poisson covariance by (n − 1) / (n − K), as if its scale were estimated.
+    for values, expected in [
+        (model.coef_, known["coef"].values()),
+        (model.stderr(), known["iid"]["se" if is_linear else "se_unadjusted"].values()),
+        (model.stderr("sandwich"), known["hetero"]["se"].values()),
+        (model.predict(data.iloc[known["rows"]]), known["fitted"]),
+        ([model.deviance_, model.edf_], [known["deviance"], known["iid"]["K"]]),
+    ]:
+        np.testing.assert_allclose(values, list(expected), rtol=1e-6)

@@ -141,3 +141,16 @@ def test_a_script_explains_itself_and_names_a_missing_column(run, capsys, script
     with pytest.raises(SystemExit, match="2"):
         run(script, data_path("regression/cps1985.csv"), options)
     assert "no column ['typo']; the file has ['wage'," in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning", "ignore::instfast.gplm.InferenceWarning")
+def test_both_prices_of_the_belgian_policies_cover_the_claims(run):
+    path = data_path("models/bemtpl97_30k.csv.gz")
+    terms = "coverage+fuel+s(ageph,k=8)+s(bm,k=6)+te(long,lat,k=4)"
+    printed = run("price_policies", path, f"--exposure expo --claims nclaims --amount amount --terms {terms}")
+    assert [float(share) > 1 for share in re.findall(r": (\S+)% of the deviance", printed)] == [True, True]
+    policies, prices = pd.read_csv(path), pd.read_csv("prices.csv", index_col="row")
+    assert_close(policies.expo @ prices, [policies.amount.sum()] * 2, 0.02)
+    assert prices.corr().iloc[0, 1] > 0.95
+    assert prices.Tweedie[policies.ageph < 25].mean() > 2 * prices.Tweedie[policies.ageph > 60].mean()
+    assert_drawn("prices.png")

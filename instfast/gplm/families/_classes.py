@@ -44,6 +44,10 @@ class Classes(Family):
             )
         return replace(self, codes=codes)
 
+    @property
+    def rises_with_code(self) -> int:
+        return 1 if self.codes[1] > self.codes[0] else -1
+
     def signs(self, y: NDArray[Any]) -> FloatArray:
         return np.where(y == self.codes[1], 1.0, -1.0)
 

@@ -72,6 +72,16 @@ class Family:
         return "pearson"
 
     @property
+    def absorbs(self) -> bool:
+        """Whether effects can be eliminated from its passes."""
+        return self.method in ("least squares", "newton", "huber")
+
+    @property
+    def rises_with_code(self) -> int:
+        """−1 if a larger y, which is then the code of a class, means a smaller linear predictor."""
+        return 1
+
+    @property
     def is_canonical(self) -> bool:
         """Whether the covariances can take the curvature for Fisher's weight."""
         return True

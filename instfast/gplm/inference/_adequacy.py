@@ -90,11 +90,11 @@ class ResidualCheck:
         step = (basis.penalty(estimate.lambdas) - basis.penalty(lambdas)) * estimate.beta @ inverse
         return _Start(basis.to_raw @ inverse, basis.to_reported[self._is_theta] @ inverse, step)
 
-    def _evidence(self, start: _Start, bins: FloatArray, part: Placed) -> str | None:
+    def _evidence(self, start: _Start, bins: tuple[FloatArray, FloatArray], part: Placed) -> str | None:
         """What the bins of one column show against its smooth, if anything."""
         predictor = part.span.start // self.basis.design.size
-        masses = bins[predictor, :, predictor * self.basis.design.size]
-        sums, masses = bins[predictor, masses > 1e-12 * masses.max()], masses[masses > 1e-12 * masses.max()]
+        sums, masses = (own[predictor] for own in bins)
+        sums, masses = sums[masses > 1e-12 * masses.max()], masses[masses > 1e-12 * masses.max()]
         lengths = np.sqrt(masses)
         known = sums[:, :-2] @ start.to_white / lengths[:, None]
         try:
@@ -126,12 +126,16 @@ class ResidualCheck:
             return f"a finer curve would explain about {share:.1%} of the residual variance"
         return None
 
-    def shortfalls(self, sums: dict[int, FloatArray]) -> Iterator[Shortfall]:
+    def shortfalls(
+        self, sums: dict[int, FloatArray], masses: dict[int, FloatArray] | None = None
+    ) -> Iterator[Shortfall]:
         basis = self.basis
         # A penalty that the user chose is no fault of the basis, so the test starts from a fit without it.
         held = set(range(len(basis.penalties))) - set(estimated_terms(basis))
         start = self._start(given := sorted(i for i in held if basis.part_of(i).term.follows_its_columns))
-        for column, bins in sums.items():
+        for column, own_sums in sums.items():
+            constants = own_sums[:, :, : -2 : basis.design.size].diagonal(axis1=0, axis2=2).T
+            bins = own_sums, constants if masses is None else masses[column]
             # Of several smooths of a column, blame the spline with the fewest columns.
             suspects = [p for p in basis.parts if p.term.follows_its_columns and column in p.term.columns]
             term = max(

@@ -18,6 +18,6 @@ class Bread:
         self.seen = np.sum((estimate.weighted @ (self.inverse @ self.unit.T)) ** 2, axis=0)
 
     def variances(self, gramian: FloatArray) -> FloatArray:
-        """Of the coefficients over their Bayesian ones, from a Gramian with the score itself last."""
-        result: FloatArray = np.sum(self.unit @ gramian[:-1, :-1] * self.unit, axis=1)
+        """Of the coefficients over their Bayesian ones, from a Gramian in white coordinates."""
+        result: FloatArray = np.sum(self.unit @ gramian * self.unit, axis=1)
         return result

@@ -1,6 +1,6 @@
 """The covariances of the intercept and θ, and the reasons to doubt some of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +58,13 @@ def _doubt(kind: str, spread: Spread, ratios: FloatArray, matrix: FloatArray, na
     few &= ~np.isnan(matrix.diagonal()) & ~np.isnan(ratios)
     lost = few & (support < _TOO_FEW)
     _blank(matrix, lost)
+    _blank(matrix, negative := matrix.diagonal() < 0 if spread.is_difference else np.zeros(len(few), bool))
+    if negative.any():
+        return (
+            f"the two-way clustered variances of {listed(np.array(names)[negative].tolist())} came out "
+            "negative, "
+            "so their errors are NaN; that happens with few clusters in one way. Cluster by one way alone."
+        )
     parts = [
         f"the {kind} errors of {listed(np.array(names)[which].tolist())} {verdict} {units}"
         for which, verdict in [
@@ -76,22 +83,31 @@ def uncertainty(
     bread: Bread,
     residuals: Residuals | None,
     separation: Separation | None,
+    absorbed: dict[Any, float],
 ) -> Uncertainty:
+    """`absorbed` are the degrees of freedom of such terms: by column if they are fixed, and else by label."""
     penalty = basis.penalty_rows(estimate.lambdas)
     freedom = effective_freedom(estimate.root, penalty)
-    dof = n_samples - freedom.sum() if n_samples - freedom.sum() > 1e-6 else np.nan
-    scale, size = 1.0 if estimate.family.known_scale else estimate.pearson / dof, len(freedom)
+    dof = n_samples - freedom.sum() - sum(absorbed.values())
+    dof = dof if dof > 1e-6 else np.nan
+    scale = 1.0 if estimate.family.known_scale else estimate.pearson / dof
+    if not estimate.family.known_scale and estimate.family.scale_estimate == "reml":
+        scale = estimate.likelihood_scale
     spreads, middles = {}, {}
     if residuals is not None:
         spreads["sandwich"], middles["sandwich"] = (
             residuals.by_row,
-            n_samples / dof * residuals.by_row.gramian[:size, :size],
+            n_samples / dof * residuals.by_row.gramian,
         )
         if (clusters := residuals.by_group) is not None:
             if (g := clusters.n_occupied) < 2:
                 raise ValueError("groups must hold at least two clusters")
-            spreads["clustered"] = clusters
-            middles["clustered"] = g / (g - 1) * (n_samples - 1) / dof * clusters.gramian[:size, :size]
+            # Fixed effects that are nested in the clusters cost the clusters' totals nothing.
+            left = dof + sum(absorbed[column] for column in clusters.nested)
+            spreads["clustered"], middles["clustered"] = (
+                clusters,
+                g / (g - 1) * (n_samples - 1) / left * clusters.gramian,
+            )
     posterior = Posterior(
         beta=estimate.beta,
         to_raw=basis.to_raw,
@@ -112,6 +128,7 @@ def uncertainty(
         infinite = np.sum((basis.to_reported @ separation.directions) ** 2, axis=1) > 0.5 * np.sum(
             bread.half**2, axis=1
         )
+    infinite[0] |= basis.has_fixed_effects  # the intercept is then only their mean
     for matrix in covariances.values():
         _blank(matrix, ~basis.to_reported.any(axis=1) | infinite | bool(estimate.n_off_exact_fit))
     if estimate.n_off_exact_fit:

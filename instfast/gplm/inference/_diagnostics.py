@@ -81,9 +81,10 @@ def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator
 
 def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterator[Finding]:
     if aliased := [name for name in basis.aliased if name in basis.names]:
+        others = "the absorbed effects or " * basis.has_fixed_effects + "those before them"
         hint = " Rows are samples: the array may be transposed." if n_samples < len(basis.names) - 1 else ""
         yield Finding(
-            f"the columns {aliased} depend on those before them; their coefficients are set to 0.{hint}",
+            f"the columns {aliased} depend on {others}; their coefficients are set to 0.{hint}",
             DesignWarning,
         )
     if settings.safeguard is None:
@@ -115,6 +116,17 @@ def separation(basis: Basis, names: list[str]) -> Finding:
 def no_convergence(estimate: Estimate, settings: Settings) -> Finding:
     advice = "raise max_iter" if estimate.n_iter >= settings.max_iter else "no step lowers the loss further"
     return Finding(f"the fit did not converge in {estimate.n_iter} iterations; {advice}", ConvergenceWarning)
+
+
+def few_rows_for_effects(rows_each: float) -> Finding:
+    return Finding(
+        f"the fixed effects have only {rows_each:.1f} trials each. With this loss the coefficients are then "
+        "biased "
+        f"away from zero, by a share of roughly 1 / {rows_each:.0f}, and the intervals do not allow for "
+        "that. Use "
+        'Random effects, or loss="squared" on 0 and 1.',
+        InferenceWarning,
+    )
 
 
 def tied_responses(share_off: float) -> Finding:

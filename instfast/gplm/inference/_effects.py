@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..._core import FloatArray, check_count, finite_array, from_days, public, times_in_days
 from ..._data import DURATIONS, matched_by_name
@@ -15,7 +16,7 @@ from ..terms._margins import BSplines, Indicators, KernelFeatures
 from ..terms._public import as_list
 from ..terms._smooth import Smooth
 from ..terms._structure import is_smooth, resolve_smooth
-from ._errors import half_width, require_kind, spread
+from ._errors import absorbed_inverse, half_width, require_kind, spread
 
 _MOST_POINTS = 1 << 20
 
@@ -56,14 +57,14 @@ def _spellings(term: Smooth) -> Iterator[str]:
 
 def find_curves(fit: Fit, key: Any) -> list[str]:
     """The labels of the parts of one term, or of the one part that is named."""
-    curves, terms = fit.solution().curves, fit.structure.smooths
+    curves, terms = fit.solution().curves, fit.structure.all_smooths
     if key is None:
         if len(terms) != 1:
             labels = [term.label for term in terms]
             raise ValueError(f"term must choose one of {labels}" if terms else "the model has no smooth term")
         return list(curves)
     if is_smooth(key):
-        finder = Finder(fit.columns, fit.structure.baselines.__contains__, lambda _: "levels.", [])
+        finder = Finder(fit.columns, fit.structure.factors.__contains__, lambda _: "levels.", [])
         key = resolve_smooth(key, finder).label
     matches = []
     if isinstance(key, str):
@@ -130,12 +131,41 @@ def _rows_of_levels(fit: Fit, term: Smooth, grid: Any) -> tuple[Any, FloatArray]
     return np.fromiter(levels, object), rows
 
 
+def _absorbed_effect(fit: Fit, term: Smooth, grid: Any, level: float, kind: str) -> Effect:
+    outcome, stack, known = fit.solution().absorbed, fit.stack, fit.levels[term.columns[0]]
+    assert outcome is not None
+    inverse = absorbed_inverse(fit, kind)
+    levels = known.ordered(list(known.codes)) if grid is None else [known.find(own) for own in as_list(grid)]
+    if grid is not None and None in levels:
+        raise ValueError(f"{term.label} has no level {as_list(grid)[levels.index(None)]!r}")
+    start = stack.spans[[own.label for own in stack.terms].index(term.label)].start
+    places, count = start + known.lookup(levels)[:-1].astype(np.intp), len(levels)
+    rows = csr_array((np.ones(count), places, np.arange(count + 1)), shape=(count, stack.size))
+    variances = np.sum((inverse.explained[places] @ spread(fit, kind, raw=True)) ** 2, axis=1)
+    value, stderr = (
+        outcome.effects[places],
+        np.sqrt(variances + fit.solution().scale * inverse.variances(rows)),
+    )
+    width, names = half_width(fit, kind, level) * stderr, (fit.structure.name(term.columns[0]),)
+    return Effect(
+        term=term.label,
+        grid=np.fromiter(levels, object),
+        value=value,
+        stderr=stderr,
+        lower=value - width,
+        upper=value + width,
+        columns=names,
+    )
+
+
 def effects(
     fit: Fit, labels: list[str], grid: Any, n_points: int | None, level: float, kind: str
 ) -> dict[str, Effect]:
     """Of some parts of one term."""
     solution = fit.solution()
-    term = fit.structure.smooths[solution.curves[labels[0]].term]
+    term = fit.structure.all_smooths[solution.curves[labels[0]].term]
+    if solution.curves[labels[0]].term >= len(fit.structure.smooths):
+        return {term.label: _absorbed_effect(fit, term, grid, level, kind)}
     if isinstance(term.margins[0], Indicators):
         columns, (points, rows) = term.columns[:1], _rows_of_levels(fit, term, grid)
     else:

@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 from ..._core import FloatArray, check_number, warn
 from .._fitting import Fit
 from .._settings import check_choice
+from ..absorbed._outcome import Inverse
 from ..families._family import COVARIANCES
 from ._diagnostics import InferenceWarning
 from ._posterior import Posterior
@@ -64,6 +65,20 @@ def spread(fit: Fit, kind: str, *, raw: bool = False) -> FloatArray:
     covariance(fit, kind)
     posterior = posterior_of(fit, "a standard error of a curve or a prediction")
     return posterior.to_raw @ posterior.spread(kind) if raw else posterior.spread(kind)
+
+
+def absorbed_inverse(fit: Fit, kind: str) -> Inverse:
+    outcome = fit.solution().absorbed
+    assert outcome is not None
+    if outcome.inverse is None:
+        raise ValueError(
+            "the fixed effects of several factors have no standard errors, so predictions have none"
+        )
+    if kind != "bayesian":
+        raise ValueError(
+            f'the errors of absorbed effects are known for kind="bayesian" alone, not for {kind!r}'
+        )
+    return outcome.inverse
 
 
 def freedom(fit: Fit, kind: str) -> float:

@@ -10,6 +10,7 @@ from scipy.special import stdtr
 from ..._core import FloatArray
 from ..._moments import triangular
 from .._fitting import Fit
+from .._solution import Curve
 from ..terms._margins import Indicators, columns_of
 from ._errors import covariance, freedom, half_width, posterior_of, spread, standard_errors
 from ._penalty_uncertainty import corrected_df
@@ -42,7 +43,8 @@ def coefficient_table(fit: Fit, kind: str | None, level: float) -> Table:
             "statistic": ratios,
             "p_value": 2 * stdtr(freedom(fit, kind), -np.abs(ratios)),
         }
-    shown = np.flatnonzero(fit.settings.fit_intercept | ~is_intercept(fit))
+    has_fixed_effects = any(not term.is_random for term in fit.structure.absorbed)
+    shown = np.flatnonzero((fit.settings.fit_intercept and not has_fixed_effects) | ~is_intercept(fit))
     return Table(
         [solution.names[index] for index in shown], {name: own[shown] for name, own in columns.items()}
     )
@@ -73,7 +75,14 @@ def parametric_tests(fit: Fit, kind: str) -> dict[str, tuple[float, Significance
 
 def tests_of_smooths(fit: Fit, kind: str) -> dict[str, tuple[float, Significance]]:
     """With each one's degrees of freedom. A test of a random effect assumes the model's variances."""
-    curves, posterior = fit.solution().curves, posterior_of(fit, "a test of a smooth")
+    tests = _tests(
+        fit, {label: own for label, own in fit.solution().curves.items() if len(own.coordinates)}, kind
+    )
+    return {label: (curve.edf, tests.get(label, _UNTESTED)) for label, curve in fit.solution().curves.items()}
+
+
+def _tests(fit: Fit, curves: dict[str, Curve], kind: str) -> dict[str, Significance]:
+    posterior = posterior_of(fit, "a test of a smooth")
     if (
         not curves
         or not posterior.scale > 0
@@ -82,12 +91,12 @@ def tests_of_smooths(fit: Fit, kind: str) -> dict[str, tuple[float, Significance
             and not np.isfinite(covariance(fit, kind)).any()
         )
     ):
-        return {label: (curve.edf, _UNTESTED) for label, curve in curves.items()}
+        return {}
     model, is_robust = posterior.as_fit(freedom(fit, "bayesian")), kind in posterior.middles
     random, plain = np.zeros(len(posterior.beta), dtype=bool), []
     for label, curve in curves.items():
         random[curve.coordinates] = is_random = isinstance(
-            fit.structure.smooths[curve.term].margins[0], Indicators
+            fit.structure.all_smooths[curve.term].margins[0], Indicators
         )
         plain += [label] * (is_random or not is_robust)
     tests = dict(
@@ -98,7 +107,7 @@ def tests_of_smooths(fit: Fit, kind: str) -> dict[str, tuple[float, Significance
         if root is not None and label not in tests:
             own = root[curve.coordinates]
             tests[label] = curve_test(model, curve.coordinates, own @ own.T, freedom(fit, kind))
-    return {label: (curve.edf, tests[label]) for label, curve in curves.items()}
+    return tests
 
 
 def term_table(fit: Fit, kind: str) -> Table:
@@ -114,6 +123,7 @@ def information_criterion(fit: Fit) -> float:
     size = solution.edf
     if posterior.is_estimated.any() and posterior.scale > 0:
         size = corrected_df(posterior.as_fit(freedom(fit, "bayesian")), posterior.is_estimated)
+        size += solution.absorbed.edf if solution.absorbed else 0
     return 2 * (size + solution.n_estimated - solution.log_likelihood)
 
 
@@ -125,7 +135,7 @@ def importances(fit: Fit) -> FloatArray:
     by_coordinate = [reads.get(term_of.get(owner, ""), ()) for owner in solution.owners]
     for curve in solution.curves.values():
         columns = tuple(
-            column for margin in structure.smooths[curve.term].inputs for column in columns_of(margin)
+            column for margin in structure.all_smooths[curve.term].inputs for column in columns_of(margin)
         )
         for coordinate in curve.coordinates:
             by_coordinate[coordinate] = columns
@@ -139,5 +149,10 @@ def importances(fit: Fit) -> FloatArray:
             rises[column] = np.sum(
                 solve_triangular(triangular(inverse[own].T), posterior.beta[own], trans="T") ** 2
             )
+    for term, counts in zip(
+        structure.absorbed, solution.absorbed.counts if solution.absorbed else (), strict=True
+    ):
+        for column in (column for column in (term.column, term.slope) if column is not None):
+            rises[list(fit.columns.reads(column))] += counts.size
     result: FloatArray = rises / (rises.sum() or 1)
     return result

@@ -73,6 +73,11 @@ class Basis(NamedTuple):
     origin: float
     parametric: FloatArray  # a factor of ΦᵀWΦ for all of (1, θ), with the columns less their `shifts`
     shifts: FloatArray
+    n_absorbed: int = 0  # the fixed effects, beside the intercept
+
+    @property
+    def has_fixed_effects(self) -> bool:
+        return any(not term.is_random for term in self.design.structure.absorbed)
 
     @property
     def weight(self) -> float:

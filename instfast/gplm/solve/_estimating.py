@@ -1,5 +1,6 @@
 """From the moments, and the rows if the loss needs them again, to an estimate."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -16,21 +17,29 @@ from ._huber import HuberNewton
 from ._laplace import Laplace
 from ._likelihood import half_log_determinant, restricted
 from ._moments import Moments
-from ._newton import Estimate, Minimum, Newton, effective_freedom, least_squares
+from ._newton import Estimate, Minimum, Newton, least_squares
 from ._passes import GramianPasses
 from ._separation import predicts_every_row
 
 METHODS: dict[str, type[Newton]] = {"newton": Newton, "huber": HuberNewton}
 
 
+def _normal(moments: Moments) -> NormalSaturated:
+    n = moments.factor.n_samples
+    return NormalSaturated((moments.tallies.log_weight - n * np.log(2 * np.pi)) / 2, n)
+
+
+def normal_log_likelihood(moments: Moments, deviance: float) -> float:
+    """At its own best scale, deviance / n."""
+    saturated = _normal(moments)
+    return saturated.at(saturated.scale(deviance, 0)) - moments.factor.n_samples / 2
+
+
 def _with_normal_likelihood(basis: Basis, estimate: Estimate, moments: Moments) -> Estimate:
-    """The log-likelihood is at its own best scale, deviance / n."""
-    n, deviance = moments.factor.n_samples, estimate.deviance
-    saturated = NormalSaturated((moments.tallies.log_weight - n * np.log(2 * np.pi)) / 2, n)
-    volume = half_log_determinant(estimate.root)
+    deviance, volume = estimate.deviance, half_log_determinant(estimate.root)
     return estimate._replace(
-        reml=restricted(basis, saturated, estimate.beta, estimate.lambdas, deviance, volume).score,
-        log_likelihood=saturated.at(saturated.scale(deviance, 0)) - n / 2,
+        reml=restricted(basis, _normal(moments), estimate.beta, estimate.lambdas, deviance, volume).score,
+        log_likelihood=normal_log_likelihood(moments, deviance),
         n_estimated=1,
     )
 
@@ -38,7 +47,7 @@ def _with_normal_likelihood(basis: Basis, estimate: Estimate, moments: Moments) 
 def _at_fisher_weights(newton: Newton, estimate: Estimate) -> Estimate:
     """The covariances use them. For the gamma loss they are the prior weights."""
     basis, family, fisher = newton.basis, estimate.family, newton.basis.R
-    if not isinstance(family, Gamma):
+    if not isinstance(family, Gamma) or basis.design.structure.absorbed:
         local = newton.passes.expand(estimate.beta, family.loss._replace(expected=True))
         assert local is not None
         fisher = newton._weighted(local)
@@ -53,18 +62,18 @@ def _finished(newton: Newton, minimum: Minimum) -> Estimate:
     found = estimate if family.is_canonical else _at_fisher_weights(newton, estimate)
     if not (family.has_likelihood or isinstance(family, QuasiPoisson)):
         return found
-    saturated, volume = newton.saturated(local.n_clipped), half_log_determinant(estimate.root, local.negative)
+    saturated, volume = (
+        newton.saturated(local.n_clipped),
+        half_log_determinant(estimate.root, local.negative) + local.volume,
+    )
     reml, scale = restricted(basis, saturated, found.beta, found.lambdas, found.deviance, volume)
     pearson = found.pearson
     if family.scale_estimate == "fletcher":
         pearson /= 1 + max(local.n_clipped / newton.n_samples, -0.9)
-    elif family.scale_estimate == "reml":
-        pearson = scale * (
-            newton.n_samples - effective_freedom(found.root, basis.penalty_rows(found.lambdas)).sum()
-        )
     return found._replace(
         pearson=pearson,
         reml=reml,
+        likelihood_scale=scale,
         log_likelihood=saturated.at(scale) - found.deviance / (2 * scale)
         if family.has_likelihood
         else np.nan,
@@ -113,10 +122,11 @@ def find_estimate(
     settings: Settings,
     passes: GramianPasses | None,
     unit: float,
+    refine: Callable[[Newton, Minimum], Estimate | None] | None = None,
 ) -> Estimate:
-    """`unit` is the weight of one event."""
+    """`unit` is the weight of one event. `refine` may change the passes' penalties, for a new start."""
     n_samples = moments.factor.n_samples
-    start = least_squares(basis, family, Criterion(settings.criterion, n_samples))
+    start = least_squares(basis, family, Criterion(settings.criterion, n_samples - basis.n_absorbed))
     if family.method == "least squares":
         return _with_normal_likelihood(basis, start, moments)
     assert passes is not None
@@ -124,4 +134,9 @@ def find_estimate(
         beta=family.start(start.beta, has_offset=basis.design.structure.offset is not None)
     )
     newton = METHODS[family.method](passes, family, settings, n_samples, unit)
-    return _finished(newton, _minimum(newton, start))
+    best = _minimum(newton, start)
+    for _ in range(settings.max_iter):
+        if refine is None or (better := refine(newton, best)) is None:
+            return _finished(newton, best)
+        best = _minimum(newton, better)
+    return _finished(newton, best)._replace(converged=False)

@@ -55,7 +55,7 @@ class ExtraSearch:
     def _score(self, beta: FloatArray, lambdas: FloatArray, local: Local | None) -> float:
         if local is None:
             return np.nan
-        volume = half_log_determinant(self._root(local, lambdas), local.negative)
+        volume = half_log_determinant(self._root(local, lambdas), local.negative) + local.volume
         saturated = self.newton.saturated(local.n_clipped)
         return restricted(self.basis, saturated, beta, lambdas, local.deviance, volume).score
 

@@ -49,7 +49,7 @@ class HuberNewton(Newton):
         return super().begin(start)
 
     def _revise(self, beta: FloatArray, local: Local, root: FloatArray, penalty: FloatArray) -> Revision:
-        self.dof = max(self.n_samples - effective_freedom(root, penalty).sum(), 1.0)
+        self.dof = max(self.n_samples - self.basis.n_absorbed - effective_freedom(root, penalty).sum(), 1.0)
         least, before = self._least_corner(beta), self.family.corner
         corner = max(_corner(before, local, self.family.epsilon, self.dof), least)
         if abs(corner - before) <= 1e-6 * before + least:

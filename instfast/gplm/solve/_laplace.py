@@ -37,7 +37,11 @@ class Laplace:
             triangular(local.R, self._floor, self.basis.penalty_rows(lambdas)),
             self.basis.penalty(lambdas),
         )
-        return half_log_determinant(root, local.negative) - float(np.sum(np.log(diagonal[diagonal > 0]))) / 2
+        return (
+            half_log_determinant(root, local.negative)
+            + local.volume
+            - float(np.sum(np.log(diagonal[diagonal > 0]))) / 2
+        )
 
     def _score(self, minimum: Minimum) -> float:
         """Up to a constant."""
@@ -46,7 +50,7 @@ class Laplace:
             return np.inf
         penalty = np.sum((self.basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
         saturated = self.newton.saturated(local.n_clipped).at(scale)
-        constant = -saturated - self.basis.n_unpenalised * np.log(scale) / 2
+        constant = -saturated - self.newton.n_free * np.log(scale) / 2
         return float(
             (local.deviance + penalty) / (2 * scale) + self._volume(local, estimate.lambdas) + constant
         )

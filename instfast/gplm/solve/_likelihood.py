@@ -30,7 +30,7 @@ def restricted(
     """At the best scale. `volume` is ½ log|H + S|. A smooth whose penalty is given as zero is unpenalised."""
     held = np.array([penalty.given != 0 for penalty in basis.penalties], dtype=bool)
     diagonal = basis.penalty(lambdas)[basis.diagonals[held].any(axis=0)]
-    n_free = len(beta) - len(diagonal)
+    n_free = len(beta) - len(diagonal) + basis.n_absorbed
     misfit = max(deviance, 0) + float(np.sum((basis.penalty_rows(lambdas) @ beta) ** 2))
     scale = saturated.scale(misfit, n_free)
     prior = np.sum(np.log(diagonal)) + n_free * np.log(2 * np.pi * scale)

@@ -24,6 +24,7 @@ from ..._native import products
 from .._bins import edges_in_advance, stream_sums
 from .._noted import Noted
 from .._rows import ModelRows
+from ..absorbed._level_sums import LevelSums
 from ..families._loss import SQUARED
 from ..terms._design import Design, explain_nonfinite, require_finite
 from ..terms._layout import Layout, require_design_fits
@@ -63,6 +64,7 @@ class Moments(NamedTuple):
     factor: Factored  # of the raw columns and the response
     tallies: Tallies
     precise: bool  # whether no Gramian went into the factor
+    by_level: LevelSums | None = None  # if there are absorbed terms
 
     @property
     def layout(self) -> Layout:
@@ -75,7 +77,7 @@ class Moments(NamedTuple):
         carrier, R = self.layout.carrier(target, codes), self.factor.R
         origin = (np.r_[1, self.factor.origin] @ carrier)[1:]
         factor = self.factor._replace(origin=origin, R=np.hstack([R[:, :1], R[:, 1:] @ carrier[1:, 1:]]))
-        return Moments(factor, self.tallies.carried(carrier, target), self.precise)
+        return self._replace(factor=factor, tallies=self.tallies.carried(carrier, target))
 
     def merged(self, later: "Moments") -> "Moments":
         layout = self.layout.joined(later.layout)
@@ -84,6 +86,7 @@ class Moments(NamedTuple):
             first.factor.merged(second.factor),
             first.tallies.plus(second.tallies),
             self.precise and later.precise,
+            joined(LevelSums.merged, self.by_level, later.by_level),
         )
 
     def save(self) -> dict[str, Any]:
@@ -94,12 +97,16 @@ class Moments(NamedTuple):
             "origins": layout.origins,
             "tallies": tuple(tallies),
             "precise": self.precise,
+            "by_level": self.by_level and self.by_level.save(),
         }
 
     @classmethod
     def load(cls, saved: dict[str, Any], structure: Structure) -> "Moments":
         layout = structure.layout(saved["n_levels"], saved["origins"])
-        return cls(Factored(**saved["factor"]), Tallies(layout, *saved["tallies"]), saved["precise"])
+        by_level = saved["by_level"] and LevelSums.load(saved["by_level"], structure)
+        return cls(
+            Factored(**saved["factor"]), Tallies(layout, *saved["tallies"]), saved["precise"], by_level
+        )
 
 
 class _Unfactored(NamedTuple):
@@ -236,12 +243,14 @@ class _Partial(NamedTuple):
     factored: Moments | None
     unfactored: _Unfactored | None
     noted: Noted
+    by_level: LevelSums | None = None
 
     def merged(self, later: "_Partial") -> "_Partial":
         return _Partial(
             joined(Moments.merged, self.factored, later.factored),
             joined(_Unfactored.merged, self.unfactored, later.unfactored),
             self.noted.merged(later.noted),
+            joined(LevelSums.merged, self.by_level, later.by_level),
         )
 
 
@@ -272,6 +281,7 @@ def _add_batches(
 ) -> _Partial:
     """Reading a batch may add levels, so each gets a design of its own."""
     total, unfactored = None if onto is None else onto.factored, None
+    by_level = None
     for batch in rows.on_link_scale():
         if not edges:
             rows.noted = rows.noted.with_sample(batch, structure.smoothed)
@@ -284,7 +294,10 @@ def _add_batches(
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:
             total = joined(Moments.merged, total, _by_householder(batch, design, n_threads))
-    return _Partial(total, unfactored, rows.noted)
+        if structure.absorbed:
+            n_levels = {column: len(known.codes) for column, known in rows.source.levels.items()}
+            by_level = LevelSums.add(by_level, batch, design, n_levels, n_threads)
+    return _Partial(total, unfactored, rows.noted, by_level)
 
 
 def add_rows(
@@ -297,5 +310,8 @@ def add_rows(
         rows.source.number_rows()
     n_whole = (rows.source.n_input_rows or 0) if rows.source.is_table else 0
     add, before = partial(_add_batches, structure, edges, n_whole), _Partial(total, None, Noted())
-    total, unfactored, rows.noted = rows.reduce(add, _Partial.merged, n_threads, onto=before)
-    return joined(Moments.merged, total, None if unfactored is None else unfactored.factored())
+    total, unfactored, rows.noted, by_level = rows.reduce(add, _Partial.merged, n_threads, onto=before)
+    total = joined(Moments.merged, total, None if unfactored is None else unfactored.factored())
+    if total is not None and by_level is not None:
+        total = total._replace(by_level=joined(LevelSums.merged, total.by_level, by_level))
+    return total

@@ -42,6 +42,7 @@ class Estimate(NamedTuple):
     fisher: FloatArray | None = None  # as `weighted` at the weights of `root`, if they differ
     reml: float = np.nan
     log_likelihood: float = np.nan
+    likelihood_scale: float = 1.0  # at which that is taken
     n_estimated: int = 0  # of the scale and the family's own parameters, those that the likelihood estimates
 
 
@@ -100,7 +101,8 @@ class Newton:
     ) -> None:
         self.passes, self.basis, self.family, self.settings = passes, passes.basis, family, settings
         self.n_samples, self.unit, self.free = n_samples, unit, estimated_terms(self.basis)
-        self.dof = max(n_samples - self.basis.n_unpenalised, 1.0)
+        self.n_free = self.basis.n_unpenalised + self.basis.n_absorbed
+        self.dof = max(n_samples - self.n_free, 1.0)
         self.laplace = family.laplace and settings.criterion == "reml" and bool(self.free)
         # 1/λ is a variance of log μ, which does not shrink however large the counts and their curvature are.
         self._is_count = family.separates == "zeros" and family.known_scale
@@ -159,7 +161,7 @@ class Newton:
         if self.family.separates == "zeros":  # an exact fit leaves rounding, of either sign
             penalty += 1e-13 * local.curvature
         scale = (
-            self.saturated(local.n_clipped).scale(local.deviance + penalty, self.basis.n_unpenalised)
+            self.saturated(local.n_clipped).scale(local.deviance + penalty, self.n_free)
             if self.family.laplace
             else self._pearson(local) / self.dof
         )
@@ -233,7 +235,9 @@ class Newton:
             elif reach is not None and damping.cycles:
                 reach = Landscape.descend
             chooser = self._chooser(beta, local, quadratic)
-            chosen = chooser.choose(Criterion(settings.criterion, self.n_samples, scale), lambdas, reach)
+            chosen = chooser.choose(
+                Criterion(settings.criterion, self.n_samples - basis.n_absorbed, scale), lambdas, reach
+            )
             lambdas = damping.applied(lambdas, chosen)
             (target, root), penalty = quadratic.solve(lambdas), basis.penalty_rows(lambdas)
             distance = float(np.linalg.norm(root @ (target - beta)))

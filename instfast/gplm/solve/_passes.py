@@ -30,6 +30,7 @@ class Local(NamedTuple):
     pearson: float
     n_clipped: float  # or what else the loss keeps in its third total
     negative: FloatArray | None = None  # if R overstates the curvature, that is RᵀR − negativeᵀ negative
+    volume: float = 0.0  # what absorbed effects add to ½ log|H + S| − ½ log|S|
 
 
 class Projected(NamedTuple):

@@ -126,17 +126,40 @@ class Design:
         )
         return Sums.of(*found, len(matrix))
 
-    def add_by_cluster(
+    def evaluate(
         self,
         batch: Batch,
         coefficients: FloatArray,
         loss: Loss,
-        directions: FloatArray,
-        sums: tuple[FloatArray, FloatArray],
         n_threads: int,
-    ) -> None:
-        """To each cluster's Σ score · x, and its Σ curvature · (xᵀd)² for each of the `directions` d."""
+        offset: FloatArray | None = None,
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The scores and the curvatures, with a column for each row, and the totals."""
         assert batch.y is not None
-        rows = batch.X, batch.y, batch.weight, np.ascontiguousarray(batch.groups, np.int64)
         matrix = coefficients.reshape(-1, self.size)
-        self._native.add_by_cluster(*rows, matrix, loss, directions, *sums, isa_code(), n_threads)
+        return self._native.evaluate(
+            batch.X, batch.y, batch.weight, offset, matrix, loss, isa_code(), n_threads
+        )
+
+    def add_by_code(
+        self,
+        batch: Batch,
+        codes: NDArray[np.int32],
+        values: FloatArray,
+        extras: FloatArray,
+        totals: FloatArray,
+        n_threads: int,
+        spread: tuple[FloatArray, FloatArray, FloatArray] | None = None,
+    ) -> None:
+        """Add to each code's row of `totals`: Σ value · x for each predictor, and the sums of the `extras`.
+
+        A row whose code has no such row is left out. With (curvature, directions, variances), add also to
+        each code's Σ curvature · (xᵀd)², for the columns d of the directions, which are a multiple of 8.
+        """
+        absorbed = self._absorbed(batch, spread and spread[1])
+        self._native.add_by_code(
+            batch.X, codes, values, extras, totals, spread, absorbed, isa_code(), n_threads
+        )
+
+    def _absorbed(self, batch: Batch, directions: FloatArray | None) -> tuple[Any, ...] | None:
+        return None

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from ._absorbed import Absorbed
 from ._finder import Finder
 from ._margins import Indicators, Number, Product
 from ._public import Random
@@ -23,6 +24,16 @@ class RandomTerm(Smooth):
             margins += (Number(slope := finder.numeric(written.slope, "a slope")),)
             names.insert(0, finder.name(slope))
         return cls(f"s({', '.join(names)})", margins, (written.penalty,))
+
+    @classmethod
+    def like(cls, term: Absorbed) -> Self:
+        slope = () if term.slope is None else (Number(term.slope),)
+        return cls(term.label, (Indicators(term.column), *slope), (term.penalty,))
+
+    def as_absorbed(self) -> Absorbed:
+        column, slope = (*self.columns, None)[:2]
+        assert column is not None
+        return Absorbed(self.label, column, True, slope, self.penalties[0])
 
     @property
     def follows_its_columns(self) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..._data import Columns
+from ._absorbed import Absorbed
 from ._finder import column_name
 from ._margins import BSplines, Indicators, KernelFeatures, Number
 from ._parametric import Parametric
@@ -38,6 +39,7 @@ def save_structure(structure: Structure) -> dict[str, Any]:
         "baselines": structure.baselines,
         "offset": structure.offset,
         "formula": structure.formula,
+        "absorbed": [tuple(term) for term in structure.absorbed],
     }
 
 
@@ -50,6 +52,7 @@ def load_structure(saved: dict[str, Any]) -> Structure:
         saved["baselines"],
         saved["offset"],
         saved["formula"],
+        tuple(Absorbed(*term) for term in saved["absorbed"]),
     )
 
 
@@ -71,4 +74,4 @@ def from_format_3(saved: dict[str, Any]) -> dict[str, Any]:
         smooths.append(smooth("spline", term, {"class": "b-splines", **margin}))
     columns, baselines = Columns(*saved["columns"]), saved["baselines"]
     parametric = [(column_name(columns, c), (c,), (c,) * (c in baselines)) for c in saved["parametric"]]
-    return {**saved, "parametric": parametric, "smooths": tuple(smooths), "formula": None}
+    return {**saved, "parametric": parametric, "smooths": tuple(smooths), "formula": None, "absorbed": []}

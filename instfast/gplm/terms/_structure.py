@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..._core import cached_property
 from ..._data import Columns
+from ._absorbed import Absorbed
 from ._finder import Finder, column_name, find_column
 from ._kernels import KernelTerm
 from ._layout import Layout
@@ -18,15 +19,18 @@ from ._splines import SplineTerm
 
 KINDS: dict[str, type[Smooth]] = {"kernel": KernelTerm, "spline": SplineTerm, "random": RandomTerm}
 
+_FEW_RANDOM_COLUMNS, _MOST_RANDOM_COLUMNS = 32, 256
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     columns: Columns
     parametric: tuple[Parametric, ...]  # in the order of their coefficients
     smooths: tuple[Smooth, ...]
-    baselines: dict[int, Any]  # of every column that is read as levels; None is the default
+    baselines: dict[int, Any]  # of every factor that has raw columns; None is the default
     offset: int | None
     formula: str | None = None  # which defines the derived columns
+    absorbed: tuple[Absorbed, ...] = ()
 
     @cached_property
     def linear(self) -> list[int]:
@@ -56,19 +60,48 @@ class Structure:
     @cached_property
     def used(self) -> list[int]:
         others = [column for margin in self.margins for column in columns_of(margin)]
+        others += [c for term in self.absorbed for c in (term.column, term.slope) if c is not None]
         return sorted({*self.linear, *others, *([] if self.offset is None else [self.offset])})
 
     @cached_property
-    def only_random(self) -> list[int]:
-        """The factors for which a new level can be predicted."""
-        fixed = {column for term in self.parametric for column in term.factors}
-        fixed |= {
-            margin.column
-            for term in self.smooths
-            for margin in term.inputs
-            if isinstance(margin, Indicators) and not isinstance(term, RandomTerm)
+    def factors(self) -> list[int]:
+        """Every column that is read as levels."""
+        return list(dict.fromkeys([*self.baselines, *(term.column for term in self.absorbed)]))
+
+    @cached_property
+    def identifiers(self) -> list[int]:
+        """Those whose levels have no order and no baseline, and so may be millions."""
+        named = {column for term in self.parametric for column in term.factors}
+        smooths = (term for term in self.smooths if not isinstance(term, RandomTerm))
+        named |= {
+            margin.column for term in smooths for margin in term.inputs if isinstance(margin, Indicators)
         }
-        return [column for column in self.baselines if column not in fixed]
+        return [column for column in self.factors if column not in named]
+
+    @cached_property
+    def only_random(self) -> list[int]:
+        """Those for which a new level can be predicted."""
+        fixed = {term.column for term in self.absorbed if not term.is_random}
+        return [column for column in self.identifiers if column not in fixed]
+
+    @cached_property
+    def all_smooths(self) -> tuple[Smooth, ...]:
+        """With the random effects that have been absorbed last."""
+        return (*self.smooths, *(RandomTerm.like(term) for term in self.absorbed if term.is_random))
+
+    def absorbing(self, n_levels: Mapping[int, int]) -> "Structure":
+        """A random effect that is too large for columns of its own is absorbed, with all but the least."""
+        sizes = {term: n_levels[term.columns[0]] for term in self.smooths if isinstance(term, RandomTerm)}
+        if max(sizes.values(), default=0) <= _MOST_RANDOM_COLUMNS:
+            return self
+        large = [term for term, size in sizes.items() if size > _FEW_RANDOM_COLUMNS]
+        gone = {term.columns[0] for term in large} & set(self.identifiers)
+        return replace(
+            self,
+            smooths=tuple(term for term in self.smooths if term not in large),
+            baselines={column: own for column, own in self.baselines.items() if column not in gone},
+            absorbed=(*self.absorbed, *(term.as_absorbed() for term in large)),
+        )
 
     def name(self, column: int) -> str:
         return column_name(self.columns, column)
@@ -120,10 +153,14 @@ class Terms(NamedTuple):
     smooth: Any
     linear: Any
     offset: Hashable | None
+    absorb: Any = None
 
     def _mentions(self) -> list[Any]:
         written = (
-            term for terms in (self.smooth, self.linear) if terms is not None for term in as_list(terms)
+            term
+            for terms in (self.smooth, self.linear, self.absorb)
+            if terms is not None
+            for term in as_list(terms)
         )
         return [key for term in written for key in _mentions(term)]
 
@@ -145,7 +182,9 @@ class Terms(NamedTuple):
 
     def _parametric(self, finder: Finder, rest: Structure) -> list[Parametric]:
         if self.linear is None:  # the curves by a factor leave its levels' means to it
-            taken = set(rest.used) - (rest.baselines.keys() - set(rest.only_random))
+            taken = set(rest.used) - (
+                rest.baselines.keys() - {*rest.identifiers, *(term.column for term in rest.absorbed)}
+            )
             unused = (column for column in range(finder.columns.n_real) if column not in taken)
             return [Parametric(finder.name(c), (c,), (c,) * finder.is_factor(c)) for c in unused]
         if any(map(is_smooth, written := as_list(self.linear))):
@@ -165,14 +204,22 @@ class Terms(NamedTuple):
         )
         smooths = tuple(self._smooths(finder))
         offset = None if self.offset is None else finder.numeric(self.offset, "an offset")
+        fixed = [finder.find(key) for key in as_list(() if self.absorb is None else self.absorb)]
+        if len(set(fixed)) < len(fixed):
+            raise ValueError(f"absorb names a column twice: {self.absorb!r}")
+        absorbed = tuple(Absorbed(finder.name(column), column) for column in fixed)
         inputs = [margin for term in smooths for margin in term.inputs]
         grouping = [margin.column for margin in inputs if isinstance(margin, Indicators)]
         parametric = self._parametric(
-            finder, Structure(columns, (), smooths, dict.fromkeys(grouping), offset)
+            finder, Structure(columns, (), smooths, dict.fromkeys(grouping), offset, absorbed=absorbed)
         )
         numbers = [c for margin in inputs if not isinstance(margin, Indicators) for c in columns_of(margin)]
-        if both := set(grouping) & {*numbers, *(c for term in parametric for c in term.numbers), offset}:
+        if both := {*grouping, *fixed} & {
+            *numbers,
+            *(c for term in parametric for c in term.numbers),
+            offset,
+        }:
             raise finder.both_ways(min(both))
         factors = [*(column for term in parametric for column in term.factors), *grouping]
         baselines = {column: finder.baselines.get(column) for column in factors}
-        return Structure(columns, tuple(parametric), smooths, baselines, offset)
+        return Structure(columns, tuple(parametric), smooths, baselines, offset, absorbed=absorbed)

@@ -1,0 +1,1 @@
+"""Fixed effects and large random effects, which are eliminated from the sums and never become columns."""

@@ -1,0 +1,179 @@
+"""Passes for Newton's method on the deviance at the best effects, as a function of the coefficients alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._core import FloatArray
+from .._rows import ModelRows
+from ..families._loss import Loss
+from ..solve._basis import Basis
+from ..solve._passes import GramianPasses, Local
+from ..terms._design import Sums
+from ._design import AbsorbingDesign
+from ._pattern import Pattern
+from ._sums import AbsorbedSums, absorbed_sums
+from ._system import Solved, System
+from ._within import ITERATION_ERROR, about_the_mean, root_within
+
+_MOST_PASSES = 200
+
+
+class Settled(NamedTuple):
+    """The effects at some coefficients, and how they follow a change of those."""
+
+    beta: FloatArray
+    effects: FloatArray
+    explained: FloatArray  # Γ, for the raw columns
+    system: System
+
+
+class _Expansion(NamedTuple):
+    settled: Settled
+    loss: Loss
+    local: Local
+
+
+def _unsigned(loss: Loss) -> Loss:
+    """A level's curvature must not be negative, so such a loss takes Fisher's weights."""
+    return loss._replace(expected=True) if loss.is_signed else loss
+
+
+class AbsorbingPasses(GramianPasses):
+    """Each expansion starts from the last one's effects. Its deviance includes their penalty."""
+
+    def __init__(
+        self, rows: ModelRows, basis: Basis, n_threads: int, pattern: Pattern, ridges: FloatArray
+    ) -> None:
+        super().__init__(rows, basis, n_threads)
+        self.pattern, self.stack, self.ridges, self.plain = pattern, pattern.stack, ridges, basis.design
+        self._last: _Expansion | None = None
+        self._start = np.zeros(self.stack.size)
+        self._has_unit = rows.family.link.name == "identity"
+
+    def show(self, settled: Settled, *, within: bool) -> None:
+        """Give the other passes these effects. `within` makes each row what the effects leave of it."""
+        design = AbsorbingDesign(
+            self.plain, self.stack, settled.effects, settled.explained if within else None
+        )
+        self.basis = self.basis._replace(design=design)
+
+    def settle(self, beta: FloatArray, loss: Loss) -> Settled:
+        last = self._last
+        if (
+            last is None
+            or last.loss != _unsigned(loss)
+            or last.settled.beta is not beta
+            or last.settled.system.ridges is not self.ridges
+        ):
+            self.expand(beta, loss)
+        assert self._last is not None
+        return self._last.settled
+
+    def cost(self, effects: FloatArray) -> float:
+        return float(
+            sum(self.ridges[i] * np.sum(effects[self.stack.spans[i]] ** 2) for i in self.stack.random)
+        )
+
+    def _pass(self, beta: FloatArray, effects: FloatArray, loss: Loss, kind: str) -> AbsorbedSums:
+        design, raw = AbsorbingDesign(self.plain, self.stack, effects), self.basis.to_raw @ beta
+        sums = absorbed_sums(self.rows, self.pattern, design, raw, loss, kind, self.n_threads)
+        sums.totals[0] += self.cost(effects)
+        for index in self.stack.random:
+            sums.cross[self.stack.spans[index], -1] -= self.ridges[index] * effects[self.stack.spans[index]]
+        return sums
+
+    def sums(self, beta: FloatArray, loss: Loss, bins: Any = None, **options: Any) -> Sums:
+        """The totals alone, at the last effects."""
+        assert self._last is not None
+        nothing = np.empty(0)
+        return Sums(
+            nothing,
+            nothing,
+            nothing,
+            self._pass(beta, self._last.settled.effects, loss, "light").totals,
+            nothing,
+        )
+
+    def _guess(self, beta: FloatArray) -> tuple[FloatArray, float]:
+        """The effects to the first order, and the square of the step in standard errors."""
+        if self._last is None:
+            return self._start, np.inf
+        (before, effects, explained, _), _, local = self._last
+        return effects - explained @ (self.basis.to_raw @ (beta - before)), float(
+            np.sum((local.R @ (beta - before)) ** 2)
+        )
+
+    def _solve(self, system: System, sums: AbsorbedSums, enough: float, error: float) -> Solved:
+        """Γ starts from the last, and the step in the effects from zero."""
+        weights, start = np.abs(sums.gramian.diagonal()), None
+        if len(weights) and self._last is not None:
+            start = np.pad(self._last.settled.explained, [(0, 0), (0, 1)])
+        return system.solve(sums.cross, np.r_[error**2 * weights, enough], start)
+
+    def _local(
+        self,
+        beta: FloatArray,
+        effects: FloatArray,
+        sums: AbsorbedSums,
+        solved: Solved,
+        system: System,
+        loss: Loss,
+    ) -> Local:
+        """With the last step in the effects taken on paper."""
+        gramian, stack = sums.gramian[:, :-1], self.stack
+        root = root_within(gramian, solved.explained[:-1, :-1], keeps_constant=bool(stack.fixed))
+        scale = np.sqrt(np.abs(gramian.diagonal())) + 1e-300
+        u: Any = np.linalg.lstsq((root / scale).T, (sums.gramian[:, -1] - solved.explained[:-1, -1]) / scale)[
+            0
+        ]
+        volume = system.volume() - bool(stack.fixed) * np.log(gramian[0, 0]) / 2
+        deviance, pearson, own = sums.totals - [solved.explained[-1, -1], 0, 0]
+        local = Local(root @ self.basis.to_raw, u, None, gramian[0, 0], deviance, pearson, own, volume=volume)
+        explained = about_the_mean(stack, np.ascontiguousarray(solved.effects[:, :-1]), gramian)
+        self._last = _Expansion(
+            Settled(beta, effects + solved.effects[:, -1], explained, system), loss, local
+        )
+        self.show(self._last.settled, within=False)
+        return local
+
+    def expand(self, beta: FloatArray, loss: Loss) -> Local | None:
+        """Newton's method on the effects, until what is left is small beside the step in β that led here.
+
+        A level far from its optimum has a flat or steep loss, so long steps are taken as their logarithms.
+        """
+        effects, moved = self._guess(beta)
+        loss = _unsigned(loss)
+        base, step, share, before, decrement = effects, 0 * effects, 1.0, np.inf, moved / 1e2
+        if self._last is None or moved > 1e-2 * self._last.local.deviance:
+            decrement = np.inf
+        enough = 0.0
+        for _ in range(_MOST_PASSES):
+            is_full = decrement < np.inf and (before == np.inf or decrement**2 < 1e2 * enough * before)
+            sums = self._pass(beta, effects, loss, "full" if is_full else "light")
+            deviance = sums.totals[0]
+            if not (
+                np.isfinite(sums.totals).all()
+                and np.isfinite(sums.moments.sum())
+                and deviance <= before * (1 + 1e-12)
+            ):
+                if before == np.inf or share < 1e-12:
+                    return None
+                share /= 4 if share < 1 else 2
+            else:
+                enough = max(
+                    min(1e-3 * moved, 1e-4 * deviance),
+                    1e-13 * deviance,
+                    1e-26 * np.sum(sums.moments[0]) * (not self._has_unit),
+                )
+                system = System(self.pattern, sums.moments, self.ridges)
+                error = np.clip(np.sqrt(moved / max(deviance, 1e-300)) / 1e3, ITERATION_ERROR, 1e-4)
+                solved = self._solve(
+                    system, sums, max(enough / 1e3, min(decrement, deviance) / 1e6 * (not is_full)), error
+                )
+                decrement = solved.explained[-1, -1]
+                if is_full and decrement <= enough:
+                    return self._local(beta, effects, sums, solved, system, loss)
+                base, step, share, before = effects, solved.effects[:, -1], 1.0, deviance
+            effects = base + (share * step if self._has_unit else np.arcsinh(share * step))
+        return None

@@ -1,0 +1,45 @@
+"""The absorbed effects of new rows."""
+
+from typing import NoReturn
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..._core import FloatArray
+from ..._data import Batch
+from ._outcome import Outcome
+from ._stack import Stack
+
+
+class Effects:
+    """`skips` makes NaN of a row whose effects the fit does not determine."""
+
+    def __init__(self, stack: Stack, outcome: Outcome, *, skips: bool) -> None:
+        self.stack, self.outcome, self._skips = stack, outcome._replace(inverse=None), skips
+
+    def _refuse(self, block: Batch, row: int, cause: str) -> NoReturn:
+        raise ValueError(
+            f'row {block.row(row)} {cause}. After set_params(unseen="nan"), numbers are predicted as NaN for '
+            "such rows."
+        )
+
+    def add(self, block: Batch, eta: FloatArray, n_threads: int) -> None:
+        terms, main = self.stack.terms, self.outcome.main
+        self.stack.add_rows(block, self.outcome.effects[:, None], eta, n_threads)
+        if not self._skips and np.isnan(eta).any():
+            self._refuse(
+                block, int(np.argmax(np.isnan(eta))), "has an absorbed level that had no row in the fit"
+            )
+        for index, (first, own) in self.outcome.sets.items():
+            apart = first[block.codes(terms[main].column)] != own[block.codes(terms[index].column)]
+            if (apart := apart & np.isfinite(eta[:, 0])).any() and not self._skips:
+                pair = f"{terms[main].label} and {terms[index].label}"
+                cause = f"joins levels of {pair} that no rows of the fit connect"
+                self._refuse(block, int(np.argmax(apart)), cause)
+            eta[apart] = np.nan
+
+    def indicators(self, block: Batch) -> csr_array:
+        places, multipliers = self.stack.places(block)
+        values = np.ones(places.size) if multipliers is None else multipliers.T.ravel()
+        starts = np.arange(0, places.size + 1, len(places))
+        return csr_array((values, places.T.ravel(), starts), shape=(len(block.X), self.stack.size))

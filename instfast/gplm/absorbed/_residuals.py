@@ -1,0 +1,62 @@
+"""The sandwich and the sums over bins, for the columns as the effects leave them."""
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from ..._core import FloatArray
+from .._bins import by_column
+from .._rows import ModelRows
+from ..families._loss import Loss
+from ..inference._residuals import RowSums, summed_influences
+from ..solve._newton import Estimate
+from ._design import AbsorbingDesign
+from ._level_sums import BLOCK_ROWS
+from ._passes import AbsorbingPasses
+from ._sums import absorbed_sums
+
+_FEW_COLUMNS = 12  # up to which each row's influences cost less than sums by level
+
+
+def _bins(
+    design: AbsorbingDesign,
+    raw: FloatArray,
+    loss: Loss,
+    edges: dict[int, FloatArray],
+    rows: ModelRows,
+    n_threads: int,
+) -> FloatArray:
+    """For each bin: Σ curvature · x, Σ score, Σ score² and Σ curvature."""
+    totals = np.zeros((sum(map(len, edges.values())), design.size + 3))
+    for block in (block for batch in rows for block in batch.parts(BLOCK_ROWS * batch.columns.size)):
+        score, curvature, _ = design.evaluate(block, raw, loss, n_threads)
+        extras = np.vstack([score, score**2, curvature])
+        for column, own in by_column(totals, edges).items():
+            codes = np.searchsorted(edges[column][1:], block.X[:, column], "right").astype(np.int32)
+            design.add_by_code(block, codes, curvature, extras, own, n_threads)
+    return totals
+
+
+def sums_of_rows(
+    passes: AbsorbingPasses, estimate: Estimate, white: FloatArray, edges: dict[int, FloatArray]
+) -> RowSums:
+    design, loss, raw = passes.basis.design, estimate.family.loss, passes.basis.to_raw @ estimate.beta
+    assert isinstance(design, AbsorbingDesign)
+    assert design.explained is not None
+    if len(white) <= _FEW_COLUMNS:
+        gramian, squares = summed_influences(passes, estimate, white)
+    else:
+        sums = absorbed_sums(
+            passes.rows, passes.pattern, design, raw, loss, "squared scores", passes.n_threads
+        )
+        # Σ s² (x − Γᵀd)(x − Γᵀd)ᵀ = G − CᵀΓ − ΓᵀC + ΓᵀAΓ
+        mixed = design.explained.T @ (
+            sums.cross[:, :-1] - passes.pattern.times(sums.moments, design.explained) / 2
+        )
+        gramian, squares = white @ (sums.gramian[:, :-1] - mixed - mixed.T) @ white.T, sums.gramian[0, 0]
+    if not edges:
+        return RowSums(gramian, squares, {})
+    totals = passes.rows.reduce(partial(_bins, design, raw, loss, edges), operator.add, passes.n_threads)
+    masses = {column: own[None, :, -1] for column, own in by_column(totals, edges).items()}
+    return RowSums(gramian, squares, by_column(totals[None, :, :-1], edges), masses)
