@@ -9,6 +9,7 @@ _Floats = NDArray[np.float64]
 MARGINS: dict[str, int]
 
 class Design:
+    is_narrow: bool
     def __init__(
         self,
         inputs: Sequence[int],
@@ -64,6 +65,7 @@ class Design:
         totals: _Floats,
         spread: tuple[_Floats, _Floats, _Floats] | None,
         absorbed: tuple[Any, ...] | None,
+        gramian: _Floats | None,
         isa: int,
         n_threads: int,
     ) -> None: ...

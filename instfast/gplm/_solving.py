@@ -51,7 +51,6 @@ class _Fit:
         settings: Settings,
         passes: GramianPasses | None,
         absorbing: Absorbing | None = None,
-        n_threads: int = 1,
     ) -> None:
         self.basis, self.moments, self.settings, self.passes = basis, moments, settings, passes
         self.family, self.n_samples = family, moments.factor.n_samples
@@ -62,7 +61,7 @@ class _Fit:
         if absorbing is None:
             self.estimate = found = find_estimate(basis, moments, family, settings, passes, self.unit)
         else:
-            found, settled, absorbed = absorbing.estimate(basis, family, self.unit, n_threads)
+            found, settled, absorbed = absorbing.estimate(basis, family, self.unit)
             self.estimate, self.passes = found, absorbed
         bread, freedom = Bread(basis, found), {}
         if absorbing is not None:
@@ -153,7 +152,9 @@ def solve(
     """
     require_no_underflow(moments, structure)
     with single_threaded_blas():
-        absorbing = Absorbing(structure, moments, levels, rows, settings) if structure.absorbed else None
+        absorbing = (
+            Absorbing(structure, moments, levels, rows, settings, n_threads) if structure.absorbed else None
+        )
         basis = build_basis(structure, absorbing.within if absorbing else moments, levels, settings)
         basis = basis._replace(n_absorbed=absorbing.n_fixed) if absorbing else basis
         findings = list(words.about_the_design(basis, settings, moments.factor.n_samples))
@@ -170,7 +171,7 @@ def solve(
             if isinstance(family, Quantile):
                 fit = QuantileFit(basis, moments, family, settings, passes)
             else:
-                fit = _Fit(basis, moments, family, settings, passes, absorbing, n_threads)
+                fit = _Fit(basis, moments, family, settings, passes, absorbing)
             estimate, known = fit.estimate, fit.uncertainty
 
         names = words.separating_terms(basis, fit.separation.runaway) if fit.separation else []

@@ -1,5 +1,5 @@
-# Two passes for sums by a code, such as a cluster or a level: one writes each row's score and curvature, and the
-# other adds the rows times given values.
+# Two passes for sums by a code, such as a cluster or a level: one writes each row's score and curvature, and
+# the other adds the rows times given values.
 
 ctypedef struct evaluation_job:
     const design_job *job
@@ -24,8 +24,13 @@ cdef void write_terms(const void *context, Py_ssize_t first, Py_ssize_t stop, do
         for a in range(job.loss.n_predictors):
             memcpy(work.score + a * n + first, rows.score + a * job.stride, rows.count * sizeof(double))
         for a in range(count_pairs(job)):
-            memcpy(work.curvature + a * n + first, rows.curvature + a * job.stride, rows.count * sizeof(double))
+            memcpy(work.curvature + a * n + first, rows.curvature + a * job.stride,
+                   rows.count * sizeof(double))
         first += rows.count
+
+
+cdef enum:
+    NARROW = 12
 
 
 # Arrays with an entry for each row have one such run for each predictor, pair, extra value or absorbed term.
@@ -42,8 +47,10 @@ ctypedef struct code_job:
     const double *multipliers  # or NULL for ones
     const double *explained  # x is the row less its levels' rows of this table
     const double *projected  # the same times the directions
+    double *gramian  # NULL, or for a narrow design Σ value² · x xᵀ over all the rows
     double *scratch
-    Py_ssize_t n_codes, n_predictors, n_extras, width, n_absorbed, scratch_stride, n_tasks
+    Py_ssize_t n_codes, n_predictors, n_extras, n_directions, width, n_absorbed
+    Py_ssize_t scratch_stride, n_tasks
     int shift  # so many low bits of a code do not choose its thread, which keeps small rows on separate lines
 
 
@@ -120,6 +127,77 @@ cdef void add_own_codes(void *context, Py_ssize_t task, int thread) noexcept nog
             if work.width:
                 add_variances(work, &rows, first, t, products, work.variances + code * work.width)
         first += BASIS_ROWS
+
+
+cdef inline void take_out_levels(const code_job *work, Py_ssize_t first, block *rows) noexcept nogil:
+    cdef Py_ssize_t e, j, t, n = work.job.X.n_rows, size = work.job.design.n_dense, count = rows.count
+    cdef const int32_t *places
+    cdef const double *table
+    cdef double *column
+    for e in range(work.n_absorbed):
+        places = work.places + e * n + first
+        for j in range(size):
+            column, table = rows.dense + j * work.job.stride, work.explained + j
+            if work.multipliers == NULL:
+                for t in range(count):
+                    column[t] -= table[places[t] * size]
+            else:
+                for t in range(count):
+                    column[t] -= work.multipliers[e * n + first + t] * table[places[t] * size]
+
+
+cdef inline void scatter(const Py_ssize_t *starts, const int *own, Py_ssize_t count, const double *values,
+                         const double *column, double *totals) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        totals[starts[i]] += values[own[i]] * column[own[i]]
+
+
+cdef void add_narrow(const code_job *work) noexcept nogil:
+    """The same for a few dense columns and one predictor, a column at a time and on one thread."""
+    cdef const design_job *job = work.job
+    cdef Py_ssize_t n = job.X.n_rows, size = job.design.n_dense, stride = job.stride
+    cdef Py_ssize_t i, j, k, t, count, first = 0
+    cdef block rows = carve(job, work.scratch)
+    cdef double *ones = rows.working + WEIGHT * stride
+    cdef double *product = rows.working + SCORE_PRODUCT * stride
+    cdef const double *held[PANEL_HELD]
+    cdef double dots[NARROW * PANEL_HELD]
+    cdef Py_ssize_t starts[BASIS_ROWS]
+    cdef int own[BASIS_ROWS]
+    cdef unsigned int code
+    while first < n:
+        fill_block(job, first, n, &rows)
+        take_out_levels(work, first, &rows)
+        count = 0
+        for t in range(rows.count):
+            code = work.codes[first + t]
+            own[count], starts[count] = t, code * (size + work.n_extras)
+            count += code < work.n_codes
+        for j in range(size):
+            scatter(starts, own, count, work.values + first, rows.dense + j * stride, work.totals + j)
+        for j in range(work.n_extras):
+            scatter(starts, own, count, work.extras + j * n + first, ones, work.totals + size + j)
+        for i in range(count if work.n_directions else 0):
+            starts[i] = work.codes[first + own[i]] * work.width
+        for k in range(work.n_directions):
+            for j in range(size):
+                dots[j] = work.directions[j * work.width + k]
+            job.panel.project(dots, 1, size, rows.dense, product, stride, rows.length, &rows.ahead)
+            job.panel.square_less(product, 0, rows.length)
+            scatter(starts, own, count, work.curvature + first, product, work.variances + k)
+        if work.gramian != NULL:
+            memset(product, 0, rows.length * sizeof(double))
+            memcpy(product, work.values + first, rows.count * sizeof(double))
+            job.panel.multiply(product, rows.dense, size, rows.dense, stride, rows.length)
+            for j in range(size):
+                for i in range(PANEL_HELD):
+                    held[i] = rows.dense + j * stride
+                memset(dots, 0, sizeof(dots))
+                job.panel.dots(held, rows.dense, size, stride, rows.length, dots, &rows.ahead)
+                for i in range(size):
+                    work.gramian[j * size + i] += dots[PANEL_HELD * i]
+        first += rows.count
 
 
 cdef int attach_absorbed(code_job *work, Py_ssize_t size, const int32_t[:, ::1] places,

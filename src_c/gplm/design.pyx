@@ -139,7 +139,8 @@ cdef class Design:
                 if kind not in MARGINS.values() or size < (4 if is_spline else 1):
                     raise ValueError("a term of the design has an impossible size")
                 margins += kind, size, is_cyclic, place == len(product)
-                n_columns, n_runs = n_columns * size, n_runs * (4 if is_spline and place < len(product) else 1)
+                n_columns *= size
+                n_runs *= 4 if is_spline and place < len(product) else 1
                 n_tabled += 17 * (size - 3) + 1 if kind == UNEVEN_SPLINE else 0
             n_sparse, n_terms = n_sparse + n_columns, n_terms + n_runs
         table = np.array(kernels, dtype=np.int64).reshape(-1, 3)
@@ -268,15 +269,16 @@ cdef class Design:
 
     def add_by_code(self, X, const int32_t[::1] codes not None, const double[:, ::1] values not None,
                     const double[:, ::1] extras not None, double[:, ::1] totals not None, tuple spread,
-                    tuple absorbed, int isa, int n_threads):
+                    tuple absorbed, double[:, ::1] gramian, int isa, int n_threads):
         """Add to each code's totals, as `code_job` describes them.
 
         `spread` is None or (curvature, directions, variances), with a width that is a multiple of 8.
-        `absorbed` is None or (places, multipliers, explained, projected).
+        `absorbed` is None or (places, multipliers, explained, projected). A narrow design may have a `gramian`.
         """
         cdef design_job job = self.prepare(X, isa)
         cdef code_job work
-        cdef Py_ssize_t n = job.X.n_rows, m = values.shape[0], size = self.design.n_dense + self.design.n_sparse
+        cdef Py_ssize_t n = job.X.n_rows, m = values.shape[0]
+        cdef Py_ssize_t size = self.design.n_dense + self.design.n_sparse
         cdef const double[:, ::1] curvature, directions
         cdef double[:, ::1] variances
         memset(&work, 0, sizeof(work))
@@ -295,14 +297,27 @@ cdef class Design:
                 raise ValueError("the variances do not fit the rows")
             work.curvature, work.directions = &curvature[0, 0], &directions[0, 0]
             work.variances = &variances[0, 0]
+            work.n_directions = np.flatnonzero(np.any(directions, axis=0)).max(initial=-1) + 1
         if absorbed is not None:
             attach_absorbed(&work, size, absorbed[0], absorbed[1], absorbed[2], absorbed[3])
+        cdef bint is_narrow = m == 1 and self.is_narrow
+        if gramian is not None:
+            if not is_narrow or gramian.shape[0] != size or gramian.shape[1] != size:
+                raise ValueError("the Gramian does not fit the design")
+            work.gramian = &gramian[0, 0]
         work.n_tasks = 1
-        while 2 * work.n_tasks <= min(n_threads, n // 4096, work.n_codes):
+        while not is_narrow and 2 * work.n_tasks <= min(n_threads, n // 4096, work.n_codes):
             work.n_tasks *= 2
         work.shift = 3 if work.n_codes > 256 * work.n_tasks else 0
         work.scratch_stride = whole_lines(scratch_size(&job) + m * work.width)
         work.scratch = allocate(work.n_tasks, work.scratch_stride)
         with nogil:
-            run_tasks(add_own_codes, &work, work.n_tasks, <int> work.n_tasks)
+            if is_narrow:
+                add_narrow(&work)
+            else:
+                run_tasks(add_own_codes, &work, work.n_tasks, <int> work.n_tasks)
         release(work.scratch)
+
+    @property
+    def is_narrow(self):
+        return self.design.n_terms == 0 and self.design.n_dense <= NARROW

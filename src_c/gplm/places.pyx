@@ -1,7 +1,9 @@
 """Loops over rows that have a place in a table, such as their level of a factor with a million of them."""
 
+cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
+from runtime.memory cimport whole_lines
 from runtime.pacing cimport answer_signals
 from runtime.tasks cimport find_team, pieces, run_tasks
 
@@ -63,7 +65,8 @@ def add_looked_up(const int32_t[:, ::1] places not None, const double[:, ::1] mu
         run_tasks(add_piece, &job, pieces(job.n_rows, PIECE), n_threads)
 
 
-def add_by_place(const int32_t[::1] places not None, const double[::1] values not None, double[::1] out not None):
+def add_by_place(const int32_t[::1] places not None, const double[::1] values not None,
+                 double[::1] out not None):
     """out[places[t]] += values[t]"""
     cdef Py_ssize_t t
     require_below(places, values.shape[0], out.shape[0])
@@ -90,7 +93,7 @@ def note_owners(const int32_t[::1] places not None, const int32_t[::1] codes not
 
 def find_pairs(const int32_t[::1] first not None, Py_ssize_t n_first, const int32_t[::1] second not None,
                Py_ssize_t n_second):
-    """Number the distinct pairs of codes in the order of the first. Returns each row's pair, and their codes."""
+    """Number the distinct pairs of codes, in the order of the first: each row's pair, and their codes."""
     cdef Py_ssize_t t, i, code, n = first.shape[0], count = 0, begin = 0, opened
     require_below(first, n, n_first)
     require_below(second, n, n_second)
@@ -135,7 +138,7 @@ cdef inline int32_t find_root(int32_t *parents, int32_t node) noexcept nogil:
 
 def find_sets(const int32_t[::1] first not None, Py_ssize_t n_first, const int32_t[::1] second not None,
               Py_ssize_t n_second):
-    """Each pair of codes is an edge. For the first codes and then the second, the least node connected to it."""
+    """Pairs of codes are edges. For each first code and then each second, the least node that it reaches."""
     cdef Py_ssize_t t
     cdef int32_t a, b
     require_below(first, first.shape[0], n_first)
@@ -151,3 +154,6 @@ def find_sets(const int32_t[::1] first not None, Py_ssize_t n_first, const int32
         for t in range(parents.shape[0]):
             parents[t] = parents[parents[t]]
     return result
+
+
+include "graph.pxi"

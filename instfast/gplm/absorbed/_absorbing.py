@@ -41,8 +41,10 @@ class Absorbing:
         levels: Mapping[int, Levels],
         rows: ModelRows | None,
         settings: Settings,
+        n_threads: int,
     ) -> None:
         assert moments.by_level is not None
+        self.n_threads = n_threads
         self.rows, self.settings, self.moments = rows, settings, moments
         self.stack = stack = Stack(
             structure.absorbed, {column: len(known.codes) for column, known in levels.items()}
@@ -104,7 +106,7 @@ class Absorbing:
         return self._usual(moments)[self._free, None] + [-_RANGE, _RANGE]
 
     def _solve(self, ridges: FloatArray) -> tuple[System, Solved]:
-        system = System(self.pattern, self.prior, ridges)
+        system = System(self.pattern, self.prior, ridges, self.n_threads)
         return system, system.solve(self._cross, ITERATION_ERROR**2 * self._gramian.diagonal())
 
     def _score_of_squares(self, basis: Basis, found: Estimate, ridges: FloatArray, logs: FloatArray) -> float:
@@ -184,12 +186,14 @@ class Absorbing:
         return None if passes.ridges is ridges else near
 
     def estimate(
-        self, basis: Basis, family: Family, unit: float, n_threads: int
+        self, basis: Basis, family: Family, unit: float
     ) -> tuple[Estimate, Settled, AbsorbingPasses | None]:
         stack = self.stack
         ridges = self._ridges(self.prior, np.zeros(len(stack.terms)))
         passes = (
-            None if self.rows is None else AbsorbingPasses(self.rows, basis, n_threads, self.pattern, ridges)
+            None
+            if self.rows is None
+            else AbsorbingPasses(self.rows, basis, self.n_threads, self.pattern, ridges)
         )
         if family.method == "least squares":
             found, settled = self._least_squares(basis, family)

@@ -16,7 +16,6 @@ def conjugate_gradients(
     times: Callable[[FloatArray], FloatArray],
     diagonal: FloatArray,
     right: FloatArray,
-    start: FloatArray | None,
     bounds: FloatArray,
     most_steps: int,
 ) -> tuple[FloatArray, bool]:
@@ -25,8 +24,7 @@ def conjugate_gradients(
     The matrix may be singular, if the right sides lie in its range.
     """
     inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)[:, None]
-    solution = np.zeros_like(right) if start is None else start * (inverse > 0)
-    residual = right.copy() if start is None else right - times(solution)
+    solution, residual = np.zeros_like(right), right.copy()
     direction = inverse * residual
     sizes, active = _dots(residual, direction), np.arange(right.shape[1])
     for _ in range(most_steps):

@@ -14,7 +14,7 @@ from ..terms._structure import Structure
 from ._stack import grown, multiplier
 
 MOST_VALUES = 1 << 28
-BLOCK_ROWS = 1 << 18
+BLOCK_ROWS = 1 << 16  # whose working vectors stay in cache
 
 
 def _usual_values(design: Design, batch: Batch) -> FloatArray:

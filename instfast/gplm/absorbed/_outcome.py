@@ -47,7 +47,7 @@ class Inverse(NamedTuple):
         half: FloatArray = np.zeros((len(pattern.others), 0))
         if pattern.cells.others:
             (kept, root), between = (
-                system.factor(),
+                system.factor,
                 (system.between.data, system.between.indices, system.between.indptr),
             )
             half = np.zeros((len(pattern.others), len(root)))

@@ -162,11 +162,11 @@ class AbsorbingPasses(GramianPasses):
                 share /= 4 if share < 1 else 2
             else:
                 enough = max(
-                    min(1e-3 * moved, 1e-4 * deviance),
+                    min(1e-3 * moved, 1e-2 * deviance),
                     1e-13 * deviance,
                     1e-26 * np.sum(sums.moments[0]) * (not self._has_unit),
                 )
-                system = System(self.pattern, sums.moments, self.ridges)
+                system = System(self.pattern, sums.moments, self.ridges, self.n_threads)
                 error = np.clip(np.sqrt(moved / max(deviance, 1e-300)) / 1e3, ITERATION_ERROR, 1e-4)
                 solved = self._solve(
                     system, sums, max(enough / 1e3, min(decrement, deviance) / 1e6 * (not is_full)), error

@@ -1,15 +1,15 @@
 """The cross-products A = DᵀWD of the effects' indicators D, as blocks, from the weights of the cells."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._core import FloatArray
+from ..._core import FloatArray, cached_property
 from ..._native import places as native
 from ._cells import Cells
-from ._stack import Stack, summed
+from ._stack import Codes, Stack, summed
 
 
 class Pattern:
@@ -32,20 +32,45 @@ class Pattern:
         )
         starts = np.cumsum([0, *(stack.sizes[index] for index in cells.others)], dtype=np.int32)
         self.starts = dict(zip(cells.others, starts, strict=False))
-        self.lengths = np.bincount(self.levels, minlength=self.n_levels)  # the cells of each leading level
-        # A fixed effect of a level with one cell takes up all that the others would say about it.
-        self.idle = None
-        if cells.others and not stack.terms[cells.leading[0]].is_random and len(cells.leading) == 1:
-            self.idle = (self.lengths == 1).take(self.levels) if (self.lengths == 1).any() else None
-        self._crossings = {
-            (a, b): native.find_pairs(self.codes[a], stack.sizes[a], self.codes[b], stack.sizes[b])
-            for a, b in combinations_with_replacement(cells.others, 2)
-            if a != b
+        self.lengths = np.diff(
+            np.searchsorted(self.levels, np.arange(self.n_levels + 1, dtype=np.int32))
+        )  # the cells of each leading level
+
+    @cached_property
+    def _crossings(self) -> dict[tuple[int, int], Any]:
+        codes, sizes = self.codes, self.stack.sizes
+        return {
+            (a, b): native.find_pairs(codes[a], sizes[a], codes[b], sizes[b])
+            for a, b in combinations(self.cells.others, 2)
         }
-        if cells.others:
-            self._columns = np.column_stack(
-                [self.codes[index] + start for index, start in self.starts.items()]
-            )
+
+    @cached_property
+    def places(self) -> Codes:
+        """Of each cell's effects among the others."""
+        result = np.empty((self.cells.count, len(self.starts)), np.int32)
+        for column, (index, start) in enumerate(self.starts.items()):
+            np.add(self.codes[index], start, out=result[:, column])
+        return result
+
+    @cached_property
+    def graph(self) -> native.Graph:
+        return native.Graph(self.lengths, self.places, len(self.others))
+
+    @cached_property
+    def linking(self) -> tuple[native.Graph, Any, Any]:
+        """The graph of the levels with several cells, those levels, and their cells. The fixed effect of a level
+        with one cell takes up all that the others would say about it."""
+        if not (self.lengths == 1).any():
+            return self.graph, slice(None), slice(None)
+        levels, cells = (
+            np.flatnonzero(self.lengths > 1),
+            np.flatnonzero(np.repeat(self.lengths > 1, self.lengths)),
+        )
+        return (
+            native.Graph(self.lengths[levels], self.places.take(cells, axis=0), len(self.others)),
+            levels,
+            cells,
+        )
 
     def moment(self, moments: FloatArray, a: int, b: int) -> FloatArray:
         own = sorted(self.slopes.index(self.stack.terms[index].slope) for index in (a, b))
@@ -62,24 +87,18 @@ class Pattern:
             ]
         )
 
-    def between(self, moments: FloatArray, mixing: FloatArray | None = None, kept: Any = None) -> Any:
-        """With each level's rows times its matrix in `mixing`, and of the `kept` cells alone.
-
-        An entry may stand several times, and then counts as their sum.
-        """
-        leading, others = self.cells.leading, self.cells.others
-        kept, lengths = (
-            (slice(None), self.lengths) if kept is None else (kept, self.lengths * (self.lengths > 1))
-        )
-        data = np.empty((len(leading), lengths.sum(), len(others)))
+    def between(self, moments: FloatArray, mixing: FloatArray | None = None) -> Any:
+        """With each level's rows times its matrix in `mixing`. An entry may stand several times, for their sum."""
+        leading, others, lengths = self.cells.leading, self.cells.others, self.lengths
+        data = np.empty((len(leading), self.cells.count, len(others)))
         for a, first in enumerate(leading):
             for b, second in enumerate(others):
-                data[a, :, b] = self.moment(moments, first, second)[kept]
+                data[a, :, b] = self.moment(moments, first, second)
         if mixing is not None:
             own = np.repeat(mixing, lengths, axis=2)[..., None]
             data = own[0] * data if len(leading) == 1 else np.sum(own * data, axis=1)
         ends = np.cumsum(np.r_[0, np.tile(lengths * len(others), len(leading))])
-        columns = np.tile(self._columns[kept].ravel(), len(leading))
+        columns = np.tile(self.places.ravel(), len(leading))
         index = np.int32 if ends[-1] < 2**31 else np.int64
         return csr_array(
             (data.ravel(), columns, ends.astype(index)), shape=(len(self.leading), len(self.others))

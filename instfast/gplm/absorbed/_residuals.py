@@ -4,19 +4,18 @@ import operator
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ..._core import FloatArray
 from .._bins import by_column
 from .._rows import ModelRows
 from ..families._loss import Loss
-from ..inference._residuals import RowSums, summed_influences
+from ..inference._residuals import RowSums
 from ..solve._newton import Estimate
 from ._design import AbsorbingDesign
 from ._level_sums import BLOCK_ROWS
 from ._passes import AbsorbingPasses
 from ._sums import absorbed_sums
-
-_FEW_COLUMNS = 12  # up to which each row's influences cost less than sums by level
 
 
 def _bins(
@@ -38,14 +37,27 @@ def _bins(
     return totals
 
 
+def _outer(
+    design: AbsorbingDesign, raw: FloatArray, loss: Loss, rows: ModelRows, n_threads: int
+) -> FloatArray:
+    """Σ s² x xᵀ, and Σ s² in a last corner."""
+    gramian, squares = np.zeros((design.size, design.size)), 0.0
+    for block in (block for batch in rows for block in batch.parts(BLOCK_ROWS * batch.columns.size)):
+        score = design.evaluate(block, raw, loss, n_threads)[0]
+        design.add_outer(block, score, gramian)
+        squares += score[0] @ score[0]
+    return block_diag(gramian, squares)
+
+
 def sums_of_rows(
     passes: AbsorbingPasses, estimate: Estimate, white: FloatArray, edges: dict[int, FloatArray]
 ) -> RowSums:
     design, loss, raw = passes.basis.design, estimate.family.loss, passes.basis.to_raw @ estimate.beta
     assert isinstance(design, AbsorbingDesign)
     assert design.explained is not None
-    if len(white) <= _FEW_COLUMNS:
-        gramian, squares = summed_influences(passes, estimate, white)
+    if design.is_narrow:
+        total = passes.rows.reduce(partial(_outer, design, raw, loss), operator.add, passes.n_threads)
+        gramian, squares = white @ total[:-1, :-1] @ white.T, total[-1, -1]
     else:
         sums = absorbed_sums(
             passes.rows, passes.pattern, design, raw, loss, "squared scores", passes.n_threads

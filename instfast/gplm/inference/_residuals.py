@@ -70,7 +70,7 @@ def _summed(
     return total
 
 
-def summed_influences(
+def _summed_influences(
     passes: GramianPasses, estimate: Estimate, white: FloatArray
 ) -> tuple[FloatArray, float]:
     """Row by row, with no Gramian of the raw columns."""
@@ -91,7 +91,7 @@ def sums_of_rows(passes: Any, estimate: Estimate, white: FloatArray, edges: dict
         bins |= by_column(sums.bins, lot)
         if with_gramian:
             found = white @ sums.gramian @ white.T, sums.gramian[0, 0]
-    gramian, squares = summed_influences(passes, estimate, white) if is_precise else found
+    gramian, squares = _summed_influences(passes, estimate, white) if is_precise else found
     return RowSums(gramian, squares, bins)
 
 

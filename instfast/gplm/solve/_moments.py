@@ -289,7 +289,9 @@ def _add_batches(
         origins = so_far.tallies.layout.origins if so_far else _origins(batch, structure.centred)
         require_design_fits((layout := structure.layout(rows.count_levels(), origins)).size)
         design, n_rows = Design(structure, layout, np.zeros(len(structure.linear)), edges), len(batch.X)
-        large = not _is_small(max(n_rows, n_whole), design) and n_rows > 2 * design.size
+        large = (
+            structure.absorbed or not _is_small(max(n_rows, n_whole), design)
+        ) and n_rows > 2 * design.size
         if large and (part := _by_gramian(batch, design, n_threads)) is not None:
             unfactored = joined(_Unfactored.merged, unfactored, part)
         else:

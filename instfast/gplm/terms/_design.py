@@ -158,7 +158,28 @@ class Design:
         """
         absorbed = self._absorbed(batch, spread and spread[1])
         self._native.add_by_code(
-            batch.X, codes, values, extras, totals, spread, absorbed, isa_code(), n_threads
+            batch.X, codes, values, extras, totals, spread, absorbed, None, isa_code(), n_threads
+        )
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it has only a few dense columns."""
+        return self._native.is_narrow
+
+    def add_outer(self, batch: Batch, values: FloatArray, gramian: FloatArray) -> None:
+        """Add Σ value² · x xᵀ, for a narrow design."""
+        codes, totals = np.zeros(len(batch.X), np.int32), np.empty((0, self.size))
+        self._native.add_by_code(
+            batch.X,
+            codes,
+            values,
+            values[:0],
+            totals,
+            None,
+            self._absorbed(batch, None),
+            gramian,
+            isa_code(),
+            1,
         )
 
     def _absorbed(self, batch: Batch, directions: FloatArray | None) -> tuple[Any, ...] | None:
