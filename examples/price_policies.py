@@ -4,7 +4,7 @@ The terms are the right side of a formula. Both prices are for one unit of expos
 on a fifth of the policies that the models have not seen.
 
     python price_policies.py policies.csv --exposure expo --claims nclaims --amount amount \\
-        --terms "coverage + fuel + sex + s(ageph) + s(bm) + s(log(power)) + te(long, lat)"
+        --terms "coverage + fuel + sex + s(ageph) + s(bm, k=8) + s(log(power)) + te(long, lat)"
 """
 
 import argparse
@@ -71,6 +71,7 @@ def main(argv=None):
     if len(data) < len(table):
         print(f"Left out {len(table) - len(data):,} policies with no exposure or a missing figure.")
 
+    print("Fitting three models on four fifths of the policies, and then on all.", flush=True)
     try:
         is_held = np.random.default_rng(0).random(len(data)) < 0.2
         trial = prices(fit_models(data[~is_held], args.terms, *columns), data[is_held]).dropna()

@@ -177,7 +177,8 @@ def _read_through(rows: ModelRows, _: int) -> None:
 
 def _absorb_large_random_effects(rows: ModelRows) -> None:
     """Their sizes take a pass to learn."""
-    if rows.family.absorbs and any(isinstance(term, RandomTerm) for term in rows.structure.smooths):
+    has_reml = rows.family.laplace or rows.family.method == "least squares"
+    if has_reml and any(isinstance(term, RandomTerm) for term in rows.structure.smooths):
         rows.reduce(_read_through, lambda *_: None, 1)
         if rows.source.labels is None or len(rows.source.labels.codes) <= 2:
             rows.structure = rows.structure.absorbing(rows.count_levels())

@@ -180,7 +180,7 @@ class PartiallyLinearModel(Results):
             return self._map(fit, X, finish, names, lazy)
         predictor = Predictor(
             fit,
-            (kind if fit.structure.absorbed else default_kind(fit, kind)) or "bayesian",
+            default_kind(fit, kind) or "bayesian",
             skips=self.unseen == "nan",
         )
         own = (names,) if isinstance(names, str) else names

@@ -10,7 +10,7 @@ from .._core import FloatArray
 from .._data import Batch, Identifiers, Levels
 from ._fitting import Fit
 from .absorbed._predicting import Effects
-from .inference._errors import absorbed_inverse, spread
+from .inference._errors import absorbed_inverse, lost_columns, spread
 from .terms._design import Design
 from .terms._margins import Indicators
 
@@ -97,6 +97,7 @@ class Predictor:
             self._directions = np.vstack(
                 [widened(spread(fit, kind, raw=True).T), _new_effects(fit, self._design)]
             )
+            self._lost = widened(lost_columns(fit, kind))
             if self._inverse:
                 self._explained = -widened(self._inverse.explained) @ np.nan_to_num(self._directions.T)
 
@@ -146,5 +147,10 @@ class Predictor:
                 own, covariances = slopes(eta), np.einsum("nka,nkb->nab", parts, parts)
                 covariances[:, 0, 0] += self._scale * own_variances
                 errors = np.sqrt(np.maximum(np.einsum("nra,nab,nrb->nr", own, covariances, own), 0))
+            if len(self._lost):
+                errors[self._design.multiply(block, self._lost, n_threads, with_offset=False).any(axis=1)] = (
+                    np.nan
+                )
+            errors[~np.isfinite(eta).all(axis=1)] = np.nan
             results = np.column_stack([finish(eta), errors if is_known else np.nan * errors])
             out[block.first_row - batch.first_row :][:count] = results

@@ -37,7 +37,7 @@ def _table(header: list[str], rows: list[list[str]]) -> list[str]:
 
 
 def _p_value(value: float) -> str:
-    return "<1e-16" if value < 1e-16 else f"{value:.2g}"
+    return "" if np.isnan(value) else "<1e-16" if value < 1e-16 else f"{value:.2g}"
 
 
 def _coefficient_lines(fit: Fit, kind: str | None, level: float) -> list[str]:
@@ -111,7 +111,10 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Report:
         lines[0] += f", {', '.join(map(repr, fit.classes[1:]))} against {fit.classes[0]!r}"
     if kind is not None:
         lines[0] += f", {kind.replace('bayes', 'Bayes')} standard errors"
-        lines[0] += f" ({solution.n_groups:,} clusters)" * (kind == "clustered")
+        lines[0] += (
+            f" ({solution.n_groups:,} clusters{' in the coarser of two ways' * solution.is_two_way})"
+            * (kind == "clustered")
+        )
     lines += ["", *_coefficient_lines(fit, kind, level)]
     if baselines := _baselines(fit):
         lines.append(f"baseline levels: {', '.join(baselines)}")

@@ -218,7 +218,7 @@ class Results(Estimator[Fit]):
         fit, outcome, found = self._fitted(), self._solution().absorbed, {}
         for index in fit.stack.fixed if outcome else ():
             assert outcome is not None
-            term, effects = fit.structure.absorbed[index], outcome.effects[fit.stack.spans[index]]
+            term, effects = fit.structure.absorbed[index], outcome.with_infinite()[fit.stack.spans[index]]
             levels = pandas.Index(list(fit.levels[term.column].codes), name=term.label, tupleize_cols=False)
             found[term.label] = pandas.Series(effects[:-1], levels, copy=True).dropna()
         return found

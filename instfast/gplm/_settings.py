@@ -53,6 +53,11 @@ def check_settings(
     parameters: dict[str, Any], *, classifies: bool, has_intercept: bool, absorbs: bool
 ) -> Settings:
     losses = tuple(name for name, family in FAMILIES.items() if issubclass(family, Classes) == classifies)
+    if isinstance(name := parameters["loss"], str) and name in FAMILIES and name not in losses:
+        other = "GPLMRegressor" if classifies else "GPLMClassifier"
+        raise ValueError(
+            f"loss must be one of {', '.join(map(repr, losses))}; got {name!r}, which {other} has"
+        )
     limits = parameters["prediction_range"]
     settings = Settings(
         check_choice(parameters["loss"], "loss", losses),
@@ -68,6 +73,8 @@ def check_settings(
         theta=_check_option(parameters, "theta", 0, math.inf),
         quantile=check_number(parameters.get("quantile", 0.5), "quantile", above=0),
     )
+    if settings.quantile != 0.5 and settings.loss != "quantile":
+        raise ValueError(f'quantile belongs to loss="quantile", but the loss is "{settings.loss}"')
     if absorbs and not family_of(settings).absorbs:
         raise ValueError(
             f'the "{settings.loss}" loss has no curvature to absorb effects by; use Factor terms'

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from .._core import FloatArray
 from ._settings import Settings
 from .absorbed._outcome import Outcome
+from .inference._clusters import Spread
 from .inference._covariances import Uncertainty
 from .inference._diagnostics import min_eigenvalue
 from .inference._posterior import Posterior
@@ -57,6 +58,7 @@ class Solution(NamedTuple):
     log_likelihood: float = np.nan
     n_estimated: int = 0
     absorbed: Outcome | None = None
+    is_two_way: bool = False
 
     def save(self) -> dict[str, Any]:
         curves = {label: curve._asdict() for label, curve in self.curves.items()}
@@ -111,7 +113,7 @@ def summarise(
     settings: Settings,
     uncertainty: Uncertainty,
     n_samples: int,
-    n_groups: int,
+    clusters: Spread | None,
     notes: dict[str, str],
     absorbed: Outcome | None,
 ) -> Solution:
@@ -135,7 +137,8 @@ def summarise(
         scale=float(scale),
         min_eigenvalue=min_eigenvalue(basis, settings.fit_intercept, precise=basis.seen.precise),
         n_samples=n_samples,
-        n_groups=n_groups,
+        n_groups=clusters.n_occupied if clusters else 0,
+        is_two_way=bool(clusters and clusters.is_difference),
         n_iter=estimate.n_iter,
         doubts=doubts,
         notes=notes,

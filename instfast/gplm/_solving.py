@@ -56,6 +56,7 @@ class _Fit:
         self.family, self.n_samples = family, moments.factor.n_samples
         self.unit = self._weight_of_an_event()
         self.outcome: Outcome | None = None
+        self.findings: list[str] = []
         self.residuals: Residuals | None = None
         self.separation: Separation | None = None
         if absorbing is None:
@@ -63,9 +64,11 @@ class _Fit:
         else:
             found, settled, absorbed = absorbing.estimate(basis, family, self.unit)
             self.estimate, self.passes = found, absorbed
-        bread, freedom = Bread(basis, found), {}
+        held = None if absorbing is None else absorbing.held(settled, basis)
+        bread, freedom = Bread(basis, found, held), {}
         if absorbing is not None:
             self.outcome = absorbing.outcome(settled, family, basis.to_raw @ bread.inverse)
+            self.findings = absorbing.doubts(settled)
             terms = zip(absorbing.stack.terms, self.outcome.counts, strict=True)
             freedom = {term.label if term.is_random else term.column: own.edf for term, own in terms}
             if absorbed is not None:  # random effects cannot run away, so they take no part in separation
@@ -107,6 +110,7 @@ class _Fit:
 
     def in_the_residuals(self) -> Iterator[words.Finding]:
         basis, estimate, n = self.basis, self.estimate, self.n_samples
+        yield from (words.Finding(message, words.InferenceWarning) for message in self.findings)
         dof = n - self.uncertainty.freedom.sum() - (self.outcome.edf if self.outcome else 0)
         if (
             basis.n_absorbed
@@ -132,7 +136,12 @@ class _Fit:
         if self.family.name in ("poisson", "binomial") and (
             ratio := overdispersion(self.passes, estimate, dispersion, n, dof)
         ):
-            yield words.overdispersed(ratio, trusts_scale, are_shares=self.family.name == "binomial")
+            yield words.overdispersed(
+                ratio,
+                trusts_scale,
+                are_shares=self.family.name == "binomial",
+                has_groups=self.residuals.by_group is not None,
+            )
 
 
 def solve(
@@ -155,8 +164,11 @@ def solve(
         absorbing = (
             Absorbing(structure, moments, levels, rows, settings, n_threads) if structure.absorbed else None
         )
-        basis = build_basis(structure, absorbing.within if absorbing else moments, levels, settings)
-        basis = basis._replace(n_absorbed=absorbing.n_fixed) if absorbing else basis
+        basis = (
+            absorbing.basis(structure, levels)
+            if absorbing
+            else build_basis(structure, moments, levels, settings)
+        )
         findings = list(words.about_the_design(basis, settings, moments.factor.n_samples))
         if classes and family.n_predictors > 1:
             basis = basis.for_each(classes[1:])
@@ -195,7 +207,7 @@ def solve(
             settings,
             known,
             fit.n_samples,
-            clusters.n_occupied if clusters else 0,
+            clusters,
             notes,
             fit.outcome,
         )

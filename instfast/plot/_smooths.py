@@ -47,7 +47,13 @@ def _draw_levels(ax: "Axes", effect: Any, style: dict[str, Any], band: str | Non
     (line,) = ax.plot(places, effect.value[order], ".", **style)
     if effect.lower is not None:
         ax.vlines(
-            places, effect.lower[order], effect.upper[order], line.get_color(), alpha=0.25, label=band or ""
+            places,
+            effect.lower[order],
+            effect.upper[order],
+            line.get_color(),
+            alpha=min(0.25, 25 / len(order) + 0.02),
+            zorder=1,
+            label=band or "",
         )
 
 

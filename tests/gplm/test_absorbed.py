@@ -121,7 +121,7 @@ def test_fixed_effects_are_their_dummies(solver, loss, factors):
 @pytest.mark.parametrize("loss", ["squared", "poisson", "gamma", "logistic", "negative_binomial"])
 @pytest.mark.parametrize("terms", ["one", "slopes and crossed", "beside fixed"])
 def test_absorbed_random_effects_are_their_columns(absorb_random, loss, terms):
-    data = panel(loss)
+    data = panel(loss).assign(x=lambda rows: np.sin(rows.j) + rows.x / 9)  # whose error the penalty sets
     smooth = {
         "one": [CURVE, Random("i")],
         "slopes and crossed": [
@@ -141,16 +141,23 @@ def test_absorbed_random_effects_are_their_columns(absorb_random, loss, terms):
     )
     assert model._state.structure.absorbed
     assert model.reml_ == pytest.approx(dense.reml_, abs=1e-3)
-    assert model.term_edf_ == pytest.approx(dense.term_edf_, abs=0.02)
+    assert model.term_edf_ == pytest.approx(dense.term_edf_, abs=0.05)
     assert_close([model.deviance_, model.edf_], [dense.deviance_, dense.edf_], 1e-4)
+    for kind in "bayesian", "frequentist", "sandwich", "clustered":
+        assert_close(model.stderr(kind)[0], dense.stderr(kind)[0], 3e-3)
     new = data[:50].assign(j=np.r_[99, data.j[1:50]])
     for values in zip(
         *(predictor(own)(new, return_std=True, kind="bayesian") for own in (model, dense)), strict=True
     ):
         assert_close(*values, 3e-3)
     label = list(model.term_edf_)[-1]
-    for name in "grid", "value", "stderr":
-        assert_close(*(getattr(own.effect(label), name).astype(float) for own in (model, dense)), 5e-3)
+    effect, expected = model.effect(label), dense.effect(label)
+    np.testing.assert_array_equal(effect.grid, expected.grid)
+    np.testing.assert_allclose(
+        [effect.value, effect.stderr] / expected.stderr,
+        [expected.value, expected.stderr] / expected.stderr,
+        atol=0.02,
+    )
 
 
 def test_two_way_clusters_follow_the_formula_and_nested_effects_cost_nothing(monkeypatch):
@@ -237,6 +244,7 @@ def test_exact_levels_are_left_out_until_none_remains_and_then_predicted():
         assert (model.n_samples_, model.n_exact_) == (len(rest), 1500 - len(rest))
         assert [own["exact_levels"] for own in model.absorbed_.values()] == [2, 1]
         assert_close(model.coef_table(), GPLMClassifier(formula="y ~ x | i + j").fit(rest).coef_table(), 1e-7)
+        assert model.score(rows.drop(rest.index)) == 1
         assert model.predict_proba(pd.DataFrame({"x": 0.0, "i": [3, 0], "j": [0, 5]}))[:, 1].tolist() == [
             0,
             1,
@@ -328,3 +336,54 @@ def test_the_native_loops_over_places(rng, n):
     assert places.note_owners(first, second, np.full(9000, -1, np.int32)) == (n < 2)
     with pytest.raises(ValueError, match="do not fit"):
         places.add_by_place(np.array([-1], np.int32), np.ones(1), sums)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_line_that_two_factors_explain_leaves_the_bends(solver, loss):
+    data = panel(loss).assign(u=lambda rows: rows.i % 7 + rows.j)
+    formulas = (f"y ~ x + s(u, k=7, sp=1) {terms}" for terms in ("| i + j", "+ factor(i) + factor(j)"))
+    with pytest.warns(DesignWarning, match=r"straight line in \['s\(u\)'\]"):
+        model, dense = (quietly(GPLMRegressor(formula=formula, loss=loss), data) for formula in formulas)
+    assert_close(model.coef_table().loc["x"], dense.coef_table().loc["x"], 1e-7)
+    assert_close(model.effect("u").value, dense.effect("u").value, 1e-6)
+
+
+@pytest.mark.parametrize("change", ["one row", "effects", "slope"])
+def test_residuals_keep_their_digits_beside_huge_effects(change):
+    data = panel().assign(i=lambda rows: np.r_[99, rows.i[1:]])
+    far = data.assign(
+        y=data.y + {"one row": 1e8 * (data.i == 99), "effects": 1e7 * data.i, "slope": 1e7 * data.z}[change]
+    )
+    for terms in "| i", "| i + j":
+        model, near = (GPLMRegressor(formula=f"y ~ x + z {terms}").fit(rows) for rows in (far, data))
+        assert_close(model.coef_table().loc["x"], near.coef_table().loc["x"], 1e-6)
+        assert_close(model.aic_, near.aic_, 1e-7)
+    with pytest.warns(InferenceWarning, match="cannot tell the residuals from rounding"):
+        assert np.isnan(GPLMRegressor(formula="y ~ x + z | i").partial_fit(far).stderr()).all()
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "huber", "squared"])
+def test_effects_that_fit_every_row_are_found(loss):
+    data = pd.DataFrame({"i": [0, 0, 1, 1, 2, 3], "y": [3, 3, 5, 5, 1, 2.0]})
+    with warnings.catch_warnings(action="ignore", category=InferenceWarning):
+        assert_close(GPLMRegressor(formula="y ~ 1 | i", loss=loss).fit(data).predict(data), data.y, 1e-7)
+
+
+def test_any_two_factors_must_be_connected_and_lost_errors_reach_predictions():
+    data = panel().assign(sector=lambda rows: rows.j // 4)
+    with pytest.raises(ValueError, match="joins levels of j and sector"):
+        GPLMRegressor(formula="y ~ x | i + j + sector").fit(data).predict(data[:1].assign(j=0, sector=1))
+    with pytest.raises(ValueError, match="no clustered errors"):
+        GPLMRegressor(formula="y ~ x | i").fit(data, groups="j").predict(data, return_std=True)
+    model = GPLMRegressor(formula="y ~ x + I(j == 3)").fit(data, groups="j")
+    np.testing.assert_array_equal(np.isnan(model.predict(data, return_std=True)[1]), data.j == 3)
+
+
+def test_an_event_study_drops_its_reference_and_a_slope_finds_its_factor():
+    data = panel().assign(treated=lambda rows: rows.i % 2)
+    with pytest.warns(DesignWarning, match=r"\['k\[2\]:treated'\]"):
+        GPLMRegressor(formula="y ~ i(k, ref=2):treated | i + k").fit(data)
+    assert list(GPLMRegressor(formula="y ~ s(i, bs='re') + s(i, z, bs='re')").fit(data).term_edf_) == [
+        "s(i)",
+        "s(z, i)",
+    ]

@@ -322,7 +322,7 @@ LETTERS = " + ".join("abcdefghijklmnopqrstuvwxz")
         ("y ~ s(factor(x))", "must be a number"),
         ("y ~ te(x, z, np=TRUE)", "np=FALSE"),
         ("y ~ te(x, z, k=c(4, 5, 6))", "one for each"),
-        ("y ~ i(g, x)", "i(g):x"),
+        ("y ~ i(g, x)", "i(g, ref=...):x"),
         ("y ~ i(g, ref=1) + i(g, ref=2):x", "two baselines"),
         ("y ~ log(s(x))", "term of its own"),
         ("y ~ lg(x)", "Is it log()?"),

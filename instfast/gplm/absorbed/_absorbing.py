@@ -1,17 +1,19 @@
 """A fit with absorbed terms: from the sums of the first pass to the estimate and the effects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..._core import FloatArray
 from ..._data import Levels
-from ..._moments import triangular
+from ..._moments import root_of_gramian, triangular
 from .._rows import ModelRows
 from .._settings import Settings
 from ..families._family import Family
-from ..solve._basis import Basis
+from ..families._real import Gaussian
+from ..solve._basis import Basis, build_basis
 from ..solve._estimating import find_estimate, normal_log_likelihood
 from ..solve._likelihood import half_log_determinant, restricted
 from ..solve._moments import Moments
@@ -24,11 +26,12 @@ from ._pattern import Pattern
 from ._stack import Stack, summed
 from ._sums import prior_moments
 from ._system import MOST_FACTORED, Solved, System
-from ._variances import GAIN, lowest
+from ._variances import GAIN, lowest, nearest
 from ._within import ITERATION_ERROR, about_the_mean, root_within
 
 _RANGE = 20.0  # of log λ, either way from a level's usual curvature
 _MOST_ROUNDS = 30
+_FINEST = 1e-8  # the least share of y's sum of squares that the first pass can tell to six digits
 
 
 class Absorbing:
@@ -73,6 +76,7 @@ class Absorbing:
         )
         self.n_levels = [int(np.count_nonzero(self.counts[span])) for span in stack.spans]
         self.n_fixed = sum(self.n_levels[index] - 1 for index in stack.fixed)  # beside the intercept
+        self._is_blurred = self._has_searched = False
         self._free = [index for index in stack.random if stack.terms[index].penalty is None]
         self._weights, self._sets = table[:, 0].copy(), connected_sets(self.pattern, self.prior)
         self.within = moments._replace(precise=False)
@@ -80,10 +84,27 @@ class Absorbing:
             self._fixed = self._solve(
                 self._ridges(self.prior, np.full(len(stack.terms), 40.0), as_given=False)
             )
-            R = triangular(root_within(self._gramian, self._fixed[1].explained, keeps_constant=True))
+            R = triangular(self._root(self._fixed[1]))
             self.within = moments._replace(
                 factor=moments.factor._replace(origin=shift[1:], R=R), precise=False
             )
+
+    def _root(self, solved: Solved) -> FloatArray:
+        """Of the raw columns and the response, as the effects leave them."""
+        gramian, explained, is_fixed = self._gramian, solved.explained, bool(self.stack.fixed)
+        root, last = root_within(
+            gramian[:-1, :-1], explained[:-1, :-1], gramian[:-1, -1] - explained[:-1, -1], is_fixed
+        )
+        rest = max(gramian[-1, -1] - explained[-1, -1] - last @ last, 0)
+        if is_fixed:
+            last[0] = gramian[0, -1] / root[0, 0]
+        return np.block([[root, last[:, None]], [np.zeros(len(gramian) - 1), np.sqrt(rest)]])
+
+    def basis(self, structure: Structure, levels: Mapping[int, Levels]) -> Basis:
+        whole = self.moments if self.stack.fixed else None
+        return build_basis(structure, self.within, levels, self.settings, whole)._replace(
+            n_absorbed=self.n_fixed
+        )
 
     def _usual(self, moments: FloatArray) -> FloatArray:
         """For each term, the logarithm of a level's mean curvature."""
@@ -105,6 +126,11 @@ class Absorbing:
     def _bounds(self, moments: FloatArray) -> FloatArray:
         return self._usual(moments)[self._free, None] + [-_RANGE, _RANGE]
 
+    def _search(self, score: Callable[[FloatArray], float], logs: FloatArray, bounds: FloatArray) -> Any:
+        """Only the first looks far."""
+        search, self._has_searched = nearest if self._has_searched else lowest, True
+        return search(score, logs, bounds, self.settings.max_iter)
+
     def _solve(self, ridges: FloatArray) -> tuple[System, Solved]:
         system = System(self.pattern, self.prior, ridges, self.n_threads)
         return system, system.solve(self._cross, ITERATION_ERROR**2 * self._gramian.diagonal())
@@ -123,7 +149,7 @@ class Absorbing:
         )
 
     def _reduced(self, basis: Basis, solved: Solved) -> Basis:
-        root = root_within(self._gramian, solved.explained, keeps_constant=bool(self.stack.fixed))
+        root = self._root(solved)
         return basis._replace(R=root[:, :-1] @ basis.to_raw, response=root[:, -1])
 
     def _least_squares(self, basis: Basis, family: Family) -> tuple[Estimate, Settled]:
@@ -137,9 +163,7 @@ class Absorbing:
             if gain < 1e2 * GAIN:
                 break
             score = partial(self._score_of_squares, basis, found, ridges)
-            logs, gain = lowest(
-                score, np.log(ridges[self._free]), self._bounds(self.prior), self.settings.max_iter
-            )
+            logs, gain = self._search(score, np.log(ridges[self._free]), self._bounds(self.prior))
             ridges, gain = self._with(ridges, logs), gain * bool(len(basis.penalties))
         assert found is not None
         explained = about_the_mean(stack, solved.effects, self._gramian)
@@ -172,16 +196,13 @@ class Absorbing:
                 return np.inf
             near, local = minimum.estimate, minimum.local
             volume = half_log_determinant(near.root) + local.volume
-            if not newton.family.laplace:  # the loss is no likelihood, so its scale stays as it is
-                cost = np.sum((passes.basis.penalty_rows(lambdas) @ near.beta) ** 2)
-                return float((local.deviance + cost) / (2 * best.scale) + volume)
             saturated = newton.saturated(local.n_clipped)
             return restricted(newton.basis, saturated, near.beta, lambdas, local.deviance, volume).score
 
         if not best.estimate.converged:
             return None
         moments = passes.settle(near.beta, newton.family.observed_loss).system.moments
-        logs, gain = lowest(score, np.log(ridges[self._free]), self._bounds(moments), self.settings.max_iter)
+        logs, gain = self._search(score, np.log(ridges[self._free]), self._bounds(moments))
         passes.ridges = ridges if gain < 1e2 * GAIN else self._with(ridges, logs)
         return None if passes.ridges is ridges else near
 
@@ -195,9 +216,16 @@ class Absorbing:
             if self.rows is None
             else AbsorbingPasses(self.rows, basis, self.n_threads, self.pattern, ridges)
         )
-        if family.method == "least squares":
-            found, settled = self._least_squares(basis, family)
-        else:
+        found = None
+        if family.link.name == "identity":
+            found, settled = self._least_squares(basis, Gaussian())
+            # A difference of sums has lost the residuals' digits, which only more passes can restore.
+            self._is_blurred = bool(found.deviance < _FINEST * self._gramian[-1, -1])
+            if passes is not None and (self._is_blurred or family.method != "least squares"):
+                found, passes.start, self._is_blurred = None, settled, False
+            elif self._is_blurred:
+                found = found._replace(pearson=np.nan)
+        if found is None:
             assert passes is not None
             refine = partial(self._refined, passes) if self._free else None
             found = find_estimate(basis, self.within, family, self.settings, passes, unit, refine)
@@ -209,7 +237,9 @@ class Absorbing:
             likelihood = found.log_likelihood
             if cost and np.isfinite(likelihood):
                 likelihood += cost / (2 * found.likelihood_scale)
-            found = found._replace(deviance=found.deviance - cost, log_likelihood=likelihood)
+            if family.method == "least squares":
+                likelihood = normal_log_likelihood(self.moments, max(found.deviance - cost, 0))
+            found = found._replace(deviance=max(found.deviance - cost, 0), log_likelihood=likelihood)
         if len(stack.fixed) > 1:  # their determinant is not known
             found = found._replace(reml=np.nan)
         beta = found.beta.copy()
@@ -220,10 +250,36 @@ class Absorbing:
             passes,
         )
 
+    def held(self, settled: Settled, basis: Basis) -> FloatArray | None:
+        """Rows for Σ λ ‖Γ β‖², by which the random effects' penalty acts on the coefficients."""
+        if not self.stack.random:
+            return None
+        parts = (
+            (settled.system.ridges[i], settled.explained[self.stack.spans[i]]) for i in self.stack.random
+        )
+        return root_of_gramian(np.sum([ridge * (own.T @ own) for ridge, own in parts], axis=0)) @ basis.to_raw
+
+    def doubts(self, settled: Settled) -> list[str]:
+        logs, lows = np.log(settled.system.ridges[self._free]), self._bounds(settled.system.moments)[:, 0]
+        found = [
+            f"the effects of {self.stack.terms[index].label} vary so much more than the rows within a level "
+            "that their variance has stopped at its limit, and is too small. Absorb them as fixed effects."
+            for index in np.array(self._free, dtype=np.intp)[logs < lows + 0.5]
+        ]
+        return (
+            found
+            + [
+                "the fit leaves so little of y that one pass cannot tell the residuals from rounding, so the "
+                "standard errors are NaN. Call fit with an array, a file or Chunks."
+            ]
+            * self._is_blurred
+        )
+
     def outcome(self, settled: Settled, family: Family, spread: FloatArray) -> Outcome:
         """`spread` is a root of the inverse Hessian of the raw columns."""
         stack, system, main = self.stack, settled.system, main_term(self.pattern)
         effects, exact, counts, sets = settled.effects.copy(), self.rows.exact if self.rows else {}, [], {}
+        ranks = np.zeros(stack.size if exact else 0)
         for index, (term, span) in enumerate(zip(stack.terms, stack.spans, strict=True)):
             own, has_rows, n_sets = effects[span], self.counts[span] > 0, 1
             curvatures = summed(
@@ -237,9 +293,9 @@ class Absorbing:
                 edf, signs = random_freedom(settled, spread, index), np.empty(0)
             else:
                 edf, own[~has_rows] = self.n_levels[index] - 1, np.nan
-                own[np.flatnonzero(signs)] = signs[signs != 0] * np.inf * family.rises_with_code
-            if index in self._sets and (n_sets := len(np.unique(self._sets[index][1][has_rows]))) > 1:
-                sets[index] = self._sets[index]
+                ranks[span][: len(signs)] = signs * family.rises_with_code
+            if (main, index) in self._sets:
+                n_sets = len(np.unique(self._sets[main, index][1][has_rows]))
             figures = (
                 self.n_levels[index],
                 int(np.sum(self.counts[span] == 1)),
@@ -247,5 +303,8 @@ class Absorbing:
                 n_sets,
             )
             counts.append(Counts(*figures, edf, float(system.ridges[index]), size))
+        for (a, b), (first, second) in self._sets.items():
+            if np.ptp(second[self.counts[stack.spans[b]] > 0]):
+                sets[a, b] = first, second
         inverse = Inverse.of(settled) if stack.random or len(stack.fixed) == 1 else None
-        return Outcome(effects, counts, self.rows.n_exact if self.rows else 0, sets, main, inverse)
+        return Outcome(effects, ranks, counts, self.rows.n_exact if self.rows else 0, sets, main, inverse)

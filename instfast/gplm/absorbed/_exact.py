@@ -37,11 +37,11 @@ def _added(first: list[list[FloatArray]], later: list[list[FloatArray]]) -> list
 
 
 def drop_exact_levels(rows: ModelRows) -> None:
-    """Note in `rows.exact` the sign of each infinite effect.
+    """Note in `rows.exact` the sign of each infinite effect, times a rank that falls with each round.
 
     With classes, leaving out some rows can leave another factor's level with only one.
     """
-    kind, columns = rows.family.separates, _fixed_columns(rows)
+    kind, columns, rank = rows.family.separates, _fixed_columns(rows), 1.0
     while kind is not None and columns:
         found, is_new = rows.reduce(_count, _added, 1), False
         if (labels := rows.source.labels) is not None and len(labels.codes) > 2:
@@ -56,7 +56,8 @@ def drop_exact_levels(rows: ModelRows) -> None:
             )
             if signs.any():  # one factor at a time, so that no row is counted twice
                 rows.n_exact += int((above + below)[signs != 0].sum())
-                rows.exact, is_new = {**rows.exact, column: rows.exact.get(column, 0) + signs}, True
+                rows.exact, is_new = {**rows.exact, column: rows.exact.get(column, 0) + rank * signs}, True
+                rank = max(rank / 4, 1e-300)
                 break
         if not is_new or len(columns) == 1:
             break

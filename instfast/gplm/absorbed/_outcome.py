@@ -1,5 +1,6 @@
 """What a fit keeps of its absorbed terms."""
 
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,14 +77,22 @@ class Inverse(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    effects: FloatArray  # a fixed one is NaN without rows, and infinite if it predicts them exactly
+    effects: FloatArray  # a fixed one is NaN without rows
+    ranks: FloatArray  # the sign of each infinite effect, larger the earlier it was found; may be empty
     counts: list[Counts]
     n_exact_rows: int
     sets: dict[
-        int, tuple[Codes, Codes]
-    ]  # by term, where there are several: of the main term's levels, and its own
+        tuple[int, int], tuple[Codes, Codes]
+    ]  # for two terms with several connected sets, that of each level
     main: int  # the fixed term with the most levels
     inverse: Inverse | None  # unless there are several fixed terms and no others
+
+    def with_infinite(self) -> FloatArray:
+        return (
+            np.where(self.ranks != 0, np.copysign(np.inf, self.ranks), self.effects)
+            if len(self.ranks)
+            else self.effects
+        )
 
     @property
     def edf(self) -> float:
@@ -106,26 +115,30 @@ def main_term(pattern: Pattern) -> int:
     return max(pattern.stack.fixed, key=pattern.stack.sizes.__getitem__, default=-1)
 
 
-def connected_sets(pattern: Pattern, prior: FloatArray) -> dict[int, tuple[Codes, Codes]]:
-    """Within one, the main term's effects can all rise as those of the other fall."""
+def connected_sets(pattern: Pattern, prior: FloatArray) -> dict[tuple[int, int], tuple[Codes, Codes]]:
+    """Within one, the effects of one term can rise as those of the other fall. The main term is first."""
     stack, main, found = pattern.stack, main_term(pattern), {}
     kept: Any = slice(None) if prior[0].all() else prior[0] > 0
-    for index in (index for index in stack.fixed if index != main):
-        first, size = pattern.codes[main][kept], stack.sizes[main]
-        labels = native.find_sets(first, size, pattern.codes[index][kept], stack.sizes[index])
-        found[index] = labels[:size], labels[size:]
+    for a, b in combinations(sorted(stack.fixed, key=lambda index: index != main), 2):
+        labels = native.find_sets(
+            pattern.codes[a][kept], size := stack.sizes[a], pattern.codes[b][kept], stack.sizes[b]
+        )
+        found[a, b] = labels[:size], labels[size:]
     return found
 
 
 def centre(
-    effects: FloatArray, pattern: Pattern, weights: FloatArray, sets: dict[int, tuple[Codes, Codes]]
+    effects: FloatArray,
+    pattern: Pattern,
+    weights: FloatArray,
+    sets: dict[tuple[int, int], tuple[Codes, Codes]],
 ) -> float:
     """Give every fixed term a weighted mean of zero, and all but the main one within each of their sets.
 
     Returns what the intercept must gain.
     """
     stack, main = pattern.stack, main_term(pattern)
-    for index, (first, own) in sets.items():
+    for index, (first, own) in ((b, labels) for (a, b), labels in sets.items() if a == main):
         values, weight, size = effects[stack.spans[index]], weights[stack.spans[index]], len(first) + len(own)
         means = summed(own, weight * values, size) / np.maximum(summed(own, weight, size), 1e-300)
         values -= means[own]

@@ -48,7 +48,7 @@ class AbsorbingPasses(GramianPasses):
         super().__init__(rows, basis, n_threads)
         self.pattern, self.stack, self.ridges, self.plain = pattern, pattern.stack, ridges, basis.design
         self._last: _Expansion | None = None
-        self._start = np.zeros(self.stack.size)
+        self.start: Settled | None = None  # or the effects start at zero
         self._has_unit = rows.family.link.name == "identity"
 
     def show(self, settled: Settled, *, within: bool) -> None:
@@ -97,12 +97,11 @@ class AbsorbingPasses(GramianPasses):
 
     def _guess(self, beta: FloatArray) -> tuple[FloatArray, float]:
         """The effects to the first order, and the square of the step in standard errors."""
-        if self._last is None:
-            return self._start, np.inf
-        (before, effects, explained, _), _, local = self._last
-        return effects - explained @ (self.basis.to_raw @ (beta - before)), float(
-            np.sum((local.R @ (beta - before)) ** 2)
-        )
+        if (near := self.start if self._last is None else self._last.settled) is None:
+            return np.zeros(self.stack.size), np.inf
+        step = beta - near.beta
+        moved = np.inf if self._last is None else float(np.sum((self._last.local.R @ step) ** 2))
+        return near.effects - near.explained @ (self.basis.to_raw @ step), moved
 
     def _solve(self, system: System, sums: AbsorbedSums, enough: float, error: float) -> Solved:
         """Γ starts from the last, and the step in the effects from zero."""
@@ -122,11 +121,8 @@ class AbsorbingPasses(GramianPasses):
     ) -> Local:
         """With the last step in the effects taken on paper."""
         gramian, stack = sums.gramian[:, :-1], self.stack
-        root = root_within(gramian, solved.explained[:-1, :-1], keeps_constant=bool(stack.fixed))
-        scale = np.sqrt(np.abs(gramian.diagonal())) + 1e-300
-        u: Any = np.linalg.lstsq((root / scale).T, (sums.gramian[:, -1] - solved.explained[:-1, -1]) / scale)[
-            0
-        ]
+        score = sums.gramian[:, -1] - solved.explained[:-1, -1]
+        root, u = root_within(gramian, solved.explained[:-1, :-1], score, bool(stack.fixed))
         volume = system.volume() - bool(stack.fixed) * np.log(gramian[0, 0]) / 2
         deviance, pearson, own = sums.totals - [solved.explained[-1, -1], 0, 0]
         local = Local(root @ self.basis.to_raw, u, None, gramian[0, 0], deviance, pearson, own, volume=volume)
@@ -147,33 +143,40 @@ class AbsorbingPasses(GramianPasses):
         base, step, share, before, decrement = effects, 0 * effects, 1.0, np.inf, moved / 1e2
         if self._last is None or moved > 1e-2 * self._last.local.deviance:
             decrement = np.inf
-        enough = 0.0
+        enough = slack = 0.0
         for _ in range(_MOST_PASSES):
-            is_full = decrement < np.inf and (before == np.inf or decrement**2 < 1e2 * enough * before)
+            is_full = decrement < np.inf and (
+                before == np.inf or decrement**2 <= 1e2 * enough * max(before, slack)
+            )
             sums = self._pass(beta, effects, loss, "full" if is_full else "light")
             deviance = sums.totals[0]
-            if not (
-                np.isfinite(sums.totals).all()
-                and np.isfinite(sums.moments.sum())
-                and deviance <= before * (1 + 1e-12)
-            ):
+            if not (np.isfinite(sums.totals.sum() + sums.moments.sum()) and deviance <= before + slack):
                 if before == np.inf or share < 1e-12:
                     return None
                 share /= 4 if share < 1 else 2
             else:
-                enough = max(
-                    min(1e-3 * moved, 1e-2 * deviance),
-                    1e-13 * deviance,
-                    1e-26 * np.sum(sums.moments[0]) * (not self._has_unit),
-                )
+                rounding, slack = self._rounding(beta, effects, sums)
+                enough = max(min(1e-3 * moved, 1e-2 * deviance), 1e-13 * deviance, rounding)
                 system = System(self.pattern, sums.moments, self.ridges, self.n_threads)
-                error = np.clip(np.sqrt(moved / max(deviance, 1e-300)) / 1e3, ITERATION_ERROR, 1e-4)
-                solved = self._solve(
-                    system, sums, max(enough / 1e3, min(decrement, deviance) / 1e6 * (not is_full)), error
-                )
+                error = np.clip(np.sqrt(moved / max(deviance, slack)) / 1e3, ITERATION_ERROR, 1e-4)
+                bound = max(enough / 1e3, min(decrement, deviance) / 1e6 * (not is_full))
+                solved = self._solve(system, sums, bound, error)
                 decrement = solved.explained[-1, -1]
                 if is_full and decrement <= enough:
                     return self._local(beta, effects, sums, solved, system, loss)
                 base, step, share, before = effects, solved.effects[:, -1], 1.0, deviance
             effects = base + (share * step if self._has_unit else np.arcsinh(share * step))
         return None
+
+    def _rounding(self, beta: FloatArray, effects: FloatArray, sums: AbsorbedSums) -> tuple[float, float]:
+        """What the rounding of η may add to the decrement, and to the deviance."""
+        weight, deviance = float(sums.moments[0].sum()), abs(sums.totals[0])
+        size = (
+            np.linalg.norm(self.basis.R @ beta) / np.sqrt(self.basis.weight)
+            + np.abs(effects).max()
+            + (not self._has_unit)
+        )
+        rounding = max(1e-29 * weight * size**2, 1e-300)
+        return rounding, 1e-12 * deviance + (
+            np.sqrt(rounding * deviance) + rounding if self._has_unit else 1e-14 * weight * size
+        )

@@ -58,8 +58,10 @@ class Pattern:
 
     @cached_property
     def linking(self) -> tuple[native.Graph, Any, Any]:
-        """The graph of the levels with several cells, those levels, and their cells. The fixed effect of a level
-        with one cell takes up all that the others would say about it."""
+        """The graph of the levels with several cells, those levels, and their cells.
+
+        The fixed effect of a level with one cell takes up all that the others would say about it.
+        """
         if not (self.lengths == 1).any():
             return self.graph, slice(None), slice(None)
         levels, cells = (
@@ -88,7 +90,7 @@ class Pattern:
         )
 
     def between(self, moments: FloatArray, mixing: FloatArray | None = None) -> Any:
-        """With each level's rows times its matrix in `mixing`. An entry may stand several times, for their sum."""
+        """With each level's rows times its matrix in `mixing`. Entries may repeat, and then add up."""
         leading, others, lengths = self.cells.leading, self.cells.others, self.lengths
         data = np.empty((len(leading), self.cells.count, len(others)))
         for a, first in enumerate(leading):

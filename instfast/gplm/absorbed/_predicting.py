@@ -24,13 +24,16 @@ class Effects:
         )
 
     def add(self, block: Batch, eta: FloatArray, n_threads: int) -> None:
-        terms, main = self.stack.terms, self.outcome.main
+        terms = self.stack.terms
         self.stack.add_rows(block, self.outcome.effects[:, None], eta, n_threads)
+        if len(self.outcome.ranks):  # of several infinite effects, the first to be found wins
+            self.stack.add_rows(block, self.outcome.ranks[:, None], ranks := np.zeros_like(eta), n_threads)
+            eta[ranks != 0] = np.copysign(np.inf, ranks[ranks != 0])
         if not self._skips and np.isnan(eta).any():
             self._refuse(
                 block, int(np.argmax(np.isnan(eta))), "has an absorbed level that had no row in the fit"
             )
-        for index, (first, own) in self.outcome.sets.items():
+        for (main, index), (first, own) in self.outcome.sets.items():
             apart = first[block.codes(terms[main].column)] != own[block.codes(terms[index].column)]
             if (apart := apart & np.isfinite(eta[:, 0])).any() and not self._skips:
                 pair = f"{terms[main].label} and {terms[index].label}"

@@ -46,7 +46,8 @@ def _outer(
         score = design.evaluate(block, raw, loss, n_threads)[0]
         design.add_outer(block, score, gramian)
         squares += score[0] @ score[0]
-    return block_diag(gramian, squares)
+    result: FloatArray = block_diag(gramian, np.full((1, 1), squares))
+    return result
 
 
 def sums_of_rows(

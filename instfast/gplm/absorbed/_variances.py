@@ -9,6 +9,7 @@ from ..._core import FloatArray
 
 GAIN = 1e-6  # a step that promises less is the last
 _SPACING, _LONGEST = 4e-3, 3.0  # in log λ
+_LOOKS = np.array([-8.0, -5, -2.5, 0, 3])  # from the middle of the bounds
 
 
 def _derivatives(
@@ -22,7 +23,7 @@ def _derivatives(
     return (up - down) / (2 * _SPACING), hessian / _SPACING**2
 
 
-def lowest(
+def nearest(
     score: Callable[[FloatArray], float], logs: FloatArray, bounds: FloatArray, most_steps: int
 ) -> tuple[FloatArray, float]:
     """The nearest minimum within a row of `bounds` for each, and how much lower it is than the start.
@@ -54,3 +55,27 @@ def lowest(
         if promised < 1e2 * GAIN or np.abs(step).max() < 1e-2:  # the next step would be its square
             break
     return logs, start - here
+
+
+def lowest(
+    score: Callable[[FloatArray], float], logs: FloatArray, bounds: FloatArray, most_steps: int
+) -> tuple[FloatArray, float]:
+    """The same, after a coarse look along each λ for other valleys.
+
+    There are two if a column could stand for the effects, but its slope within the levels says otherwise.
+    """
+    start, (logs, gain) = score(logs), nearest(score, logs, bounds, most_steps)
+    best = start - gain
+    for index, middle in enumerate(bounds.mean(axis=1)):
+        for side in (
+            _LOOKS[logs[index] - middle - 1 > _LOOKS][::-1],
+            _LOOKS[logs[index] - middle + 1 < _LOOKS],
+        ):
+            places = [np.where(np.arange(len(logs)) == index, middle + look, logs) for look in side]
+            values = [best, *map(score, places)]
+            if falls := [place for place in range(len(places)) if values[place + 1] < values[place] - GAIN]:
+                place = min(falls, key=lambda own: values[own + 1])
+                other, fall = nearest(score, places[place], bounds, most_steps)
+                if values[place + 1] - fall < best - GAIN:
+                    logs, best = other, values[place + 1] - fall
+    return logs, start - best

@@ -1,6 +1,7 @@
 """What the effects leave of a Gramian."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ..._core import FloatArray
@@ -12,24 +13,26 @@ LEAST_SHARE = 1e-11
 ITERATION_ERROR = 1e-9
 
 
-def root_within(gramian: FloatArray, explained: FloatArray, *, keeps_constant: bool) -> FloatArray:
-    """Rows F with FᵀF = gramian − explained.
+def root_within(
+    gramian: FloatArray, explained: FloatArray, score: FloatArray, keeps_constant: bool
+) -> tuple[FloatArray, FloatArray]:
+    """Rows F with FᵀF = gramian − explained, and u with Fᵀu = score.
 
     Fixed effects span the constant, which is the first column. To keep it as a coefficient, they are held to
     a weighted mean of zero: that gives back the Gramian's first row, as the first row of F.
     """
-    within = gramian - explained
-    sizes = np.abs(gramian.diagonal())
+    within, sizes = gramian - explained, np.abs(gramian.diagonal())
     used = np.flatnonzero(within.diagonal() > LEAST_SHARE * sizes)
-    scale = np.sqrt(sizes[used])
-    root, order, rank, _ = (
-        dpstrf(within[np.ix_(used, used)] / scale / scale[:, None], tol=LEAST_SHARE)
-        if len(used)
-        else (np.empty((0, 0)), used, 0, 0)
+    rows, u = np.zeros((0, len(gramian))), np.zeros(0)
+    if len(used):
+        scale = np.sqrt(sizes[used])
+        root, order, rank, _ = dpstrf(within[np.ix_(used, used)] / scale / scale[:, None], tol=LEAST_SHARE)
+        rows, root = np.zeros((rank, len(gramian))), np.triu(root[:rank]) * scale[order - 1]
+        rows[:, used[order - 1]] = root
+        u = solve_triangular(root[:, :rank], score[used[order[:rank] - 1]], trans="T", check_finite=False)
+    return (
+        (np.vstack([gramian[0] / np.sqrt(gramian[0, 0]), rows]), np.r_[0, u]) if keeps_constant else (rows, u)
     )
-    result = np.zeros((rank, len(gramian)))
-    result[:, used[order - 1]] = np.triu(root[:rank]) * scale[order - 1]
-    return np.vstack([gramian[0] / np.sqrt(gramian[0, 0]), result]) if keeps_constant else result
 
 
 def about_the_mean(stack: Stack, effects: FloatArray, gramian: FloatArray) -> FloatArray:

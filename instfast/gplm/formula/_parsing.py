@@ -99,6 +99,9 @@ class _Model:
         self._nodes: list[Node] = []
         self._numbers: dict[Hashable, int] = {}
         written = [(node, _variable(node)) for node in parts.terms.variables]
+        sure = [use for _, v in written if not getattr(v, "slope", None) for use in _uses(v) if use.is_factor]
+        for smooth in (variable for _, variable in written if isinstance(variable, Smooth)):
+            smooth.orient({use.key for use in (*sure, *map(use_of, parts.absorbed))})
         self._every_use = [use for _, variable in written for use in _uses(variable)]
         spoken_for = self._spoken_for([variable for _, variable in written])
         free = [Node("column", name) for name in names if name not in spoken_for]

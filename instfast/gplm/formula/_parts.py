@@ -8,7 +8,7 @@ from ._tokens import Cursor, Misplaced, Token, tokenize
 
 _INSTRUMENTS = (
     "a formula has one ~ and at most one |. Instrumental variables are not available; fit the two stages "
-    "as separate models."
+    "as separate models, though the errors of the second are then wrong."
 )
 
 

@@ -1,5 +1,6 @@
 """mgcv's s(), te() and ti() as term objects."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ..terms._public import Random, Spline, TensorSpline
@@ -50,6 +51,15 @@ class Smooth:
     @property
     def uses(self) -> list[Use]:
         return self.columns if self._by is None else [*self.columns, self._by]
+
+    @property
+    def slope(self) -> Use | None:
+        return self.columns[0] if self._is_random and len(self.columns) == 2 else None
+
+    def orient(self, factors: Collection[Any]) -> None:
+        """mgcv takes a slope and its factor in either order. Other terms may show which is the factor."""
+        if self.slope is not None and self.slope.key in factors and self.columns[1].key not in factors:
+            self.columns = [self.columns[1]._replace(is_factor=False), self.slope._replace(is_factor=True)]
 
     def _value(self, option: str) -> Any:
         return literal(self._options[option].args[0]) if option in self._options else None

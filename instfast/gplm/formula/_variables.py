@@ -31,7 +31,7 @@ def use_of(node: Node, *, is_factor: bool = False) -> Use:
         return Use(node, is_factor)
     if len(plain := [arg for arg in node.args if arg.kind != "keyword"]) > 1 and node.value != "relevel":
         first, second = map(spelt, plain[:2])
-        crossed = f", and for its interaction i({first}):{second}" if node.value == "i" else ""
+        crossed = f", and for its interaction i({first}, ref=...):{second}" if node.value == "i" else ""
         raise plain[1].refuse(
             f"{node.value}() takes one column. For a baseline write {node.value}({first}, ref=...){crossed}."
         )

@@ -116,7 +116,7 @@ def uncertainty(
         diagonals=basis.diagonals,
         lambdas=estimate.lambdas,
         is_estimated=np.isin(range(len(estimate.lambdas)), estimated_terms(basis)),
-        safeguard=basis.safeguard,
+        fixed_penalty=np.vstack([basis.safeguard, bread.held]),
         scale=np.nan if estimate.n_off_exact_fit else float(scale),
         middles=middles,
     )

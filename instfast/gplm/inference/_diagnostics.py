@@ -10,9 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._core import FloatArray, public
 from ..._moments import equilibrate_factor, positive_eigenvalues, triangular
 from .._settings import Settings
-from ..solve._basis import Basis, resolution
+from ..solve._basis import Basis, Placed, resolution
 from ..solve._newton import Estimate
 from ..terms._coefficients import INTERCEPT
+from ..terms._margins import Indicators, columns_of
 from ..terms._splines import SplineTerm
 from ._adequacy import Shortfall
 from ._covariances import listed
@@ -79,12 +80,41 @@ def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator
         )
 
 
+def _is_alone(basis: Basis, part: Placed) -> bool:
+    """Whether no other term is of its columns. Otherwise the user meant that term to take the line."""
+    structure = basis.design.structure
+    own = {
+        real
+        for margin in part.term.inputs
+        if not isinstance(margin, Indicators)
+        for c in columns_of(margin)
+        for real in structure.columns.reads(c)
+    }
+    others = [term.numbers for term in structure.parametric] + [
+        t.columns for t in structure.smooths if t is not part.term
+    ]
+    return own.isdisjoint(
+        real for columns in others for column in columns for real in structure.columns.reads(column)
+    )
+
+
 def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterator[Finding]:
     if aliased := [name for name in basis.aliased if name in basis.names]:
         others = "the absorbed effects or " * basis.has_fixed_effects + "those before them"
         hint = " Rows are samples: the array may be transposed." if n_samples < len(basis.names) - 1 else ""
         yield Finding(
             f"the columns {aliased} depend on {others}; their coefficients are set to 0.{hint}",
+            DesignWarning,
+        )
+    if lost := [
+        part.label
+        for part in basis.parts
+        if f"the line in {part.label}" in basis.aliased and _is_alone(basis, part)
+    ]:
+        yield Finding(
+            f"the straight line in {listed(lost)} depends on other terms or on absorbed effects, so the data "
+            "do not "
+            "say how the trend is shared. The curve has been given none of it; only its bends are estimated.",
             DesignWarning,
         )
     if settings.safeguard is None:
@@ -138,7 +168,7 @@ def tied_responses(share_off: float) -> Finding:
     )
 
 
-def overdispersed(ratio: float, has_open_penalties: bool, *, are_shares: bool) -> Finding:
+def overdispersed(ratio: float, has_open_penalties: bool, *, are_shares: bool, has_groups: bool) -> Finding:
     smooths = ", and the smooths follow noise" * has_open_penalties
     what, law, remedy = (
         ("shares", "the binomial one", f"divide the trials in sample_weight by {ratio:.3g}")
@@ -147,8 +177,8 @@ def overdispersed(ratio: float, has_open_penalties: bool, *, are_shares: bool) -
     )
     return Finding(
         f"the {what} are overdispersed: their variance is {ratio:.3g} times {law}. So the default "
-        f"standard errors are about {np.sqrt(ratio):.2g} times too small{smooths}. Use "
-        f'kind="sandwich" for the errors, or {remedy}.',
+        f"standard errors are up to {np.sqrt(ratio):.2g} times too small{smooths}. Use "
+        f'kind="{"clustered" if has_groups else "sandwich"}" for the errors, or {remedy}.',
         InferenceWarning,
     )
 

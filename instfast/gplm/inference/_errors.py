@@ -67,6 +67,18 @@ def spread(fit: Fit, kind: str, *, raw: bool = False) -> FloatArray:
     return posterior.to_raw @ posterior.spread(kind) if raw else posterior.spread(kind)
 
 
+def lost_columns(fit: Fit, kind: str) -> FloatArray:
+    """As raw coefficients, the columns whose coefficients are fitted and yet have no error."""
+    solution, posterior = fit.solution(), posterior_of(fit, "a standard error")
+    is_lost = np.isnan(solution.covariances[kind].diagonal())
+    is_lost[0] &= all(term.is_random for term in fit.structure.absorbed)  # or it is the fixed effects' mean
+    names = {name for name, lost in zip(solution.names, is_lost, strict=True) if lost}
+    result: FloatArray = posterior.to_raw[:, [owner in names for owner in solution.owners]].T.copy()
+    for own in result.reshape(-1, fit.moments.layout.size):  # a dummy is zero where it was before its shift
+        own[0] += own[fit.moments.layout.linear] @ solution.shift
+    return result
+
+
 def absorbed_inverse(fit: Fit, kind: str) -> Inverse:
     outcome = fit.solution().absorbed
     assert outcome is not None
@@ -76,7 +88,8 @@ def absorbed_inverse(fit: Fit, kind: str) -> Inverse:
         )
     if kind != "bayesian":
         raise ValueError(
-            f'the errors of absorbed effects are known for kind="bayesian" alone, not for {kind!r}'
+            f'absorbed effects have no {kind} errors, so neither have predictions. kind="bayesian" gives '
+            "those that trust the model."
         )
     return outcome.inverse
 

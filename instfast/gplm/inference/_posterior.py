@@ -20,7 +20,9 @@ class Posterior(NamedTuple):
     diagonals: FloatArray
     lambdas: FloatArray
     is_estimated: NDArray[np.bool_]  # each λ
-    safeguard: FloatArray
+    fixed_penalty: (
+        FloatArray  # rows for the safeguard, and for the penalty on absorbed effects as they follow β
+    )
     scale: float
     middles: dict[str, FloatArray]  # of each sandwich, in white coordinates
 
@@ -30,7 +32,7 @@ class Posterior(NamedTuple):
             return self.scale * np.eye(len(inverse))
         penalty = self.lambdas @ self.diagonals
         cost = np.vstack(
-            [self.safeguard @ inverse, np.sqrt(penalty[penalty > 0, None]) * inverse[penalty > 0]]
+            [self.fixed_penalty @ inverse, np.sqrt(penalty[penalty > 0, None]) * inverse[penalty > 0]]
         )
         bias = self.scale * cost.T @ cost  # what smoothing may have cost
         result: FloatArray = (

@@ -12,6 +12,7 @@ from ..._core import FloatArray
 from ..._data import Levels
 from ..._moments import VALUE_NOISE, rank_threshold, triangular
 from .._settings import Settings
+from ..absorbed._within import LEAST_SHARE
 from ..terms._coefficients import INTERCEPT, Coefficients
 from ..terms._design import Design
 from ..terms._finder import level_name
@@ -216,6 +217,7 @@ class _Unpenalised:
         raw: FloatArray,
         moments: Moments,
         settings: Settings,
+        before: FloatArray | None,
         aliased: Collection[int] = (),
     ) -> None:
         factor, centring = moments.factor, int(settings.fit_intercept)
@@ -241,6 +243,8 @@ class _Unpenalised:
             )
 
         floors = np.linalg.norm(self.columns, axis=0) * resolution(moments.precise)
+        if before is not None:
+            floors = np.maximum(floors, np.sqrt(LEAST_SHARE) * np.linalg.norm(before @ self.to_raw, axis=0))
         is_plain = actual[moments.layout.linear, 1:].any(axis=0)
         floors[centring : self.n_parametric] += (
             VALUE_NOISE * np.abs(actual[0, 1:] * is_plain) * np.sqrt(factor.weight)
@@ -257,9 +261,13 @@ class _Unpenalised:
 
 
 def build_basis(
-    structure: Structure, moments: Moments, levels: Mapping[int, Levels], settings: Settings
+    structure: Structure,
+    moments: Moments,
+    levels: Mapping[int, Levels],
+    settings: Settings,
+    whole: Moments | None = None,
 ) -> Basis:
-    """For one linear predictor."""
+    """For one linear predictor. If the moments are what fixed effects leave, `whole` are those before."""
     mean, seen = moments.factor.mean, _seen(structure, moments, levels)
     design = Design(structure, moments.layout, mean[: len(structure.linear)])
     shift = np.zeros(design.size + 1)
@@ -267,11 +275,20 @@ def build_basis(
     factored = moments.factor.about(shift[1:])
     raw, response = factored[:, :-1], factored[:, -1]
 
+    before = factored if whole is None else whole.factor.about(shift[1:])
     baselines = _baselines(structure, seen, levels)
     coefficients = Coefficients(structure, seen, design.shift, baselines, settings.fit_intercept)
     owned = [(term, part) for term in structure.smooths for part in term.parts(seen, select=settings.select)]
     parts, names = [part for _, part in owned], [INTERCEPT, *coefficients.names]
-    given = coefficients, parts, [term.is_watched for term, _ in owned], raw, moments, settings
+    given = (
+        coefficients,
+        parts,
+        [term.is_watched for term, _ in owned],
+        raw,
+        moments,
+        settings,
+        whole and before[:, :-1],
+    )
     if (free := _Unpenalised(*given)).leans_on_aliased():
         free = _Unpenalised(*given, free.aliased)
     kept, n_parametric = free.kept, int(np.sum(free.kept < free.n_parametric))
@@ -279,9 +296,9 @@ def build_basis(
     curves = [_embedded(design.size, part.span, part.curved) for part in parts]
     for index in free.dropped[free.dropped >= free.n_parametric]:
         # The model has this line already. To leave it the whole trend, make the curve uncorrelated with it.
-        if (line := free.columns[1:, index]).any():
+        if (line := before[1:, :-1] @ free.to_raw[:, index]).any():
             own = curves[free.part[index]]
-            own -= np.outer(free.to_raw[:, index], line @ raw[1:] @ own / (line @ line))
+            own -= np.outer(free.to_raw[:, index], line @ before[1:, :-1] @ own / (line @ line))
     to_raw = np.hstack([free.to_raw[:, kept], *curves])
     if (size := to_raw.shape[1]) == 0:
         raise ValueError("the model has no terms: give it an intercept, or a column that is not all zero")
@@ -289,7 +306,7 @@ def build_basis(
     R = raw @ to_raw
     if parts and not moments.precise:
         smoothed = sorted({column for part in parts for column in range(design.size)[part.span]})
-        rounding = _rounding_rows(factored, smoothed)[:, :-1] @ to_raw
+        rounding = _rounding_rows(before, smoothed)[:, :-1] @ to_raw
         rounding[:, : len(kept)] = 0
         R, response = np.concatenate([R, rounding]), np.pad(response, (0, len(rounding)))
     ends = np.cumsum([len(kept), *(curve.shape[1] for curve in curves)]).tolist()

@@ -21,7 +21,9 @@ from ._newton import Estimate, Minimum, Newton, least_squares
 from ._passes import GramianPasses
 from ._separation import predicts_every_row
 
-METHODS: dict[str, type[Newton]] = {"newton": Newton, "huber": HuberNewton}
+METHODS: dict[str, type[Newton]] = {"newton": Newton, "least squares": Newton, "huber": HuberNewton}
+
+_MOST_REFINEMENTS = 12
 
 
 def _normal(moments: Moments) -> NormalSaturated:
@@ -49,7 +51,8 @@ def _at_fisher_weights(newton: Newton, estimate: Estimate) -> Estimate:
     basis, family, fisher = newton.basis, estimate.family, newton.basis.R
     if not isinstance(family, Gamma) or basis.design.structure.absorbed:
         local = newton.passes.expand(estimate.beta, family.loss._replace(expected=True))
-        assert local is not None
+        if local is None:
+            return estimate._replace(converged=False)
         fisher = newton._weighted(local)
         if family.loss.expected:
             estimate = estimate._replace(weighted=fisher, curvature=local.curvature)
@@ -127,15 +130,17 @@ def find_estimate(
     """`unit` is the weight of one event. `refine` may change the passes' penalties, for a new start."""
     n_samples = moments.factor.n_samples
     start = least_squares(basis, family, Criterion(settings.criterion, n_samples - basis.n_absorbed))
-    if family.method == "least squares":
+    if family.method == "least squares" and (passes is None or not basis.design.structure.absorbed):
         return _with_normal_likelihood(basis, start, moments)
     assert passes is not None
     start = start._replace(
         beta=family.start(start.beta, has_offset=basis.design.structure.offset is not None)
     )
     newton = METHODS[family.method](passes, family, settings, n_samples, unit)
+    if family.method == "least squares":
+        newton.fixed_likelihood = _normal(moments)
     best = _minimum(newton, start)
-    for _ in range(settings.max_iter):
+    for _ in range(min(settings.max_iter, _MOST_REFINEMENTS)):
         if refine is None or (better := refine(newton, best)) is None:
             return _finished(newton, best)
         best = _minimum(newton, better)

@@ -107,6 +107,7 @@ class Newton:
         # 1/λ is a variance of log μ, which does not shrink however large the counts and their curvature are.
         self._is_count = family.separates == "zeros" and family.known_scale
         self._lowest = np.log(1e-9 * unit) if self._is_count else np.inf
+        self.fixed_likelihood: Saturated | None = None  # that of squared loss comes from the moments
         self._first, self.responses = family, passes.rows.noted.responses
 
     def expand(self, beta: FloatArray) -> Local | None:
@@ -122,7 +123,7 @@ class Newton:
 
     def saturated(self, total: float) -> Saturated:
         """`total` is the third of the kernel's totals."""
-        return self.family.saturated(self.responses, total)
+        return self.fixed_likelihood or self.family.saturated(self.responses, total)
 
     def floor(self, local: Local) -> FloatArray:
         """Rows to add to the Hessian in REML, since under separation the curvature of a coefficient says only

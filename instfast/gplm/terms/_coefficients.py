@@ -40,12 +40,15 @@ class Coefficients:
         self._levels = {column: list(codes) for column, codes in seen.levels.items()}
         self.has_intercept = has_intercept
         self._entries: list[tuple[Parametric, Cell]] = [(_CONSTANT, frozenset())]
-        terms = structure.parametric
+        terms, chosen = (
+            structure.parametric,
+            [c for c, given in structure.baselines.items() if given is not None],
+        )
         for index, term in enumerate(terms):
             others = [_CONSTANT] * has_intercept
             if term.factors:
                 others += [*terms[:index], *(t for t in terms[index:] if len(t.columns) < len(term.columns))]
-            self._entries += [(term, cell) for cell in cells(term, others, self._levels, baselines)]
+            self._entries += [(term, cell) for cell in cells(term, others, self._levels, baselines, chosen)]
         self.names = [self._name(*entry) for entry in self._entries[1:]]
         self.terms = [term.label for term, _ in self._entries[1:]]
 

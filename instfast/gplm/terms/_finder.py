@@ -34,7 +34,8 @@ def find_column(columns: Columns, key: Hashable) -> int:
         if columns.names is None
         else f"its columns are {list(columns.real_names or ())}"
     )
-    raise ValueError(f"{key!r} is not a column of X; {known}")
+    hint = "; a formula is given as formula=..." * (isinstance(key, str) and "~" in key)
+    raise ValueError(f"{key!r} is not a column of X; {known}{hint}")
 
 
 class Finder:

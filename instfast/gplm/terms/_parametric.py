@@ -53,11 +53,13 @@ def cells(
     others: list[Parametric],
     levels: dict[int, list[Any]],
     baselines: dict[int, Any],
+    chosen: Collection[int],
 ) -> Iterator[Cell]:
     """Those that get a coefficient, with the first factor varying fastest.
 
     A factor leaves out its baseline if the rest of the term lies within one of the `others`, among which an
-    intercept is the term of no columns.
+    intercept is the term of no columns. If it stays, and the user has `chosen` it, it comes last, so that it
+    is the one to go if the term depends on others.
     """
     if not term.factors:
         yield frozenset()
@@ -68,6 +70,8 @@ def cells(
     choices = [
         [(f, level) for level in levels[f] if f not in contrasted or level != baselines[f]] for f in factors
     ]
+    last = {(f, baselines[f]) for f in factors if f in chosen and len(term.columns) > 1}
+    choices = [sorted(own, key=last.__contains__) for own in choices]
     left_out = frozenset((f, baselines[f]) for f in factors) if spanned else None
     yield from (cell for cell in map(frozenset, itertools.product(*choices)) if cell != left_out)
 

@@ -84,7 +84,10 @@ class Spline(Parameters):
         if (knots := given_knots(self)) is None:
             return
         if self.cyclic and len(knots) < 5:
-            raise ValueError(f"a cyclic spline needs at least 5 knots, both ends included, got {knots}")
+            raise ValueError(
+                f"a cyclic spline needs at least 5 knots, both ends included, got {knots}; bounds gives its "
+                "period"
+            )
         if self.n_basis not in (Spline.n_basis, count := len(knots) + (-1 if self.cyclic else 2)):
             raise ValueError(
                 f"{len(knots)} knots make {count} B-splines, not {self.n_basis}; leave n_basis out"

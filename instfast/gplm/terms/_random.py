@@ -21,6 +21,12 @@ class RandomTerm(Smooth):
         margins: Product = (Indicators(column := finder.find(written.column)),)
         names = [finder.name(column)]
         if written.slope is not None:
+            if finder.is_factor(slope := finder.find(written.slope)) and not finder.is_factor(column):
+                raise ValueError(
+                    f"column {finder.columns.label(slope)} is categorical, so it cannot be a slope. Is it "
+                    "the "
+                    f'factor? Write Random(factor, slope=x), or s(x, factor, bs="re") in a formula.'
+                )
             margins += (Number(slope := finder.numeric(written.slope, "a slope")),)
             names.insert(0, finder.name(slope))
         return cls(f"s({', '.join(names)})", margins, (written.penalty,))
