@@ -37,7 +37,7 @@ DRIVERS = {
     "ica/affine.pyx": ["panel/panel.c"],
     "ica/jacobi.pyx": [],
     "ica/likelihood.pyx": [*PANEL, "ica/score.c", "ica/score_single.c"],
-    "gplm/design.pyx": ["panel/panel.c", "gplm/bases.c", "gplm/losses.c"],
+    "gplm/design.pyx": ["panel/panel.c", "gplm/bases.c", "gplm/cells.c", "gplm/losses.c"],
     "gplm/places.pyx": ["gplm/elimination.c"],
     "gplm/row_losses.pyx": ["gplm/losses.c"],
     "lasso/descent.pyx": [],

@@ -15,7 +15,7 @@ class ColumnList:
     A slice of rows is another list. Any other index gives a copy as an array.
     """
 
-    __slots__ = ("arrays", "dtype", "shape", "view")
+    __slots__ = ("__weakref__", "arrays", "dtype", "shape", "view")
     ndim = 2
 
     def __init__(self, arrays: Iterable[NDArray[Any]]) -> None:

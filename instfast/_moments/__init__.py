@@ -9,7 +9,17 @@ from ._directional import (
     marginal_cumulants,
     require_matching,
 )
-from ._factor import Factored, batch_factor, factor_rows, qr_block_values, root_of_gramian, triangular
+from ._factor import (
+    Factored,
+    batch_factor,
+    factor_rows,
+    inverse_of_triangle,
+    qr_block_values,
+    root_and_solution,
+    root_of_gramian,
+    triangular,
+    updated,
+)
 from ._following import Followed, Statistic, follow
 from ._shift import Trial, aperiodic, judge, spread_rows, sum_near_mean, translate_triangles
 from ._single import ROUNDING, single_pays, units_near, unreported_rows
@@ -77,6 +87,7 @@ __all__ = [
     "follow",
     "full_moment",
     "hidden_constant",
+    "inverse_of_triangle",
     "judge",
     "marginal_cumulants",
     "packed_moment",
@@ -88,6 +99,7 @@ __all__ = [
     "require_fourth_powers_in_range",
     "require_matching",
     "require_tensor_fits",
+    "root_and_solution",
     "root_of_gramian",
     "single_pays",
     "source_comoments",
@@ -97,6 +109,7 @@ __all__ = [
     "triangular",
     "units_near",
     "unreported_rows",
+    "updated",
     "weighted_directional",
     "weighted_guess",
     "weighted_tensor",

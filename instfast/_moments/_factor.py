@@ -11,27 +11,87 @@ from ._comoments import CoMoments, explain_overflow, require_gramian_fits
 from ._shift import joint_mean
 from ._spectrum import rank_threshold
 
+_CLEAR_PIVOT = 1e-7  # of a Gramian with a unit diagonal: far above its rounding
+
+
+def _panel_width(size: int) -> int:
+    return min(size, 16 if size < 400 else 48)
+
 
 def triangular(*blocks: FloatArray) -> FloatArray:
     """The square upper triangular R with RᵀR = Σ BᵀB."""
-    from scipy.linalg import qr  # that of NumPy 1.26 raises nothing when memory runs out
+    from scipy.linalg.lapack import dgeqrt  # the QR of NumPy 1.26 raises nothing when memory runs out
 
-    stacked = np.concatenate(blocks)
-    result = np.zeros((stacked.shape[1],) * 2)
-    with single_threaded_blas():  # LAPACK's own threads would ignore n_threads, and change the bits
-        result[: len(stacked)] = qr(stacked, overwrite_a=True, mode="raw", check_finite=False)[1]
+    height, size = sum(map(len, blocks)), blocks[0].shape[1]
+    result = np.zeros((size, size))
+    if rank := min(height, size):
+        stacked = np.concatenate(blocks, out=np.empty((height, size), order="F"))
+        with single_threaded_blas():  # LAPACK's own threads would ignore n_threads, and change the bits
+            result[:rank] = np.triu(dgeqrt(_panel_width(rank), stacked, overwrite_a=True)[0][:rank])
     return result
+
+
+def updated(R: FloatArray, rows: FloatArray, *, is_upper: bool = False) -> FloatArray:
+    """The same for a square upper triangular R and more rows, which may be so too. The caller limits BLAS."""
+    from scipy.linalg.lapack import dtpqrt
+
+    if not rows.size:
+        return R
+    result: FloatArray = dtpqrt(len(rows) * is_upper, _panel_width(len(R)), R, rows)[0]
+    return result
+
+
+def inverse_of_triangle(R: FloatArray) -> FloatArray:
+    """Of an upper one."""
+    from scipy.linalg.lapack import dtrtri
+
+    result, singular = dtrtri(R) if len(R) else (R, 0)
+    if singular:
+        raise np.linalg.LinAlgError("singular matrix")
+    return np.asarray(result)
+
+
+def _pivoted_root(unit: FloatArray, right: FloatArray) -> tuple[FloatArray, FloatArray] | None:
+    """By Cholesky's method, if each direction is either clearly there or no more than rounding.
+
+    With the clear pivots first the root is (A, B). Each other column then has a combination (−A⁻¹B, I) of the
+    columns, whose Rayleigh quotient stands for an eigenvalue.
+    """
+    from scipy.linalg.lapack import dpstrf, dtrtrs
+
+    factor, order, rank, _ = dpstrf(unit, tol=_CLEAR_PIVOT)
+    rows, order = np.triu(factor[:rank]), order - 1
+    clear, rest = np.asfortranarray(rows[:, :rank]), rows[:, rank:]
+    solved = dtrtrs(clear, rest)[0] if rest.size else rest
+    left = np.abs(1 - np.sum(rest**2, axis=0))
+    if not np.all(left <= rank_threshold(len(unit)) * np.maximum(np.sum(solved**2, axis=0) / 8, 1)):
+        return None
+    return rows[:, np.argsort(order)], dtrtrs(clear, right[order[:rank]], trans=1)[0]
+
+
+def root_and_solution(gramian: FloatArray, right: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The F of `root_of_gramian`, and u with Fᵀu = right as far as F reaches."""
+    scale = np.sqrt(gramian.diagonal())
+    used = np.flatnonzero(scale > 0)
+    if len(used) == 0:
+        return np.zeros((0, len(gramian))), np.zeros(0)
+    own = gramian if len(used) == len(scale) else gramian[np.ix_(used, used)]
+    unit, right = own / scale[used] / scale[used, None], right[used] / scale[used]
+    if (found := _pivoted_root(unit, right)) is None:
+        values, vectors = np.linalg.eigh(unit)
+        kept = values > rank_threshold(len(used))
+        roots, directions = np.sqrt(values[kept]), vectors[:, kept].T
+        found = roots[:, None] * directions, directions @ right / roots
+    if len(used) == len(scale):
+        return found[0] * scale, found[1]
+    result = np.zeros((len(found[0]), len(gramian)))
+    result[:, used] = found[0] * scale[used]
+    return result, found[1]
 
 
 def root_of_gramian(gramian: FloatArray) -> FloatArray:
     """Rows F with FᵀF = the Gramian, leaving out directions that hold only its rounding."""
-    scale = np.sqrt(gramian.diagonal())
-    used = np.flatnonzero(scale > 0)
-    values, vectors = np.linalg.eigh(gramian[np.ix_(used, used)] / scale[used] / scale[used, None])
-    kept = values > rank_threshold(len(used))
-    result = np.zeros((np.count_nonzero(kept), len(gramian)))
-    result[:, used] = np.sqrt(values[kept, None]) * vectors[:, kept].T * scale[used]
-    return result
+    return root_and_solution(gramian, np.zeros(len(gramian)))[0]
 
 
 class Factored(NamedTuple):

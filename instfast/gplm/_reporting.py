@@ -128,7 +128,7 @@ def summary(fit: Fit, title: str, kind: str | None, level: float) -> Report:
     if np.isfinite(solution.log_likelihood):
         figures["AIC"] = information_criterion(fit)
     lines.append(", ".join(f"{name} {value:.6g}" for name, value in figures.items() if not np.isnan(value)))
-    lines.append(f"smallest positive eigenvalue of the parametric Gramian: {solution.min_eigenvalue:.4g}")
+    lines.append(f"smallest positive eigenvalue of the parametric Gramian: {solution.least_eigenvalue():.4g}")
     if solution.aliased:
         lines.append(f"aliased: {', '.join(solution.aliased)}")
     for note in filter(None, [*solution.notes, solution.doubts.get(kind or "")]):

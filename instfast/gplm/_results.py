@@ -279,7 +279,7 @@ class Results(Estimator[Fit]):
     @property
     def min_eigenvalue_(self) -> float:
         """The smallest positive eigenvalue of ΦᵀΦ / n."""
-        return self._solution().min_eigenvalue
+        return self._solution().least_eigenvalue()
 
     @property
     def n_samples_(self) -> int:

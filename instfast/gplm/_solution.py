@@ -10,7 +10,7 @@ from ._settings import Settings
 from .absorbed._outcome import Outcome
 from .inference._clusters import Spread
 from .inference._covariances import Uncertainty
-from .inference._diagnostics import min_eigenvalue
+from .inference._least_eigenvalue import LeastEigenvalue
 from .inference._posterior import Posterior
 from .solve._basis import Basis
 from .solve._newton import Estimate
@@ -47,7 +47,7 @@ class Solution(NamedTuple):
     edf: float
     deviance: float
     scale: float
-    min_eigenvalue: float
+    min_eigenvalue: LeastEigenvalue | float  # format 3 and those before it saved the number
     n_samples: int
     n_groups: int
     n_iter: int
@@ -62,25 +62,27 @@ class Solution(NamedTuple):
 
     def save(self) -> dict[str, Any]:
         curves = {label: curve._asdict() for label, curve in self.curves.items()}
+        least = self.min_eigenvalue
         return {
             **self._asdict(),
             "curves": curves,
             "posterior": self.posterior and self.posterior._asdict(),
             "absorbed": self.absorbed and self.absorbed.save(),
+            "min_eigenvalue": least.save() if isinstance(least, LeastEigenvalue) else least,
         }
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Solution":
         curves = {label: Curve(**curve) for label, curve in saved["curves"].items()}
         posterior = saved["posterior"] and Posterior(**saved["posterior"])
-        return cls(
-            **{
-                **saved,
-                "curves": curves,
-                "posterior": posterior,
-                "absorbed": saved["absorbed"] and Outcome.load(saved["absorbed"]),
-            }
-        )
+        least = saved["min_eigenvalue"]
+        least = LeastEigenvalue(**least) if isinstance(least, dict) else least
+        parts = {"curves": curves, "posterior": posterior, "min_eigenvalue": least}
+        return cls(**{**saved, **parts, "absorbed": saved["absorbed"] and Outcome.load(saved["absorbed"])})
+
+    def least_eigenvalue(self) -> float:
+        least = self.min_eigenvalue
+        return least.value if isinstance(least, LeastEigenvalue) else least
 
 
 def _curves(basis: Basis, estimate: Estimate, freedom: FloatArray) -> dict[str, Curve]:
@@ -135,7 +137,7 @@ def summarise(
         absorbed=absorbed,
         deviance=float(estimate.deviance),
         scale=float(scale),
-        min_eigenvalue=min_eigenvalue(basis, settings.fit_intercept, precise=basis.seen.precise),
+        min_eigenvalue=LeastEigenvalue.of(basis, settings.fit_intercept),
         n_samples=n_samples,
         n_groups=clusters.n_occupied if clusters else 0,
         is_two_way=bool(clusters and clusters.is_difference),

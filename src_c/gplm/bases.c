@@ -283,4 +283,4 @@ static void add_to_bins(const double *x, const double *edges, int n_bins, const 
 }
 
 ISA_TABLE(basis_kernels) = {spline, uneven_spline, factor, number, wrap, multiply_out, kernel, combine,
-                            combine_row, add_scaled, add_product, accumulate, add_to_bins};
+                            combine_row, add_scaled, add_product, accumulate, add_to_bins, locate};

@@ -84,6 +84,9 @@ typedef struct {
     void (*add_to_bins)(const double *x, const double *edges, int n_bins, const sparse_term *terms,
                         ptrdiff_t n_terms, ptrdiff_t count, const double *dense, ptrdiff_t n_dense,
                         const double *curvature, const double *score, const bin_sums *sums);
+
+    /* The bin of each x alone. */
+    void (*locate)(const double *x, ptrdiff_t count, const double *edges, int n_bins, int *found);
 } basis_kernels;
 
 DECLARE_ISA_TABLES(basis_kernels)

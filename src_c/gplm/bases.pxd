@@ -49,5 +49,7 @@ cdef extern from "gplm/bases.h" nogil:
         void (*add_to_bins)(const double *x, const double *edges, int n_bins, const sparse_term *terms,
                             Py_ssize_t n_terms, Py_ssize_t count, const double *dense, Py_ssize_t n_dense,
                             const double *curvature, const double *score, const bin_sums *sums) noexcept nogil
+        void (*locate)(const double *x, Py_ssize_t count, const double *edges, int n_bins,
+                       int *found) noexcept nogil
 
     const basis_kernels *basis_kernels_for(int isa)

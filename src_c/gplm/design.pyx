@@ -7,18 +7,22 @@ the design.
 """
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from gplm.bases cimport (BASIS_ROWS, KERNEL_MATERN_5, KERNEL_RBF, basis_kernels, basis_kernels_for, bin_sums,
                          sparse_sums, sparse_term)
+from gplm.cells cimport (GROUP_TABLES, MOST_AXES, MOST_VALUES, cell_kernels, cell_kernels_for, cell_table,
+                         row_axes, table_group, value_set)
 from gplm.losses cimport N_TOTALS, loss_kernels, loss_kernels_for, loss_spec, read_loss
 from panel.panel cimport (PANEL_HELD, look_ahead, lookahead, panel_kernels, panel_kernels_for, panel_length,
                           panel_stride)
 from runtime.memory cimport allocate, release, whole_lines
-from runtime.rows cimport FLOATS, rows_view, some_columns, view_array, view_rows
+from runtime.rows cimport (FLOATS, column_of, column_view, read_column, rows_view, some_columns, view_array,
+                           view_rows)
 from runtime.segments cimport segment_function, segment_sum, sum_segments
-from runtime.tasks cimport find_team, run_tasks
+from runtime.tasks cimport find_team, pieces, run_tasks
 
 import numpy as np
 
@@ -26,6 +30,9 @@ find_team()
 
 include "blocks.pxi"
 include "sums.pxi"
+include "values.pxi"
+include "spreading.pxi"
+include "tabulation.pxi"
 include "codes.pxi"
 
 MARGINS = {"even": EVEN_SPLINE, "uneven": UNEVEN_SPLINE, "indicators": INDICATORS, "number": NUMBER}
@@ -200,6 +207,26 @@ cdef class Design:
         cdef double[::1] sums = result
         sum_segments(&work, n_threads, &sums[0])
         return result
+
+    def margin(self, X, int isa):
+        """For a design of one margin, each row's first column and its values, padded to four."""
+        cdef design_job job = self.prepare(X, isa)
+        cdef Py_ssize_t t, a, first = 0
+        if job.design.n_margins != 1:
+            raise ValueError("the design has other margins")
+        firsts, values = np.empty(job.X.n_rows, np.intc), np.zeros((job.X.n_rows, 4))
+        cdef int[::1] own_first = firsts
+        cdef double[:, ::1] own_values = values
+        cdef double[::1] scratch = np.empty(scratch_size(&job))
+        cdef block rows = carve(&job, &scratch[0])
+        while first < job.X.n_rows:
+            fill_block(&job, first, job.X.n_rows, &rows)
+            for t in range(rows.count):
+                own_first[first + t] = rows.terms.first[t]
+                for a in range(rows.terms.width):
+                    own_values[first + t, a] = rows.terms.values[t][a]
+            first += rows.count
+        return firsts, values
 
     def rows(self, X, int isa, int n_threads):
         """The design itself, for a few rows."""

@@ -68,3 +68,38 @@ def test_the_closed_form_along_one_penalty_is_the_criterion(rng, kind):
             assert_close(
                 profile.values, [landscape.at(moved(logs, index, x)).value for x in profile.grid], 1e-7
             )
+
+
+@pytest.mark.parametrize("size", [12, 60])  # the larger is solved by Cholesky's method
+@pytest.mark.parametrize("kind", ["gcv", "profiled", "tilted"])
+def test_the_derivatives_are_those_of_the_plain_criterion(rng, kind, size):
+    R, f, tilt = np.triu(rng.normal(size=(size, size))), *rng.normal(size=(2, size))
+    diagonals = rng.uniform(0.1, 3, (3, size)) * [np.arange(size) < 8, np.arange(size) >= 5, f > 0]
+    criteria = {"gcv": ("gcv", 90), "profiled": ("reml", 90), "tilted": ("reml", 90, 1.5, tilt)}
+    problem, bounds = Penalised(R, f, 40.0, diagonals, 2), np.array([[-8.0, 20]] * 3)
+    landscape = Landscape(problem, Criterion(*criteria[kind]), [0, 1, 2], bounds)
+
+    def plain(logs):
+        penalty = np.exp(logs) @ diagonals
+        hessian = R.T @ R + np.diag(penalty)
+        gamma = np.linalg.solve(hessian, R.T @ f)
+        misfit, cost = np.sum((f - R @ gamma) ** 2), penalty @ gamma**2
+        volume = (np.linalg.slogdet(hessian)[1] - np.log(penalty).sum()) / 2
+        if kind == "gcv":
+            return 45 * np.log1p(misfit / 40) - 90 * np.log(
+                (88 - np.linalg.solve(hessian, R.T @ R).trace()) / 90
+            )
+        return volume + (
+            44 * np.log1p((misfit + cost) / 40) if kind == "profiled" else (misfit + cost) / 3 + tilt @ gamma
+        )
+
+    logs, steps = rng.normal(size=3), 1e-3 * np.eye(3)
+
+    def slopes(logs):
+        return np.array([plain(logs + step) - plain(logs - step) for step in steps]) / 2e-3
+
+    found = landscape.derivatives(point := landscape.at(logs))
+    assert_close(point.value, plain(logs), 1e-11)
+    assert_close(found.gradient, slopes(logs), 1e-5)
+    assert_close(found.hessian, [(slopes(logs + step) - slopes(logs - step)) / 2e-3 for step in steps], 1e-5)
+    assert np.abs(slopes(landscape.descend(logs).logs)).max() < 1e-3

@@ -6,15 +6,19 @@ also be large to count.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dsyrk
+from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtri, ndtri
 
-from ..._core import FloatArray
+from ..._core import FloatArray, cached_property
+from ..._moments import inverse_of_triangle
 from ..solve._basis import Basis, Placed
 from ..solve._newton import Estimate
+from ..solve._products import sparse_times
 from ..solve._smoothing import Quadratic, estimated_terms
 from ..terms._coefficients import INTERCEPT
 from ..terms._splines import SplineTerm
@@ -54,8 +58,16 @@ def _least_scale(basis: Basis, estimate: Estimate, n_samples: int) -> float:
 
 def _root_of_rest(known: FloatArray) -> FloatArray:
     """Of the steps' Gramian, less the part that the model holds."""
-    result: FloatArray = cholesky(np.diag(np.full(len(known), 1 + _RIDGE)) - known @ known.T, lower=True)
-    return result
+    rest = dsyrk(-1.0, known.T, trans=1, lower=1)
+    rest[np.diag_indices(len(rest))] += 1 + _RIDGE
+    root, failed = dpotrf(rest, lower=True, overwrite_a=True, clean=False)
+    if failed:
+        raise np.linalg.LinAlgError("the steps' Gramian is not positive")
+    return np.asarray(root)
+
+
+def _solved(root: FloatArray, right: FloatArray, trans: Literal["N", "T"] = "N") -> FloatArray:
+    return np.asarray(solve_triangular(root, right, trans, lower=True, check_finite=False))
 
 
 class _Start(NamedTuple):
@@ -75,20 +87,27 @@ class ResidualCheck:
         self.basis, self.estimate, self.n_samples, self.inflation = basis, estimate, n_samples, inflation
         self.scale = max(scale, _least_scale(basis, estimate, n_samples))
         self._is_theta = np.arange(len(basis.names)) % (len(basis.names) // basis.n_predictors) > 0
-        self._quadratic = Quadratic(basis, estimate.weighted, np.zeros(len(estimate.weighted)))
 
-    def _start(self, relaxed: list[int]) -> _Start:
-        basis, estimate, lambdas = self.basis, self.estimate, self.estimate.lambdas.copy()
+    @cached_property
+    def _quadratic(self) -> Quadratic:
+        return Quadratic(self.basis, self.estimate.weighted, np.zeros(len(self.estimate.weighted)))
+
+    def _relaxed(self, relaxed: list[int]) -> FloatArray:
+        lambdas, curvatures = self.estimate.lambdas.copy(), np.sum(self.estimate.weighted**2, axis=0)
         # Where the line can stand for a whole smooth, a smaller penalty would only magnify rounding.
-        least = [
-            1e-12 * np.median(np.sum(estimate.weighted[:, own > 0] ** 2, axis=0) / own[own > 0])
-            for own in basis.diagonals
-        ]
+        least = [1e-12 * np.median(curvatures[own > 0] / own[own > 0]) for own in self.basis.diagonals]
         faint = np.maximum(np.exp(self._quadratic.log_bounds[:, 0] + 5), least)
         lambdas[relaxed] = np.minimum(lambdas, faint)[relaxed]
-        inverse = solve_triangular(self._quadratic.solve(lambdas)[1], np.eye(len(estimate.beta)))
+        return lambdas
+
+    def _start(self, relaxed: list[int]) -> _Start:
+        basis, estimate = self.basis, self.estimate
+        lambdas = self._relaxed(relaxed) if relaxed else estimate.lambdas
+        is_fitted = not relaxed and estimate.fisher is None
+        inverse = inverse_of_triangle(estimate.root if is_fitted else self._quadratic.solve(lambdas)[1])
         step = (basis.penalty(estimate.lambdas) - basis.penalty(lambdas)) * estimate.beta @ inverse
-        return _Start(basis.to_raw @ inverse, basis.to_reported[self._is_theta] @ inverse, step)
+        theta = sparse_times(basis.to_reported[self._is_theta], inverse)
+        return _Start(sparse_times(basis.to_raw, inverse), theta, step)
 
     def _evidence(self, start: _Start, bins: tuple[FloatArray, FloatArray], part: Placed) -> str | None:
         """What the bins of one column show against its smooth, if anything."""
@@ -102,22 +121,23 @@ class ResidualCheck:
         except np.linalg.LinAlgError:  # rounding has made the model seem to hold more than all of some steps
             left, roots, right = np.linalg.svd(known, full_matrices=False)
             root = _root_of_rest(known := left * np.minimum(roots, 1) @ right)
-        news = solve_triangular(root, sums[:, -2] / lengths - known @ start.step, lower=True)
+        news = _solved(root, sums[:, -2] / lengths - known @ start.step)
         # A bin's own squares allow for unequal variances, and the model's for a bin without events.
         variances = np.maximum(sums[:, -1] / masses, self.scale) * self.inflation
         missed = news @ news - self.scale * len(news)
         share = float(np.clip(missed / (self.scale * self.n_samples), 0, 1))
 
-        if (known_theta := start.theta.any(axis=1)).any():
-            errors = np.linalg.norm(start.theta[known_theta], axis=1)
-            pulls = solve_triangular(root, known @ start.theta[known_theta].T / errors, lower=True)
+        errors, pull = np.linalg.norm(start.theta, axis=1), _solved(root, news, "T") @ known
+        moves = np.abs(start.theta @ pull) / np.where(errors > 0, errors, 1)
+        if len(moved := np.flatnonzero(moves > _LARGE_MOVE * np.sqrt(self.scale))):
+            pulls = _solved(root, known @ start.theta[moved].T / errors[moved])
             # A missed pattern that has nothing to do with a column moves its coefficient as noise would.
-            moves, noise = news @ pulls, np.sqrt(variances @ pulls**2 + share * self.scale * self.inflation)
-            sure = np.abs(moves) > -ndtri(_FALSE_ALARMS / 2 / len(moves)) * noise
-            sizes = np.abs(moves) * sure / np.sqrt(self.scale)
-            if sizes.max() > _LARGE_MOVE:
-                name = np.array(self.basis.names)[self._is_theta][known_theta][np.argmax(sizes)]
-                move = f"about {sizes.max():.1f} standard errors"
+            noise = np.sqrt(variances @ pulls**2 + share * self.scale * self.inflation)
+            sure = moves[moved] > -ndtri(_FALSE_ALARMS / 2 / np.count_nonzero(errors)) * noise
+            if sure.any():
+                worst = moved[np.argmax(moves[moved] * sure)]
+                name = np.array(self.basis.names)[self._is_theta][worst]
+                move = f"about {moves[worst] / np.sqrt(self.scale):.1f} standard errors"
                 return f"a finer curve would move the coefficient of {name} by {move}"
         large = share > _LEAST_SHARE and share * missed > _LEAST_PRODUCT * _size_of_curve(
             self.basis, self.estimate, part

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._core import FloatArray, public
-from ..._moments import equilibrate_factor, positive_eigenvalues, triangular
+from ..._moments import rank_threshold, triangular
 from .._settings import Settings
-from ..solve._basis import Basis, Placed, resolution
+from ..solve._basis import Basis, Placed
 from ..solve._newton import Estimate
 from ..terms._coefficients import INTERCEPT
 from ..terms._margins import Indicators, columns_of
@@ -44,18 +45,6 @@ class Finding(NamedTuple):
     category: type[Warning]
 
 
-def min_eigenvalue(basis: Basis, fit_intercept: bool, *, precise: bool) -> float:
-    """The smallest positive eigenvalue of ΦᵀWΦ / Σw, where Φ includes the intercept's column."""
-    factor = basis.parametric / basis.parametric[0, 0]
-    mean, spread = factor[0] + basis.shifts, factor[1:]
-    first = int(not fit_intercept)
-    if first == len(mean):
-        return 0.0
-    system, _ = equilibrate_factor(mean[first:], spread[:, first:], resolution=resolution(precise))
-    positive = positive_eigenvalues(system)
-    return float(positive[0]) if len(positive) else 0.0
-
-
 def _named(owners: list[str], shares: FloatArray) -> list[str]:
     """The columns that carry a fair part of a direction. The intercept is named only on its own."""
     shares = np.where(np.array(owners) == INTERCEPT, 1e-6, 1) * shares
@@ -63,12 +52,24 @@ def _named(owners: list[str], shares: FloatArray) -> list[str]:
     return list(dict.fromkeys(large))
 
 
+def _clearly_above(columns: FloatArray, floor: float) -> bool:
+    """Whether Cholesky's method shows that of every eigenvalue of their standardised Gramian."""
+    unit = columns / np.linalg.norm(columns, axis=0)
+    gramian = unit.T @ unit
+    gramian[np.diag_indices(len(gramian))] -= floor + rank_threshold(len(gramian))
+    return bool(np.isfinite(gramian.trace()) and dpotrf(gramian.T, overwrite_a=True)[1] == 0)
+
+
 def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator[Finding]:
     """Scaled to unit columns, and centred if there is an intercept, the Gramian must stay above 1/n."""
     if not basis.watched:
         return
     first = int(fit_intercept)
-    columns = triangular(basis.R[:, [0] * first + basis.watched])[first:, first:]
+    columns = basis.R[:, [0] * first + basis.watched]
+    is_centred = not columns[1:, :first].any()  # below the first row, if that alone has the intercept
+    if is_centred and _clearly_above(columns[first:, first:], 1 / n_samples):
+        return
+    columns = triangular(columns)[first:, first:]
     _, singular, directions = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))
     if (weak := n_samples * singular**2 < 1 - 1e-9).any():
         names = _named([basis.owners[i] for i in basis.watched], np.linalg.norm(directions[weak], axis=0))

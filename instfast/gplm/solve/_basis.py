@@ -21,6 +21,7 @@ from ..terms._margins import Indicators
 from ..terms._smooth import Part, Seen, Smooth
 from ..terms._structure import Structure
 from ._moments import Moments
+from ._products import times_sparse
 
 
 def resolution(precise: bool) -> float:
@@ -72,7 +73,7 @@ class Basis(NamedTuple):
     R: FloatArray  # with `response` and `origin`: Σ w (y − origin − xᵀβ)² = ‖response − R β‖²
     response: FloatArray
     origin: float
-    parametric: FloatArray  # a factor of ΦᵀWΦ for all of (1, θ), with the columns less their `shifts`
+    parametric: FloatArray  # rows whose Gramian is ΦᵀWΦ for (1, θ − `shifts`); only the first has the 1
     shifts: FloatArray
     n_absorbed: int = 0  # the fixed effects, beside the intercept
 
@@ -178,15 +179,20 @@ def _safeguard_rows(spread: FloatArray, floor: float, kind: str | None) -> Float
 
 
 def _independent(columns: FloatArray, floors: FloatArray) -> list[int]:
-    """Those of the columns, taken in order, whose part outside the ones kept so far exceeds their floor."""
-    kept: list[int] = []
-    orthonormal = np.zeros(columns.shape[::-1])
-    for index, (column, floor) in enumerate(zip(columns.T, floors, strict=True)):
-        span = orthonormal[: len(kept)]
-        for _ in range(2):
-            column = column - (span @ column) @ span
-        if (length := np.linalg.norm(column)) > floor:
-            orthonormal[len(kept)] = column / length
+    """Those of the columns, taken in order, whose part outside the ones kept so far exceeds their floor.
+
+    That part is the diagonal of a triangular factor up to the first column that is left out. From there on it
+    is spread over one more row for each such column, and a reflection gathers it.
+    """
+    R = triangular(columns)
+    short = np.flatnonzero(~(np.abs(R.diagonal()) > floors))
+    kept = list(range(short[0] if len(short) else len(R)))
+    for index in range(len(kept), len(R)):
+        rows = R[len(kept) : index + 1, index:]
+        if (length := np.linalg.norm(rows[:, 0])) > floors[index]:
+            normal = rows[:, 0] / length
+            normal[0] += math.copysign(1, normal[0])
+            rows -= np.outer(normal / abs(normal[0]), normal @ rows)
             kept.append(index)
     return kept
 
@@ -197,12 +203,11 @@ def _embedded(size: int, span: slice, block: FloatArray) -> FloatArray:
     return result
 
 
-def _rounding_rows(factored: FloatArray, columns: list[int]) -> FloatArray:
+def _rounding_rows(factored: FloatArray, columns: list[int], to_raw: FloatArray) -> FloatArray:
     """The root of a Gramian omits directions that hold only rounding. Large coefficients of a smooth would
     fit the residuals along them for free, so these rows charge what those directions may have held."""
-    rows = np.zeros((len(columns), factored.shape[1]))
     lengths = np.linalg.norm(factored[:, columns], axis=0)
-    rows[range(len(columns)), columns] = math.sqrt(rank_threshold(factored.shape[1] - 1)) * lengths
+    rows: FloatArray = math.sqrt(rank_threshold(factored.shape[1] - 1)) * lengths[:, None] * to_raw[columns]
     return rows
 
 
@@ -222,14 +227,14 @@ class _Unpenalised:
     ) -> None:
         factor, centring = moments.factor, int(settings.fit_intercept)
         self.first = first = 1 - centring  # the coefficient of the first coordinate
-        (conditioned, to_reported), actual = coefficients.conditioned(aliased), coefficients.actual()
+        (conditioned, to_reported), actual = coefficients.conditioned(aliased), coefficients.actual
         self.to_reported, self.n_parametric = to_reported[:, first:], len(to_reported) - first
         lines = [_embedded(len(conditioned), part.span, part.free) for part in parts]
         self.to_raw = np.hstack([conditioned[:, first:], *lines])
         self.part = np.repeat(
             np.arange(-1, len(parts)), [self.n_parametric, *(line.shape[1] for line in lines)]
         )
-        self.columns = raw @ self.to_raw
+        self.columns = times_sparse(raw, self.to_raw)
         self.watched = centring + np.flatnonzero(np.array([*watched, True])[self.part[centring:]])
 
         # The safeguards spare the intercept, so they see θ's columns centred. The floor is 1/n on ΦᵀWΦ / Σw.
@@ -303,17 +308,19 @@ def build_basis(
     if (size := to_raw.shape[1]) == 0:
         raise ValueError("the model has no terms: give it an intercept, or a column that is not all zero")
 
-    R = raw @ to_raw
+    R = np.hstack([free.columns[:, kept], raw @ to_raw[:, len(kept) :]])
     if parts and not moments.precise:
         smoothed = sorted({column for part in parts for column in range(design.size)[part.span]})
-        rounding = _rounding_rows(before, smoothed)[:, :-1] @ to_raw
+        rounding = _rounding_rows(before, smoothed, to_raw)
         rounding[:, : len(kept)] = 0
         R, response = np.concatenate([R, rounding]), np.pad(response, (0, len(rounding)))
     ends = np.cumsum([len(kept), *(curve.shape[1] for curve in curves)]).tolist()
     owners = [*names[free.first :], *(parts[index].label for index in free.part[free.n_parametric :])]
-    actual = coefficients.actual()
-    shifts = np.r_[0, actual[0, 1:]]
-    actual[0, 1:] = 0
+    shifts, parametric = (
+        np.r_[0, coefficients.actual[0, 1:]],
+        times_sparse(raw[:, 1:], coefficients.actual[1:]),
+    )
+    parametric[0, 0] = raw[0, 0]
     return Basis(
         design=design,
         seen=seen,
@@ -336,6 +343,6 @@ def build_basis(
         R=R,
         response=response,
         origin=float(shift[-1]),
-        parametric=triangular(raw @ actual),
+        parametric=parametric,
         shifts=shifts,
     )

@@ -5,21 +5,26 @@ closed form, so each local search ends with a look along the whole range of ever
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dtpqrt, dtrtri
-from scipy.optimize import minimize
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri, dtrtrs
 
-from ..._core import FloatArray
-from ..._moments import triangular
+from ..._core import FloatArray, cached_property
+from ..._moments import triangular, updated
+from ._derivatives import Derivatives, Sensitivity, newton_step, trial_steps
 
 _GRID_POINTS = 91
 _GAIN = 1e-5  # the least fall of the criterion that is worth a new search
 _RIVAL_MARGIN = 2.0  # a valley along one λ that is this close may be lower once the other λ follow
 _OVERLAP = 0.3
+_FLAT = 1e-5  # a gradient that ends a local search
+_MOST_STEPS = 200
+_NOISE = 1e-12  # of the criterion, relative
+_FEWEST_FOR_CHOLESKY, _LEAST_PIVOT = 48, 1e-6
 
 
 class Criterion(NamedTuple):
@@ -41,20 +46,26 @@ class Penalised(NamedTuple):
     n_eliminated: int
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Point:
     logs: FloatArray
     value: float
     penalty: FloatArray  # the diagonal of S
-    inverse: FloatArray  # of RᵀR + S
-    half: FloatArray  # inverse = half halfᵀ
+    root: FloatArray  # triangular, of RᵀR + S
     gamma: FloatArray
     misfit: float
     volume: float  # ½ log|RᵀR + S| − ½ log|S|
+    profiles: dict[int, "Profile"] = field(default_factory=dict)  # those that have been asked for
 
-    @property
+    @cached_property
+    def half(self) -> FloatArray:
+        """(RᵀR + S)⁻¹ = half halfᵀ."""
+        return np.asarray(dtrtri(self.root)[0])
+
+    @cached_property
     def shrinkage(self) -> FloatArray:
         """The part of each coefficient's degree of freedom that the penalties remove."""
-        result: FloatArray = self.penalty * self.inverse.diagonal()
+        result: FloatArray = self.penalty * np.einsum("ij,ij->i", self.half, self.half)
         return result
 
 
@@ -90,6 +101,7 @@ class Landscape:
         self.problem, self.criterion, self.free, self.bounds = problem, criterion, free, bounds
         self._tilt = np.zeros(len(problem.f)) if criterion.tilt is None else criterion.tilt
         self._supports = problem.diagonals > 0
+        self._unit = float(np.abs(problem.R).max(initial=0)) or 1.0
 
     def _residual_freedom(self, shrinkage: Any) -> Any:
         size = self.problem.n_eliminated + len(self.problem.f)
@@ -104,64 +116,90 @@ class Landscape:
             return max(n - self.problem.n_eliminated, 1) / 2 * np.log1p((misfit + cost) / rest) + volume
         return (misfit + cost) / (2 * scale) + volume + tilted
 
-    def at(self, logs: FloatArray) -> Point:
-        R, f = self.problem[:2]
-        penalty, size = np.exp(logs) @ self.problem.diagonals, len(f)
-        above, below = np.zeros((2, size + 1, size + 1))
-        above[:-1, :-1], above[:-1, -1], below[:-1, :-1] = R, f, np.diag(np.sqrt(penalty))
-        factor = dtpqrt(size + 1, min(size, 32), above, below)[0]
-        half = dtrtri(factor[:-1, :-1])[0]
-        gamma, inverse = (
-            solve_triangular(factor[:-1, :-1], factor[:-1, -1], check_finite=False),
-            half @ half.T,
-        )
-        misfit = float(np.sum((f - R @ gamma) ** 2))
-        volume = float(np.sum(np.log(np.abs(factor.diagonal()[:-1]) / np.sqrt(penalty))))
-        value = self._value(
-            misfit, penalty @ gamma**2, volume, penalty @ inverse.diagonal(), self._tilt @ gamma
-        )
-        return Point(logs, float(value), penalty, inverse, half, gamma, misfit, volume)
+    @cached_property
+    def _gramian(self) -> FloatArray:
+        """Of (R, f), scaled to keep its squares in range."""
+        rows = np.column_stack(self.problem[:2]) / self._unit
+        return rows.T @ rows
 
-    def _gradient(self, point: Point) -> FloatArray:
-        (name, n, scale, _), (_, _, penalty, inverse, _, gamma, misfit, _) = self.criterion, point
-        pull, shrinkage = penalty * gamma, penalty * inverse.diagonal()  # dγ/d log penaltyᵢ = −inverseᵢ pullᵢ
+    def _by_cholesky(self, penalty: FloatArray) -> tuple[FloatArray, FloatArray] | None:
+        """Several times faster than reflections, but only while the pivots show that it keeps ten digits."""
+        _, f, rest = self.problem[:3]
+        if len(f) < _FEWEST_FOR_CHOLESKY or rest < _LEAST_PIVOT * (f @ f):
+            return None
+        hessian = self._gramian[:-1, :-1].copy().T
+        diagonal = hessian.diagonal() + penalty / self._unit**2
+        np.fill_diagonal(hessian, diagonal)
+        root, failed = dpotrf(hessian, overwrite_a=True)
+        if failed or not np.all(root.diagonal() ** 2 > _LEAST_PIVOT * diagonal):
+            return None
+        gamma = dpotrs(root, self._gramian[-1, :-1])[0]
+        root *= self._unit
+        return root, gamma
+
+    def _by_reflections(self, penalty: FloatArray) -> tuple[FloatArray, FloatArray]:
+        above = np.zeros((len(penalty) + 1,) * 2, order="F")
+        above[:-1, :-1], above[:-1, -1] = self.problem[:2]
+        factor = updated(above, np.diag(np.append(np.sqrt(penalty), 0)).T, is_upper=True)
+        root = np.asfortranarray(factor[:-1, :-1])
+        return root, dtrtrs(root, factor[:-1, -1])[0]
+
+    def at(self, logs: FloatArray) -> Point:
+        (R, f, _, diagonals, _), shrinkage = self.problem, 0.0
+        penalty = np.exp(logs) @ diagonals
+        root, gamma = self._by_cholesky(penalty) or self._by_reflections(penalty)
+        misfit = float(np.sum((f - R @ gamma) ** 2))
+        volume = float(np.sum(np.log(np.abs(root.diagonal()) / np.sqrt(penalty))))
+        if self.criterion.name == "gcv":
+            shrinkage = float(penalty @ np.sum(dtrtri(root)[0] ** 2, axis=1))
+        value = self._value(misfit, penalty @ gamma**2, volume, shrinkage, self._tilt @ gamma)
+        return Point(logs, float(value), penalty, root, gamma, misfit, volume)
+
+    def derivatives(self, point: Point) -> Derivatives:
+        """In the free log λ."""
+        (name, n, scale, _), rest = self.criterion, self.problem.rest
+        shares = np.exp(point.logs[self.free, None]) * self.problem.diagonals[self.free] / point.penalty
+        roots = np.sqrt(point.penalty)
+        parts = Sensitivity(shares, roots[:, None] * point.half, roots * point.gamma)
         if name == "gcv":
-            d_misfit, d_dof = 2 * pull * (inverse @ pull), shrinkage - penalty * (inverse**2 @ penalty)
-            dof = self._residual_freedom(shrinkage.sum())
-            slopes = n / 2 * d_misfit / (self.problem.rest + misfit) - n * d_dof / dof
-        else:
-            if scale is None:
-                scale = float(self.problem.rest + misfit + pull @ gamma) / max(
-                    n - self.problem.n_eliminated, 1
-                )
-            slopes = (pull * gamma / scale + shrinkage - 1) / 2 - pull * (inverse @ self._tilt)
-        shares = np.exp(point.logs[self.free, None]) * self.problem.diagonals[self.free] / penalty
-        result: FloatArray = shares @ slopes
-        return result
+            dof = self._residual_freedom(point.shrinkage.sum())
+            return parts.misfit().logged(rest + point.misfit, n / 2) + parts.shrinkage().logged(dof, -n)
+        if scale is None:
+            whole, count = rest + point.misfit + point.penalty @ point.gamma**2, n - self.problem.n_eliminated
+            return parts.deviance().logged(whole, max(count, 1) / 2) + parts.volume()
+        return parts.deviance().over(2 * scale) + parts.volume() + parts.linear(self._tilt / roots)
 
     def descend(self, logs: FloatArray) -> Point:
-        """The nearest minimum."""
-        last = self.at(moved(logs, self.free, np.clip(logs[self.free], *self.bounds[self.free].T)))
-
-        def visit(values: FloatArray) -> Point:
-            nonlocal last
-            if not np.array_equal(values, last.logs[self.free]):
-                last = self.at(moved(logs, self.free, values))
-            return last
-
-        def objective(values: FloatArray) -> tuple[float, FloatArray]:
-            return visit(values).value, self._gradient(visit(values))
-
-        settings: dict[str, Any] = {
-            "bounds": self.bounds[self.free],
-            "options": {"gtol": 1e-5, "ftol": 1e-15},
-        }
-        return visit(minimize(objective, last.logs[self.free], jac=True, method="L-BFGS-B", **settings).x)
+        """The nearest minimum, by Newton's method within the bounds."""
+        free, (low, high) = self.free, self.bounds[self.free].T
+        point, last = self.at(moved(logs, free, np.clip(logs[free], low, high))), np.zeros(len(free))
+        for _ in range(_MOST_STEPS):
+            found, here = self.derivatives(point), point.logs[free]
+            gradient, hessian = found.gradient, found.hessian
+            is_open = np.where(gradient > 0, here > low, here < high)
+            if not (np.abs(gradient[is_open]).max(initial=0) > _FLAT and np.isfinite(hessian).all()):
+                break
+            step = newton_step(gradient, hessian, is_open & (np.abs(gradient) > _FLAT / 100))
+            for change in trial_steps(step, last):
+                trial = self.at(moved(logs, free, np.clip(here + change, low, high)))
+                # The values cannot judge a step that promises less than their rounding.
+                if trial.value < point.value + _NOISE * (1 + abs(point.value)) * (-gradient @ step < 1e-7):
+                    break
+            else:
+                break
+            if trial.value >= point.value:
+                return trial
+            point, last = trial, step
+        return point
 
     def along(self, point: Point, index: int) -> Profile:
-        """The criterion over the whole range of one λ.
+        """The criterion over the whole range of one λ."""
+        if index not in point.profiles:
+            point.profiles[index] = self._profile(point, index)
+        return point.profiles[index]
 
-        The columns of Z move its block along directions that are orthonormal in its penalty, with the other
+    def _profile(self, point: Point, index: int) -> Profile:
+        """Z's columns move the block along directions that are orthonormal in its penalty, with the other
         coefficients following at least cost, and are orthogonal in the Hessian. Without that penalty their
         curvatures are m, so a change from λ to λ′ adds Z diag(1 / (m + λ′) − 1 / (m + λ)) Zᵀ to the inverse.
         """
@@ -174,17 +212,15 @@ class Landscape:
         # The inverse itself may be singular to rounding.
         basis, upper = np.linalg.qr(point.half[block].T * np.sqrt(own))
         Z = solve_triangular(upper, (point.half @ basis).T, check_finite=False).T
-        _, roots, turn = np.linalg.svd(triangular(R @ Z, np.sqrt(others)[:, None] * Z))
-        Z, m, lambdas = Z @ turn.T, roots**2, np.exp(grid)[:, None]
-        seen = R @ Z
+        _, roots, turn = np.linalg.svd(triangular(seen := R @ Z, np.sqrt(others)[:, None] * Z))
+        Z, seen, m, lambdas = Z @ turn.T, seen @ turn.T, roots**2, np.exp(grid)[:, None]
         change = 1 / (m + lambdas) - 1 / (m + now)
         steps = change * (f @ seen)
         gammas = point.gamma + steps @ Z.T
         shrinkage = point.shrinkage.sum() - change @ np.sum(seen**2, axis=0)
         shared = others[block] / own  # the other penalties of a tensor product
-        volumes = np.log1p(m / np.r_[lambdas, [[now]]]).sum(axis=1) - np.log1p(
-            shared / np.r_[lambdas, [[now]]]
-        ).sum(axis=1)
+        both = np.append(lambdas, now)[:, None]
+        volumes = (np.log1p(m / both) - np.log1p(shared / both)).sum(axis=1)
         values = self._value(
             np.sum((f - R @ point.gamma - steps @ seen.T) ** 2, axis=1),
             gammas**2 @ others + lambdas[:, 0] * np.sum((f @ seen / (m + lambdas)) ** 2, axis=1),
@@ -213,19 +249,17 @@ class Landscape:
             point = min(leapt, self.descend(leapt.logs), key=lambda candidate: candidate.value)
         return point
 
+    @cached_property
+    def _overlaps(self) -> FloatArray:
+        """The squared norm of each block of RᵀR."""
+        result: FloatArray = self._supports @ self._gramian[:-1, :-1] ** 2 @ self._supports.T
+        return result
+
     def _overlapping(self, index: int) -> list[int]:
         """The other free smooths whose columns are so like this one's that they could take its place."""
-        R, blocks = self.problem.R / (np.abs(self.problem.R).max() or 1), self._supports
-
-        def product(first: int, second: int) -> float:
-            return float(np.linalg.norm(R[:, blocks[first]].T @ R[:, blocks[second]]))
-
-        return [
-            other
-            for other in self.free
-            if other != index
-            and product(index, other) ** 2 > _OVERLAP * product(index, index) * product(other, other)
-        ]
+        norms = np.sqrt(self._overlaps.diagonal())
+        is_like = self._overlaps[index] > _OVERLAP * norms[index] * norms
+        return [other for other in self.free if other != index and is_like[other]]
 
     def _other_starts(self, point: Point) -> Iterator[FloatArray]:
         for index in self.free:

@@ -20,6 +20,7 @@ from ._moments import Moments
 from ._newton import Estimate, Minimum, Newton, least_squares
 from ._passes import GramianPasses
 from ._separation import predicts_every_row
+from ._start import MANY_ROWS, calibrated
 
 METHODS: dict[str, type[Newton]] = {"newton": Newton, "least squares": Newton, "huber": HuberNewton}
 
@@ -129,13 +130,16 @@ def find_estimate(
 ) -> Estimate:
     """`unit` is the weight of one event. `refine` may change the passes' penalties, for a new start."""
     n_samples = moments.factor.n_samples
-    start = least_squares(basis, family, Criterion(settings.criterion, n_samples - basis.n_absorbed))
+    criterion, is_long = Criterion(settings.criterion, n_samples - basis.n_absorbed), n_samples >= MANY_ROWS
     if family.method == "least squares" and (passes is None or not basis.design.structure.absorbed):
-        return _with_normal_likelihood(basis, start, moments)
+        return _with_normal_likelihood(basis, least_squares(basis, family, criterion), moments)
     assert passes is not None
-    start = start._replace(
-        beta=family.start(start.beta, has_offset=basis.design.structure.offset is not None)
-    )
+    # On many rows the penalties hardly move a start, so their first guess will do.
+    start = least_squares(basis, family, criterion, Landscape.at if is_long else Landscape.least)
+    beta = family.start(start.beta, has_offset=basis.design.structure.offset is not None)
+    if is_long and family.method == "newton":
+        beta = calibrated(passes, beta, family.loss, n_samples)
+    start = start._replace(beta=beta)
     newton = METHODS[family.method](passes, family, settings, n_samples, unit)
     if family.method == "least squares":
         newton.fixed_likelihood = _normal(moments)

@@ -30,8 +30,9 @@ class HuberNewton(Newton):
         outliers, so half of it is replaced by its expectation. The deviance grows with the outliers, and
         would make GCV smooth everything away, so Σ ψ² stands for it."""
         inside, misfit = max(1 - local.n_clipped / self.n_samples, 0.1), self._pearson(local)
-        R = np.concatenate([local.R, np.sqrt(inside) * self.basis.R]) / np.sqrt(2)
-        u = np.pad(np.sqrt(2) * local.u, (0, len(self.basis.R)))
+        # A row of tiny curvature has a huge u, whose rounding would spread if that row were a pivot.
+        R = np.concatenate([np.sqrt(inside) * self.basis.R, local.R]) / np.sqrt(2)
+        u = np.pad(np.sqrt(2) * local.u, (len(self.basis.R), 0))
         return Quadratic(self.basis, R, R @ beta + u, misfit - float(u @ u), least_rest=misfit / 2)
 
     def _pearson(self, local: Local) -> float:

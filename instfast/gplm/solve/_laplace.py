@@ -3,13 +3,14 @@
 The quadratic model at the current fit proposes each step, and the score itself decides whether it is taken.
 """
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
 from ..._core import FloatArray
-from ..._moments import triangular
+from ..._moments import updated
 from ..terms._compiling import kernel_matrix
 from ..terms._margins import KernelFeatures
 from ._criterion import Criterion, Landscape, Point, moved
@@ -30,18 +31,26 @@ class Laplace:
         self.newton, self.basis, self.start = newton, newton.basis, start
         self._gain = max(_GAIN, 1e-10 * start.local.deviance / start.scale)  # or what rounding hides
         self._floor = newton.floor(start.local)
+        self._volumes: deque[tuple[Minimum, float]] = deque(maxlen=3)  # of the latest minima
 
     def _volume(self, local: Local, lambdas: FloatArray) -> float:
         """½ log|G + S| − ½ log|S|."""
-        root, diagonal = (
-            triangular(local.R, self._floor, self.basis.penalty_rows(lambdas)),
-            self.basis.penalty(lambdas),
+        # The floor and the penalty are in different columns, so their sum is their triangular root.
+        diagonal = self.basis.penalty(lambdas)
+        root = updated(
+            self._floor + np.diag(np.sqrt(diagonal)), np.concatenate([local.R, self.basis.safeguard])
         )
         return (
             half_log_determinant(root, local.negative)
             + local.volume
             - float(np.sum(np.log(diagonal[diagonal > 0]))) / 2
         )
+
+    def _volume_at(self, minimum: Minimum) -> float:
+        volume = next((known for other, known in self._volumes if other is minimum), None)
+        if volume is None:
+            self._volumes.append((minimum, volume := self._volume(minimum.local, minimum.estimate.lambdas)))
+        return volume
 
     def _score(self, minimum: Minimum) -> float:
         """Up to a constant."""
@@ -51,9 +60,7 @@ class Laplace:
         penalty = np.sum((self.basis.penalty_rows(estimate.lambdas) @ estimate.beta) ** 2)
         saturated = self.newton.saturated(local.n_clipped).at(scale)
         constant = -saturated - self.newton.n_free * np.log(scale) / 2
-        return float(
-            (local.deviance + penalty) / (2 * scale) + self._volume(local, estimate.lambdas) + constant
-        )
+        return float((local.deviance + penalty) / (2 * scale) + self._volume_at(minimum) + constant)
 
     def _criterion(self, minimum: Minimum) -> Criterion:
         """With the tilt that gives the model the score's gradient, by one more pass for each open λ."""
@@ -62,7 +69,7 @@ class Laplace:
             basis.penalty(lambdas * (np.arange(len(lambdas)) == index)) * beta for index in self.newton.free
         ]
         changes = -cho_solve((root, False), np.transpose(pulls))  # dβ/d log λⱼ
-        slopes, volume = np.zeros(len(pulls)), self._volume(minimum.local, lambdas)
+        slopes, volume = np.zeros(len(pulls)), self._volume_at(minimum)
         for index, change in enumerate(changes.T):
             size = np.linalg.norm(basis.R @ change) / np.sqrt(basis.weight)  # of the change in η
             if size > 1e-100 and (local := self.newton.expand(beta + 1e-4 / size * change)) is not None:

@@ -15,6 +15,7 @@ from ..._moments import (
     factor_rows,
     judge,
     qr_block_values,
+    rank_threshold,
     root_of_gramian,
     sum_near_mean,
     translate_triangles,
@@ -35,6 +36,8 @@ from ..terms._structure import Structure
 _ALWAYS_PRECISE = 3e7
 # Below this eigenvalue of the linear columns' correlations, a Gramian would cost more than six digits.
 _ILL_CONDITIONED = 1e-6
+# What an exact dependence leaves of the columns: less than Householder's method would resolve.
+_EXACT, _ALIAS_VALUES = 1e-13, 1 << 18
 # The square of a smaller spread, or its rounding error, underflows.
 _LEAST_SPREAD = 1e-135
 
@@ -194,17 +197,41 @@ def _by_householder(batch: Batch, design: Design, n_threads: int) -> Moments | N
     return total
 
 
+def _suits_a_gramian(batch: Batch, design: Design, gramian: FloatArray, n_threads: int) -> bool:
+    """Whether the linear columns and the response are far from dependent, but for exact aliases.
+
+    A Gramian cannot tell an alias from a column that differs in its tenth digit, so the rows are asked.
+    """
+    columns = [c for c in (*range(design.linear.stop), design.size) if gramian[c, c] > 0]
+    scale = np.sqrt(gramian.diagonal()[columns])
+    unit = gramian[np.ix_(columns, columns)] / scale / scale[:, None]
+    if not (n_small := np.count_nonzero(np.linalg.eigvalsh(unit) < _ILL_CONDITIONED)):
+        return True
+    n = len(columns) - (columns[-1] == design.size)
+    values, vectors = np.linalg.eigh(unit[:n, :n])
+    if n_small > n or values[n_small - 1] > rank_threshold(n):
+        return False
+    aliases, squares = np.zeros((n_small, design.size)), np.zeros(n_small)
+    aliases[:, columns[:n]] = vectors[:, :n_small].T / scale[:n]
+    for block in batch.parts(_ALIAS_VALUES * batch.columns.size // n_small):
+        with np.errstate(all="ignore"):
+            own = design.multiply(block, aliases, n_threads, with_offset=False) ** 2
+            squares += own.sum(axis=0) if block.weight is None else block.weight @ own
+    return bool(squares.sum() < _EXACT**2)
+
+
 def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored | None:
     """None if the columns are too small or too nearly dependent for a Gramian, or if every weight is zero."""
     structure, size = unshifted.structure, unshifted.size
     shifted = [*range(unshifted.linear.start, unshifted.linear.stop), size]
-    counts, bins = np.empty(0), None
+    counts, bins, design = np.empty(0), None, unshifted
 
     def sum_about(shift: FloatArray) -> Trial:
-        nonlocal counts, bins
+        nonlocal counts, bins, design
         intercept = np.zeros(size)
         intercept[0] = shift[-1]
-        design = Design(structure, unshifted.layout, shift[:-1], unshifted.bins)
+        if not np.array_equal(design.shift, shift[:-1]):
+            design = Design(structure, unshifted.layout, shift[:-1], unshifted.bins)
         sums = design.sums(batch, intercept, SQUARED, n_threads)
         if not sums.is_finite():
             explain_nonfinite(batch, structure)
@@ -223,13 +250,7 @@ def _by_gramian(batch: Batch, unshifted: Design, n_threads: int) -> _Unfactored 
         is_tiny = square < _LEAST_SPREAD**2 and abs(centre) < 1e-100
         if is_tiny and (batch.y if column is None else batch.X[:, column]).any():
             return None  # Householder's method can tell a tiny column from a constant one
-    varying = [0, *(column for column in shifted if gramian[column, column] > 0)]
-    scale = np.sqrt(gramian.diagonal()[varying])
-    if (
-        gramian[0, 0] == 0
-        or np.linalg.eigvalsh(gramian[np.ix_(varying, varying)] / scale / scale[:, None])[0]
-        < _ILL_CONDITIONED
-    ):
+    if gramian[0, 0] == 0 or not _suits_a_gramian(batch, design, gramian, n_threads):
         return None
     origin = np.zeros(size + 1)
     origin[shifted] = shift

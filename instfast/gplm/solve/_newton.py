@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from ..._core import FloatArray
+from ..._core import FloatArray, cached_property
+from ..._moments import triangular
 from .._rows import ModelRows
 from .._settings import Settings
 from ..families._family import Family
@@ -46,9 +47,11 @@ class Estimate(NamedTuple):
     n_estimated: int = 0  # of the scale and the family's own parameters, those that the likelihood estimates
 
 
-def least_squares(basis: Basis, family: Family, criterion: Criterion) -> Estimate:
+def least_squares(
+    basis: Basis, family: Family, criterion: Criterion, reach: Reach = Landscape.least
+) -> Estimate:
     quadratic = Quadratic(basis, basis.R, basis.response)
-    lambdas = quadratic.choose(criterion, None, Landscape.least)
+    lambdas = quadratic.choose(criterion, None, reach)
     beta, root = quadratic.solve(lambdas)
     deviance = float(np.sum((basis.response - basis.R @ beta) ** 2))
     beta[0] += basis.origin
@@ -108,6 +111,8 @@ class Newton:
         self._is_count = family.separates == "zeros" and family.known_scale
         self._lowest = np.log(1e-9 * unit) if self._is_count else np.inf
         self.fixed_likelihood: Saturated | None = None  # that of squared loss comes from the moments
+        self._smoothed = np.flatnonzero(self.basis.to_raw[:, self.basis.n_unpenalised :].any(axis=1))
+        self._last: tuple[FloatArray, Local, Quadratic] | None = None
         self._first, self.responses = family, passes.rows.noted.responses
 
     def expand(self, beta: FloatArray) -> Local | None:
@@ -126,10 +131,10 @@ class Newton:
         return self.fixed_likelihood or self.family.saturated(self.responses, total)
 
     def floor(self, local: Local) -> FloatArray:
-        """Rows to add to the Hessian in REML, since under separation the curvature of a coefficient says only
-        how long Newton's method has run."""
-        result: FloatArray = 1e-3 * np.sqrt(local.curvature / self.basis.weight) * self.basis.R
-        result[:, self.basis.n_unpenalised :] = 0
+        """Triangular rows to add to the Hessian in REML, since under separation a coefficient's curvature
+        says only how long Newton's method has run."""
+        u, result = self.basis.n_unpenalised, np.zeros_like(self._prior)
+        result[:u, :u] = 1e-3 * np.sqrt(local.curvature / self.basis.weight) * self._prior[:u, :u]
         return result
 
     def _chooser(self, beta: FloatArray, local: Local, quadratic: Quadratic) -> Quadratic:
@@ -146,12 +151,24 @@ class Newton:
     def _weighted(self, local: Local) -> FloatArray:
         """A trace of the prior weights keeps the Hessian regular where the curvature has vanished."""
         mean_curvature = local.curvature / self.basis.weight
-        return np.concatenate([local.R, TRACE * np.sqrt(max(mean_curvature, 1e-100)) * self.basis.R])
+        return np.concatenate([local.R, TRACE * np.sqrt(max(mean_curvature, 1e-100)) * self._prior])
+
+    @cached_property
+    def _prior(self) -> FloatArray:
+        return triangular(self.basis.R)
 
     def _quadratic(self, beta: FloatArray, local: Local) -> Quadratic:
-        R = self._weighted(local)
-        f = R @ beta + np.pad(local.u, (0, len(self.basis.R)))
-        return Quadratic(self.basis, R, f, local.deviance - float(local.u @ local.u), lowest=self._lowest)
+        if self._last is None or self._last[0] is not beta or self._last[1] is not local:
+            R = self._weighted(local)
+            f = R @ beta
+            f[: len(local.u)] += local.u
+            rest = local.deviance - float(local.u @ local.u)
+            self._last = (
+                beta,
+                local,
+                Quadratic(self.basis, R, f, rest, lowest=self._lowest, ends_triangular=True),
+            )
+        return self._last[2]
 
     def _pearson(self, local: Local) -> float:
         return local.pearson
@@ -207,7 +224,12 @@ class Newton:
         u = self.basis.n_unpenalised
         if local.blur is None or u == len(root):
             return 0.0
-        lost = solve_triangular(root[u:, u:], self.basis.to_raw[:, u:].T * local.blur, trans="T")
+        lost = solve_triangular(
+            root[u:, u:],
+            self.basis.to_raw[self._smoothed, u:].T * local.blur[self._smoothed],
+            trans="T",
+            check_finite=False,
+        )
         return float(np.sum(lost**2))
 
     def _tolerance_unit(self, local: Local) -> float:

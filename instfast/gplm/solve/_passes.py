@@ -9,12 +9,13 @@ import numpy as np
 
 from ..._core import FloatArray, Merge, Summary, cached_property
 from ..._data import Batch
-from ..._moments import rank_threshold, root_of_gramian, triangular
+from ..._moments import rank_threshold, root_and_solution, root_of_gramian, triangular
 from .._rows import ModelRows
 from ..families._loss import GIVEN, Loss
 from ..terms._design import Design, Sums
 from ._basis import Basis
 from ._moments import design_blocks
+from ._products import times_sparse
 
 _CACHED_VALUES = 1 << 21
 
@@ -149,7 +150,10 @@ class GramianPasses:
     ) -> Sums:
         raw = self.basis.to_raw @ beta
         with np.errstate(all="ignore"):
-            return reduce(_added, (design.sums(b, raw, loss, self.n_threads, **options) for b in batches))
+            return reduce(
+                _added,
+                (design.sums(b, raw, loss, self.n_threads, with_counts=False, **options) for b in batches),
+            )
 
     def sums(
         self, beta: FloatArray, loss: Loss, bins: dict[int, FloatArray] | None = None, **options: Any
@@ -164,17 +168,17 @@ class GramianPasses:
         sums = self.sums(beta, loss)
         if not sums.is_finite():
             return None
-        sizes, negative = np.abs(sums.gramian.diagonal()), None
+        sizes, negative, to_raw = np.abs(sums.gramian.diagonal()), None, self.basis.to_raw
         if loss.is_signed:
             root, negative, scale = _root_of_signed(sums.gramian)
-            negative = negative @ self.basis.to_raw
+            negative = negative @ to_raw
+            # The rows of root / scale are orthogonal, so rootᵀ u = score is solved by projection.
+            u = (root / scale) @ (sums.score / scale) / np.sum((root / scale) ** 2, axis=1)
         else:
-            root, scale = root_of_gramian(sums.gramian), np.sqrt(np.where(sizes > 0, sizes, 1))
-        # The rows of root / scale are orthogonal, so rootᵀ u = score is solved by projection.
-        u = (root / scale) @ (sums.score / scale) / np.sum((root / scale) ** 2, axis=1)
-        blur = np.sqrt(rank_threshold(len(scale)) * sizes)
+            root, u = root_and_solution(sums.gramian, sums.score)
+        blur = np.sqrt(rank_threshold(len(sizes)) * sizes)
         curvature = sizes[:: self.basis.design.size].mean()
-        return Local(root @ self.basis.to_raw, u, blur, curvature, *sums.totals)._replace(negative=negative)
+        return Local(times_sparse(root, to_raw), u, blur, curvature, *sums.totals)._replace(negative=negative)
 
     def predictor(self, beta: FloatArray, *, with_offset: bool) -> FloatArray:
         return self._reduce(lambda local: local._predictor(beta, with_offset), _concatenated)

@@ -35,7 +35,7 @@ class _Rounded(Newton):
     def _chooser(self, beta: FloatArray, local: Local, quadratic: Quadratic) -> Quadratic:
         """GCV reads the noise from the misfit, so that is made to agree with the scale."""
         R, misfit = self._weighted(local), self._pearson(local)
-        f = R @ beta + np.pad(local.u, (0, len(self.basis.R)))
+        f = R @ beta + np.pad(local.u, (0, len(R) - len(local.u)))
         return Quadratic(self.basis, R, f, misfit - float(local.u @ local.u), least_rest=misfit / 2)
 
 

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 
 from ..._core import FloatArray
-from ..._moments import triangular
+from ..._moments import triangular, updated
 from ._basis import Basis
 from ._criterion import Criterion, Landscape, Penalised, Point
 
@@ -20,7 +20,7 @@ Reach = Callable[[Landscape, FloatArray], Point]  # how far to look: one of Land
 class Quadratic:
     """The deviance as rest + ‖f − R β‖², with the unpenalised coefficients eliminated; γ are the others.
 
-    The search for each log λ goes down at least to `lowest`.
+    The search for each log λ goes down at least to `lowest`. It saves time to say if R ends with a triangle.
     """
 
     def __init__(
@@ -31,9 +31,15 @@ class Quadratic:
         rest: float = 0.0,
         least_rest: float = 0.0,
         lowest: float = np.inf,
+        *,
+        ends_triangular: bool = False,
     ) -> None:
         self.basis, self._u = basis, basis.n_unpenalised
-        self._factor = triangular(np.column_stack([R, f]), np.pad(basis.safeguard, [(0, 0), (0, 1)]))
+        rows, size = np.column_stack([R, f]), R.shape[1]
+        rows, upper = np.split(rows, [len(rows) - size * ends_triangular])
+        self._factor = triangular(rows, np.c_[basis.safeguard, np.zeros(len(basis.safeguard))])
+        if ends_triangular:
+            self._factor = updated(self._factor, upper, is_upper=True)
         u = self._u
         diagonals = basis.diagonals[:, u:]
         rounding = max(1e-28 * float(self._factor[:, -1] @ self._factor[:, -1]), 1e-300)
@@ -53,7 +59,7 @@ class Quadratic:
         """The minimiser of the penalised deviance, and a triangular factor of its Hessian G + S."""
         u, factor = self._u, self._factor.copy()
         roots = np.sqrt(self.basis.penalty(lambdas)[u:])
-        factor[u:, u:] = triangular(factor[u:, u:], np.pad(np.diag(roots), [(0, 0), (0, 1)]))
+        factor[u:, u:] = updated(factor[u:, u:], np.diag(np.append(roots, 0)), is_upper=True)
         return solve_triangular(factor[:-1, :-1], factor[:-1, -1]), factor[:-1, :-1]
 
     def landscape(self, criterion: Criterion) -> Landscape:

@@ -1,12 +1,13 @@
 """The coefficients (intercept, θ): their names, their raw columns, and better conditioned ones for them."""
 
 import math
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core import FloatArray
+from ..._core import FloatArray, cached_property
 from ._finder import level_name
 from ._layout import subsets
 from ._parametric import Cell, Parametric, cells, centred_terms
@@ -40,15 +41,17 @@ class Coefficients:
         self._levels = {column: list(codes) for column, codes in seen.levels.items()}
         self.has_intercept = has_intercept
         self._entries: list[tuple[Parametric, Cell]] = [(_CONSTANT, frozenset())]
-        terms, chosen = (
-            structure.parametric,
-            [c for c, given in structure.baselines.items() if given is not None],
-        )
+        self._spans = [(_CONSTANT, slice(0, 1))]
+        terms = structure.parametric
+        chosen = [column for column, given in structure.baselines.items() if given is not None]
         for index, term in enumerate(terms):
             others = [_CONSTANT] * has_intercept
             if term.factors:
                 others += [*terms[:index], *(t for t in terms[index:] if len(t.columns) < len(term.columns))]
+            first = len(self._entries)
             self._entries += [(term, cell) for cell in cells(term, others, self._levels, baselines, chosen)]
+            self._spans.append((term, slice(first, len(self._entries))))
+        self._cell_places = np.array([self._cell_place(cell) for _, cell in self._entries], dtype=np.intp)
         self.names = [self._name(*entry) for entry in self._entries[1:]]
         self.terms = [term.label for term, _ in self._entries[1:]]
 
@@ -61,26 +64,36 @@ class Coefficients:
             return {term.columns[0]: self._linear[term.columns[0]][1]}
         return {column: self._seen.layout.origins[column] for column in term.numbers}
 
-    def _place(self, term: Parametric, cell: Cell, numbers: Collection[int]) -> int:
+    def _cell_place(self, cell: Cell) -> int:
+        """Among the raw columns of any product of its factors with numbers."""
+        place = 0
+        for column, level in sorted(cell, key=lambda pair: pair[0]):
+            place = place * self._seen.layout.n_levels[column] + self._seen.levels[column][level]
+        return place
+
+    def _start(self, term: Parametric, numbers: Collection[int]) -> int:
         if term.is_plain and numbers:
             return self._linear[term.columns[0]][0]
-        layout, place = self._seen.layout, 0
-        for column, level in sorted(cell, key=lambda pair: pair[0]):
-            place = place * layout.n_levels[column] + self._seen.levels[column][level]
-        return int(layout.spans[term.product(numbers)].start + place)
+        return int(self._seen.layout.spans[term.product(numbers)].start)
 
-    def _raw(self, centred: list[tuple[int, ...]]) -> FloatArray:
-        """A number that is not centred is its raw column plus its origin."""
+    def _raw(self, centred: Mapping[int, tuple[int, ...]]) -> FloatArray:
+        """`centred` gives some coefficients such numbers. Any other is its raw column plus its origin."""
         result = np.zeros((self._seen.layout.size, len(self._entries)))
-        for index, ((term, cell), own) in enumerate(zip(self._entries, centred, strict=True)):
-            origins = self._origins(term)
-            for dropped in subsets([column for column in origins if column not in own]):
-                place = self._place(term, cell, [column for column in origins if column not in dropped])
-                result[place, index] = math.prod(origins[column] for column in dropped)
+        for term, span in self._spans:
+            origins, alike = self._origins(term), defaultdict(list)
+            for index in range(span.start, span.stop):
+                alike[centred.get(index, ())].append(index)
+            for own, indices in alike.items():
+                for dropped in subsets([column for column in origins if column not in own]):
+                    start = self._start(term, [column for column in origins if column not in dropped])
+                    result[start + self._cell_places[indices], indices] = math.prod(
+                        map(origins.__getitem__, dropped)
+                    )
         return result
 
+    @cached_property
     def actual(self) -> FloatArray:
-        return self._raw([()] * len(self._entries))
+        return self._raw({})
 
     def _express(self, key: _Key, known: dict[_Key, FloatArray | None]) -> FloatArray | None:
         """As rows (a coefficient, its multiple), or None. A baseline is the whole less the other levels."""
@@ -97,13 +110,17 @@ class Coefficients:
 
     def conditioned(self, aliased: Collection[int] = ()) -> Conditioned:
         """A number may be centred if the model, less the `aliased` columns, has all that this subtracts."""
+        if not any(term.numbers for term, _ in self._spans):
+            return Conditioned(self.actual, np.eye(len(self._entries)))
         known: dict[_Key, FloatArray | None] = {
             (term.numbers, cell): np.array([[index, 1.0]])
             for index, (term, cell) in enumerate(self._entries)
             if index not in aliased and (index or self.has_intercept)
         }
-        to_reported, chosen = np.eye(len(self._entries)), []
+        to_reported, chosen = np.eye(len(self._entries)), {}
         for index, (term, cell) in enumerate(self._entries):
+            if len(term.columns) == len(term.factors):
+                continue
             origins = self._origins(term)
             for centred in reversed(list(subsets(term.numbers))):
                 lower = [
@@ -113,7 +130,7 @@ class Coefficients:
                     break
             for part, multiple in parts:
                 np.add.at(to_reported[:, index], part[:, 0].astype(np.intp), multiple * part[:, 1])
-            chosen.append(centred)
+            chosen[index] = centred
         return Conditioned(self._raw(chosen), to_reported)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -77,6 +78,13 @@ def product_rows(product: Product, points: FloatArray) -> FloatArray:
     ]
     design = compiled(Layout(0, [tuple(alone)], {}, {}), [], np.empty(0), None, {})
     return design.rows(points, isa_code(), 1)[:, 1:]
+
+
+def margin_rows(margin: BSplines | Number, layout: Layout, values: FloatArray) -> tuple[Any, FloatArray]:
+    """At each value, the first column that is not zero and the four entries from there."""
+    origins = {0: layout.origins[margin.column]} if isinstance(margin, Number) and margin.centred else {}
+    alone = Layout(0, [(replace(margin, column=0),)], {}, origins)
+    return compiled(alone, [], np.empty(0), None, {}).margin(values[:, None], isa_code())
 
 
 def kernel_matrix(features: KernelFeatures) -> FloatArray:

@@ -11,6 +11,7 @@ from ..families._loss import Loss
 from ._compiling import compiled
 from ._layout import Layout
 from ._structure import Structure
+from ._tabulation import TabledPass, Wanted
 
 
 def require_finite(batch: Batch, structure: Structure) -> None:
@@ -84,6 +85,7 @@ class Design:
         self.structure, self.layout, self.shift, self.bins = structure, layout, shift, bins or {}
         self.size, self.linear = layout.size, layout.linear
         self._native = compiled(layout, structure.linear, shift, structure.offset, self.bins)
+        self._tables = TabledPass(structure, layout, shift, self.bins)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Design, (self.structure, self.layout, self.shift, self.bins)
@@ -118,9 +120,14 @@ class Design:
         *,
         squared_scores: bool = False,
         with_gramian: bool = True,
+        with_counts: bool = True,
     ) -> Sums:
+        """The counts may be left as zeros unless they are asked for."""
         assert batch.y is not None
         matrix, isa = coefficients.reshape(-1, self.size), isa_code()
+        wanted = Wanted(squared_scores, with_gramian, with_gramian and with_counts)
+        if len(matrix) == 1 and (tabled := self._tables.sums(batch, matrix[0], loss, wanted, n_threads)):
+            return Sums(*tabled)
         found = self._native.sums(
             batch.X, batch.y, batch.weight, matrix, loss, squared_scores, with_gramian, isa, n_threads
         )
