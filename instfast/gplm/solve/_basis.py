@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from ..._core import FloatArray
 from ..._data import Levels
-from ..._moments import VALUE_NOISE, rank_threshold, triangular
+from ..._moments import VALUE_NOISE, rank_threshold, triangular, updated
 from .._settings import Settings
 from ..absorbed._within import LEAST_SHARE
 from ..terms._coefficients import INTERCEPT, Coefficients
@@ -178,13 +178,13 @@ def _safeguard_rows(spread: FloatArray, floor: float, kind: str | None) -> Float
     return result
 
 
-def _independent(columns: FloatArray, floors: FloatArray) -> list[int]:
+def _independent(R: FloatArray, floors: FloatArray) -> list[int]:
     """Those of the columns, taken in order, whose part outside the ones kept so far exceeds their floor.
 
-    That part is the diagonal of a triangular factor up to the first column that is left out. From there on it
+    That part is the diagonal of their triangular factor R up to the first column that is left out. From there on it
     is spread over one more row for each such column, and a reflection gathers it.
     """
-    R = triangular(columns)
+    R = R.copy()
     short = np.flatnonzero(~(np.abs(R.diagonal()) > floors))
     kept = list(range(short[0] if len(short) else len(R)))
     for index in range(len(kept), len(R)):
@@ -212,7 +212,10 @@ def _rounding_rows(factored: FloatArray, columns: list[int], to_raw: FloatArray)
 
 
 class _Unpenalised:
-    """The intercept, θ and the smooths' free columns, and those of them that the rows determine."""
+    """The intercept, θ and the smooths' free columns, and those of them that the rows determine.
+
+    `factor` is triangular, of all those columns and then the `rest`.
+    """
 
     def __init__(
         self,
@@ -220,6 +223,7 @@ class _Unpenalised:
         parts: list[Part],
         watched: list[bool],
         raw: FloatArray,
+        rest: FloatArray,
         moments: Moments,
         settings: Settings,
         before: FloatArray | None,
@@ -254,8 +258,9 @@ class _Unpenalised:
         floors[centring : self.n_parametric] += (
             VALUE_NOISE * np.abs(actual[0, 1:] * is_plain) * np.sqrt(factor.weight)
         )
+        self.factor, size = triangular(np.hstack([self.columns, rest])), len(self.part)
         self.kept = np.array(
-            _independent(np.concatenate([self.columns, self.safeguard]), floors), dtype=np.intp
+            _independent(updated(self.factor[:size, :size], self.safeguard), floors), np.intp
         )
         self.dropped = np.setdiff1d(np.arange(len(self.part)), self.kept)
         self.aliased = [int(index) + first for index in self.dropped if index < self.n_parametric]
@@ -285,20 +290,14 @@ def build_basis(
     coefficients = Coefficients(structure, seen, design.shift, baselines, settings.fit_intercept)
     owned = [(term, part) for term in structure.smooths for part in term.parts(seen, select=settings.select)]
     parts, names = [part for _, part in owned], [INTERCEPT, *coefficients.names]
-    given = (
-        coefficients,
-        parts,
-        [term.is_watched for term, _ in owned],
-        raw,
-        moments,
-        settings,
-        whole and before[:, :-1],
-    )
+    curves = [_embedded(design.size, part.span, part.curved) for part in parts]
+    rest = np.column_stack([*(raw[:, part.span] @ part.curved for part in parts), response])
+    watched = [term.is_watched for term, _ in owned]
+    given = coefficients, parts, watched, raw, rest, moments, settings, whole and before[:, :-1]
     if (free := _Unpenalised(*given)).leans_on_aliased():
         free = _Unpenalised(*given, free.aliased)
     kept, n_parametric = free.kept, int(np.sum(free.kept < free.n_parametric))
 
-    curves = [_embedded(design.size, part.span, part.curved) for part in parts]
     for index in free.dropped[free.dropped >= free.n_parametric]:
         # The model has this line already. To leave it the whole trend, make the curve uncorrelated with it.
         if (line := before[1:, :-1] @ free.to_raw[:, index]).any():
@@ -308,12 +307,14 @@ def build_basis(
     if (size := to_raw.shape[1]) == 0:
         raise ValueError("the model has no terms: give it an intercept, or a column that is not all zero")
 
-    R = np.hstack([free.columns[:, kept], raw @ to_raw[:, len(kept) :]])
+    factor = free.factor
+    if len(free.dropped):
+        factor = triangular(np.column_stack([free.columns[:, kept], raw @ to_raw[:, len(kept) :], response]))
     if parts and not moments.precise:
         smoothed = sorted({column for part in parts for column in range(design.size)[part.span]})
-        rounding = _rounding_rows(before, smoothed, to_raw)
-        rounding[:, : len(kept)] = 0
-        R, response = np.concatenate([R, rounding]), np.pad(response, (0, len(rounding)))
+        rounding = _rounding_rows(before, smoothed, to_raw[:, len(kept) :])
+        tail = np.s_[len(kept) :, len(kept) :]
+        factor[tail] = updated(factor[tail], np.c_[rounding, np.zeros(len(rounding))])
     ends = np.cumsum([len(kept), *(curve.shape[1] for curve in curves)]).tolist()
     owners = [*names[free.first :], *(parts[index].label for index in free.part[free.n_parametric :])]
     shifts, parametric = (
@@ -340,8 +341,8 @@ def build_basis(
         aliased=[owners[i] if i < free.n_parametric else f"the line in {owners[i]}" for i in free.dropped],
         watched=np.flatnonzero(np.isin(kept, free.watched)).tolist(),
         safeguard=np.pad(free.safeguard[:, kept], [(0, 0), (0, size - len(kept))]),
-        R=R,
-        response=response,
+        R=factor[:, :-1],
+        response=factor[:, -1],
         origin=float(shift[-1]),
         parametric=parametric,
         shifts=shifts,

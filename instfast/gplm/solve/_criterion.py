@@ -120,7 +120,8 @@ class Landscape:
     def _gramian(self) -> FloatArray:
         """Of (R, f), scaled to keep its squares in range."""
         rows = np.column_stack(self.problem[:2]) / self._unit
-        return rows.T @ rows
+        result: FloatArray = rows.T @ rows
+        return result
 
     def _by_cholesky(self, penalty: FloatArray) -> tuple[FloatArray, FloatArray] | None:
         """Several times faster than reflections, but only while the pivots show that it keeps ten digits."""
@@ -165,7 +166,10 @@ class Landscape:
             dof = self._residual_freedom(point.shrinkage.sum())
             return parts.misfit().logged(rest + point.misfit, n / 2) + parts.shrinkage().logged(dof, -n)
         if scale is None:
-            whole, count = rest + point.misfit + point.penalty @ point.gamma**2, n - self.problem.n_eliminated
+            whole, count = (
+                rest + point.misfit + float(point.penalty @ point.gamma**2),
+                n - self.problem.n_eliminated,
+            )
             return parts.deviance().logged(whole, max(count, 1) / 2) + parts.volume()
         return parts.deviance().over(2 * scale) + parts.volume() + parts.linear(self._tilt / roots)
 

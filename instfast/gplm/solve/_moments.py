@@ -205,7 +205,7 @@ def _suits_a_gramian(batch: Batch, design: Design, gramian: FloatArray, n_thread
     columns = [c for c in (*range(design.linear.stop), design.size) if gramian[c, c] > 0]
     scale = np.sqrt(gramian.diagonal()[columns])
     unit = gramian[np.ix_(columns, columns)] / scale / scale[:, None]
-    if not (n_small := np.count_nonzero(np.linalg.eigvalsh(unit) < _ILL_CONDITIONED)):
+    if not (n_small := int(np.sum(np.linalg.eigvalsh(unit) < _ILL_CONDITIONED))):
         return True
     n = len(columns) - (columns[-1] == design.size)
     values, vectors = np.linalg.eigh(unit[:n, :n])

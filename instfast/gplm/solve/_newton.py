@@ -155,7 +155,8 @@ class Newton:
 
     @cached_property
     def _prior(self) -> FloatArray:
-        return triangular(self.basis.R)
+        R = self.basis.R
+        return triangular(R) if np.tril(R, -1).any() else R[: R.shape[1]]
 
     def _quadratic(self, beta: FloatArray, local: Local) -> Quadratic:
         if self._last is None or self._last[0] is not beta or self._last[1] is not local:

@@ -37,7 +37,9 @@ class Quadratic:
         self.basis, self._u = basis, basis.n_unpenalised
         rows, size = np.column_stack([R, f]), R.shape[1]
         rows, upper = np.split(rows, [len(rows) - size * ends_triangular])
-        self._factor = triangular(rows, np.c_[basis.safeguard, np.zeros(len(basis.safeguard))])
+        safeguard = np.c_[basis.safeguard, np.zeros(len(basis.safeguard))]
+        is_factor = len(rows) == size + 1 and not np.tril(rows, -1).any()  # as the basis's own is
+        self._factor = updated(rows, safeguard) if is_factor else triangular(rows, safeguard)
         if ends_triangular:
             self._factor = updated(self._factor, upper, is_upper=True)
         u = self._u
