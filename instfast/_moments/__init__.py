@@ -12,6 +12,7 @@ from ._directional import (
 from ._factor import (
     Factored,
     batch_factor,
+    clearly_above,
     factor_rows,
     inverse_of_triangle,
     qr_block_values,
@@ -75,6 +76,7 @@ __all__ = [
     "batch_factor",
     "batch_tensor",
     "check_directions",
+    "clearly_above",
     "column_spreads",
     "contract_in_two_passes",
     "detached",

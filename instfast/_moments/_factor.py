@@ -51,6 +51,16 @@ def inverse_of_triangle(R: FloatArray) -> FloatArray:
     return np.asarray(result)
 
 
+def clearly_above(rows: FloatArray, floor: float) -> bool:
+    """Whether Cholesky's method shows that of every eigenvalue of their Gramian, beyond its rounding."""
+    from scipy.linalg.lapack import dpotrf
+
+    with np.errstate(all="ignore"):
+        gramian = rows.T @ rows
+        np.fill_diagonal(gramian, gramian.diagonal() * (1 - rank_threshold(len(gramian))) - floor)
+        return bool(np.isfinite(gramian.trace()) and dpotrf(gramian.T, overwrite_a=True)[1] == 0)
+
+
 def _pivoted_root(unit: FloatArray, right: FloatArray) -> tuple[FloatArray, FloatArray] | None:
     """By Cholesky's method, if each direction is either clearly there or no more than rounding.
 

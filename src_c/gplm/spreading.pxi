@@ -1,7 +1,7 @@
 # From a table's cells to the sums over the design's columns, and back from coefficients to cells.
 #
 # A spread is a nest of loops. One over an axis moves through the cells and the sums by its two strides; the
-# second is zero if the axis is summed out. One over a margin that is looked up at the current value of a column
+# second is zero if the axis is summed out. One over a margin that is looked up at a column's current value
 # multiplies by each of its entries there, and moves through the sums alone.
 
 ctypedef struct spread_loop:

@@ -13,7 +13,8 @@ cdef Py_ssize_t bin_stride(const design_job *job) noexcept nogil:
 
 cdef void locate_sums(const design_job *job, Py_ssize_t *starts) noexcept nogil:
     """Where each part of a pair's sums begins. The totals come before the first pair."""
-    cdef Py_ssize_t n = job.design.n_sparse * job.with_gramian, n_dense = job.design.n_dense * job.with_gramian
+    cdef Py_ssize_t n = job.design.n_sparse * job.with_gramian
+    cdef Py_ssize_t n_dense = job.design.n_dense * job.with_gramian
     starts[DENSE] = 0
     starts[WITH_DENSE] = panel_length((job.dense_stride + PANEL_HELD) * n_dense + 1)
     starts[WITH_SPARSE] = starts[WITH_DENSE] + n * job.dense_stride
@@ -76,8 +77,8 @@ cdef void add_pair(const design_job *job, block *rows, Py_ssize_t a, Py_ssize_t 
     sparse.size, sparse.dense_stride = job.design.n_sparse, job.dense_stride
     sparse.with_dense, sparse.with_sparse = sums + starts[WITH_DENSE], sums + starts[WITH_SPARSE]
     sparse.score, sparse.count = sums + starts[SPARSE_SCORE], sums + starts[COUNTS]
-    job.bases.accumulate(rows.terms, job.design.n_terms, rows.count, rows.extra, job.design.n_dense, curvature,
-                         score, rows.working + WEIGHT * job.stride, &sparse)
+    job.bases.accumulate(rows.terms, job.design.n_terms, rows.count, rows.extra, job.design.n_dense,
+                         curvature, score, rows.working + WEIGHT * job.stride, &sparse)
 
 
 cdef void add_segment(const void *context, Py_ssize_t first, Py_ssize_t stop, double *scratch,

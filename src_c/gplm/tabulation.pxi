@@ -1,4 +1,4 @@
-# The pass of sums.pxi by way of tables (gplm/cells.h), for one linear predictor. terms/_table_plan.py plans them.
+# The pass of sums.pxi by way of tables (gplm/cells.h), for one predictor. terms/_table_plan.py plans them.
 
 cdef enum:  # the kinds of axis
     EVALUATED, LEVELS, VALUES, BINNED, LOOKED_UP
@@ -58,7 +58,8 @@ cdef bint fill_axes(const table_job *job, Py_ssize_t first, Py_ssize_t count, ro
             for t in range(count):
                 terms[i].first[t] -= axis.source
         elif axis.kind == LOOKED_UP:
-            job.kernels.look_up(terms[axis.source].first, count, axis.first, axis.values, axis.width, terms + i)
+            job.kernels.look_up(terms[axis.source].first, count, axis.first, axis.values, axis.width,
+                                terms + i)
         else:
             column = column_of(&job.dense.X, axis.source)
             if axis.kind == LEVELS:
@@ -123,9 +124,9 @@ cdef int require_fit(bint condition) except -1:
 cdef class Tabulation:
     """The products of `design` are single margins, which are the first of the `axes`.
 
-    An axis is (kind, size, source, contents). A group is (weight, valued axes, the keys of each table). A spread is
-    (table, first sum, {place of an axis in the table: its stride in the sums}, [(looked-up axis, stride)]), with
-    the tables counted through all the groups.
+    An axis is (kind, size, source, contents). A group is (weight, valued axes, the keys of each table). A
+    spread is (table, first sum, {place of an axis in the table: its stride in the sums}, [(looked-up axis,
+    stride)]), with the tables counted through all the groups.
     """
 
     cdef Design design
@@ -226,7 +227,8 @@ cdef class Tabulation:
         self.job.n_groups += 1
         return 0
 
-    cdef spread_loop *add_loop(self, Py_ssize_t size, Py_ssize_t cell_stride, Py_ssize_t sum_stride) except NULL:
+    cdef spread_loop *add_loop(self, Py_ssize_t size, Py_ssize_t cell_stride,
+                               Py_ssize_t sum_stride) except NULL:
         require_fit((self.n_loops + 1) * sizeof(spread_loop) <= <size_t> len(self.loop_memory))
         require_fit(0 <= sum_stride < self.n_sums)
         cdef spread_loop *loop = <spread_loop *> <char *> self.loop_memory + self.n_loops
@@ -272,20 +274,22 @@ cdef class Tabulation:
 
     def sums(self, X, y, weight, dense_coefficients, double[::1] coefficients, loss, bint squared_scores,
              bint with_gramian, double row_cost, int isa, int n_threads):
-        """The totals, the dense columns' Gramian and score, and the spread sums; or None if a row has no code.
+        """The totals, the dense columns' Gramian and score, and the spread sums; None if a row has no code.
 
         `coefficients` are laid out as those sums, each in the place of its score. None stands for zeros. If
         the intercept is the only dense column, its sums are left to the tables.
         """
         cdef table_job job = self.job
         cdef Py_ssize_t starts[END + 1]
-        cdef Py_ssize_t i, n_segments
+        cdef Py_ssize_t i, longest, n_segments
         cdef double[::1] predictors, cells, sums
         cdef segment_sum work
         job.filling, job.kernels = self.design.prepare(X, isa), cell_kernels_for(isa)
         for i in range(job.n_axes):
-            require_fit(job.axes[i].kind in (EVALUATED, LOOKED_UP) or job.axes[i].source < job.filling.X.n_columns)
-        _alive = self.design.attach(&job.filling, np.append(dense_coefficients, np.zeros(job.filling.design.n_sparse)))
+            if job.axes[i].kind not in (EVALUATED, LOOKED_UP):
+                require_fit(job.axes[i].source < job.filling.X.n_columns)
+        padded = np.append(dense_coefficients, np.zeros(job.filling.design.n_sparse))
+        _alive = self.design.attach(&job.filling, padded)
         attach_response(&job.filling, y, weight, loss)
         job.filling.squared_scores, job.filling.with_gramian = squared_scores, with_gramian
         job.dense, job.with_squares = job.filling, job.with_squares or squared_scores
@@ -301,9 +305,10 @@ cdef class Tabulation:
 
         work.function, work.job, work.n_rows = tabulate_segment, &job, job.dense.X.n_rows
         work.n_sums, work.row_cost = job.first_cell + self.n_cells, row_cost
-        work.scratch_size = scratch_size(&job.filling) + job.n_axes * (sizeof(sparse_term) // 8 + BASIS_ROWS // 4)
+        work.scratch_size = scratch_size(&job.filling) + job.n_axes * (sizeof(sparse_term) + 2 * BASIS_ROWS) // 8
         # Equal segments, in fours, that are long enough to hide the folding of their cells.
-        n_segments = 4 * pieces(work.n_rows, 4 * <Py_ssize_t> min(max(600 * self.n_cells / row_cost, 16384), 65536))
+        longest = <Py_ssize_t> min(max(600 * self.n_cells / row_cost, 16384), 65536, 8e8 / row_cost)
+        n_segments = 4 * pieces(work.n_rows, 4 * max(longest, BASIS_ROWS))
         work.block_rows = BASIS_ROWS * max(pieces(work.n_rows, BASIS_ROWS * max(n_segments, 1)), 1)
         found, result = np.empty(work.n_sums), np.zeros(self.n_sums)
         cells, sums = found, result

@@ -5,7 +5,7 @@ import pytest
 
 from instfast._moments import root_and_solution, triangular, updated
 from instfast.gplm import DesignWarning, Factor, GPLMRegressor, Spline
-from instfast.gplm.solve import _estimating, _moments
+from instfast.gplm.solve import _moments, _start
 from instfast.gplm.solve._basis import _independent
 from instfast.gplm.solve._products import sparse_times, times_sparse
 from tests.gplm.test_diagnostics import draw
@@ -68,6 +68,6 @@ def test_a_start_from_a_subsample_saves_steps_and_changes_nothing_else(rng, monk
     model = estimator(loss, Spline(0)).set_params(linear=[1, Factor(2)])
     coefficients, errors, n_iter = model.fit(X, y).coef_, model.stderr(), model.n_iter_
     np.testing.assert_array_equal(model.set_params(n_threads=3).fit(X, y).coef_, coefficients)
-    monkeypatch.setattr(_estimating, "MANY_ROWS", np.inf)
+    monkeypatch.setattr(_start, "_MANY_ROWS", np.inf)
     assert np.abs((model.fit(X, y).coef_ - coefficients) / errors).max() < 1e-4
     assert n_iter <= model.n_iter_ - (loss != "gamma")

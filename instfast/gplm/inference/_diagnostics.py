@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._core import FloatArray, public
-from ..._moments import rank_threshold, triangular
+from ..._moments import clearly_above, triangular
 from .._settings import Settings
 from ..solve._basis import Basis, Placed
 from ..solve._newton import Estimate
@@ -52,14 +51,6 @@ def _named(owners: list[str], shares: FloatArray) -> list[str]:
     return list(dict.fromkeys(large))
 
 
-def _clearly_above(columns: FloatArray, floor: float) -> bool:
-    """Whether Cholesky's method shows that of every eigenvalue of their standardised Gramian."""
-    unit = columns / np.linalg.norm(columns, axis=0)
-    gramian = unit.T @ unit
-    gramian[np.diag_indices(len(gramian))] -= floor + rank_threshold(len(gramian))
-    return bool(np.isfinite(gramian.trace()) and dpotrf(gramian.T, overwrite_a=True)[1] == 0)
-
-
 def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator[Finding]:
     """Scaled to unit columns, and centred if there is an intercept, the Gramian must stay above 1/n."""
     if not basis.watched:
@@ -67,7 +58,8 @@ def _weak_gramian(basis: Basis, n_samples: int, fit_intercept: bool) -> Iterator
     first = int(fit_intercept)
     columns = basis.R[:, [0] * first + basis.watched]
     is_centred = not columns[1:, :first].any()  # below the first row, if that alone has the intercept
-    if is_centred and _clearly_above(columns[first:, first:], 1 / n_samples):
+    rest = columns[first:, first:]
+    if is_centred and clearly_above(rest / np.linalg.norm(rest, axis=0), 1 / n_samples):
         return
     columns = triangular(columns)[first:, first:]
     _, singular, directions = np.linalg.svd(columns / np.linalg.norm(columns, axis=0))

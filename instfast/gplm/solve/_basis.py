@@ -181,8 +181,8 @@ def _safeguard_rows(spread: FloatArray, floor: float, kind: str | None) -> Float
 def _independent(R: FloatArray, floors: FloatArray) -> list[int]:
     """Those of the columns, taken in order, whose part outside the ones kept so far exceeds their floor.
 
-    That part is the diagonal of their triangular factor R up to the first column that is left out. From there on it
-    is spread over one more row for each such column, and a reflection gathers it.
+    That part is the diagonal of their triangular factor R up to the first column that is left out. From there
+    on it is spread over one more row for each such column, and a reflection gathers it.
     """
     R = R.copy()
     short = np.flatnonzero(~(np.abs(R.diagonal()) > floors))

@@ -17,14 +17,15 @@ from ._huber import HuberNewton
 from ._laplace import Laplace
 from ._likelihood import half_log_determinant, restricted
 from ._moments import Moments
-from ._newton import Estimate, Minimum, Newton, least_squares
+from ._newton import TOL, Estimate, Minimum, Newton, least_squares
 from ._passes import GramianPasses
 from ._separation import predicts_every_row
-from ._start import MANY_ROWS, calibrated
+from ._start import calibrated, is_long
 
 METHODS: dict[str, type[Newton]] = {"newton": Newton, "least squares": Newton, "huber": HuberNewton}
 
 _MOST_REFINEMENTS = 12
+_ROUGH_TOL = 1e-4
 
 
 def _normal(moments: Moments) -> NormalSaturated:
@@ -104,14 +105,15 @@ def _minimum(newton: Newton, start: Estimate) -> Minimum:
         best = newton.converge(beta, local, None, Landscape.descend, tol=1.0)
         search = ExtraSearch(newton, extra)
         beta, local = best.estimate.beta, search.rough(best)
-    best = newton.converge(beta, local, None, reach)
+    rough = newton.laplace and search is None and is_long(newton.passes, newton.n_samples)
+    best = newton.converge(beta, local, None, reach, _ROUGH_TOL if rough else TOL)
     first = best.estimate
     if not first.converged or not (newton.laplace or search):
         return best
     if predicts_every_row(newton.passes, first, newton.unit):
-        return best
+        return newton.converge(first.beta, best.local, first.lambdas, None) if rough else best
     if newton.laplace:
-        best = Laplace(newton, best).minimum()
+        best = Laplace(newton, best, rough=rough).minimum()
     if search is not None:
         best = search.minimum(best, partial(_with_nearest_penalties, newton))
         if not best.estimate.converged:
@@ -130,14 +132,16 @@ def find_estimate(
 ) -> Estimate:
     """`unit` is the weight of one event. `refine` may change the passes' penalties, for a new start."""
     n_samples = moments.factor.n_samples
-    criterion, is_long = Criterion(settings.criterion, n_samples - basis.n_absorbed), n_samples >= MANY_ROWS
+    criterion = Criterion(settings.criterion, n_samples - basis.n_absorbed)
     if family.method == "least squares" and (passes is None or not basis.design.structure.absorbed):
         return _with_normal_likelihood(basis, least_squares(basis, family, criterion), moments)
     assert passes is not None
     # On many rows the penalties hardly move a start, so their first guess will do.
-    start = least_squares(basis, family, criterion, Landscape.at if is_long else Landscape.least)
+    start = least_squares(
+        basis, family, criterion, Landscape.at if is_long(passes, n_samples) else Landscape.least
+    )
     beta = family.start(start.beta, has_offset=basis.design.structure.offset is not None)
-    if is_long and family.method == "newton":
+    if is_long(passes, n_samples) and family.method == "newton":
         beta = calibrated(passes, beta, family.loss, n_samples)
     start = start._replace(beta=beta)
     newton = METHODS[family.method](passes, family, settings, n_samples, unit)

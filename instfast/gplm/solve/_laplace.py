@@ -27,7 +27,10 @@ _TRUSTED, _CLIMB, _HOPELESS = 0.5, 1.0, 6.0
 
 
 class Laplace:
-    def __init__(self, newton: Newton, start: Minimum) -> None:
+    """A `rough` start lacks Newton's last step, which the step in the penalties may then take with its own."""
+
+    def __init__(self, newton: Newton, start: Minimum, *, rough: bool = False) -> None:
+        self._rough = start if rough else None
         self.newton, self.basis, self.start = newton, newton.basis, start
         self._gain = max(_GAIN, 1e-10 * start.local.deviance / start.scale)  # or what rounding hides
         self._floor = newton.floor(start.local)
@@ -80,6 +83,9 @@ class Laplace:
     def _fit(self, near: Minimum, logs: FloatArray, **options: float) -> Minimum:
         return self.newton.converge(near.estimate.beta, near.local, np.exp(logs), None, **options)
 
+    def _polished(self, minimum: Minimum) -> Minimum:
+        return self._fit(minimum, np.log(minimum.estimate.lambdas)) if minimum is self._rough else minimum
+
     def _descend(self, best: Minimum, stride: float = np.inf) -> tuple[Minimum, Landscape]:
         """The minimum of the score in this valley, and the model near it.
 
@@ -90,7 +96,10 @@ class Laplace:
             here, target = landscape.at(logs), landscape.search(logs, over_ridges=False)
             if here.value - target.value < self._gain and landscape.distance(here, target) < 0.02:
                 last = self._fit(best, target.logs)
+                if not self._score(last) < self._score(best) + self._gain:
+                    best = self._polished(best)
                 return last if self._score(last) < self._score(best) + self._gain else best, landscape
+            best = self._polished(best)
             # A constraint moves its own λ, so then the scores are not those of one model.
             bar = np.inf if radii(self.basis) else self._score(best)
             step = np.clip(target.logs - logs, -stride * 2.0**n_steps, stride * 2.0**n_steps)

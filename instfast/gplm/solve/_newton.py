@@ -20,7 +20,7 @@ from ._criterion import Criterion, Landscape
 from ._passes import GramianPasses, HouseholderPasses, Local
 from ._smoothing import Quadratic, Reach, estimated_terms
 
-_TOL = 1e-11  # the Newton decrement over the scale: a squared distance in standard errors
+TOL = 1e-11  # the Newton decrement over the scale: a squared distance in standard errors
 _ROUNDING_TOL = 1e-4  # enough once the decrement has stopped falling
 _PATIENCE = 15
 _FREE_REVERSALS = 3
@@ -243,7 +243,7 @@ class Newton:
         local: Local,
         lambdas: FloatArray | None,
         reach: Reach | None,
-        tol: float = _TOL,
+        tol: float = TOL,
     ) -> Minimum:
         """Without a `reach`, the open penalties stay as they are."""
         settings, basis, damping = self.settings, self.basis, _Damping(self.free)

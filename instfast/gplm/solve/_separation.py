@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..._core import FloatArray
-from ..._moments import triangular
+from ..._moments import clearly_above, triangular
 from .._rows import ModelRows
 from ..families._family import Family
 from ..families._loss import Loss
@@ -91,6 +91,8 @@ def find_separation(passes: GramianPasses, estimate: Estimate, unit: float) -> S
         return None
     prior = triangular(basis.R[:, free], basis.penalty_rows(estimate.lambdas)[:, free])
     relative = solve_triangular(prior, estimate.root[:, free].T, trans="T").T
+    if clearly_above(relative, _FLAT * estimate.curvature / basis.weight):
+        return None
     _, roots, turn = np.linalg.svd(relative, full_matrices=False)
     shares = roots**2 * basis.weight / estimate.curvature
     if not (flat := shares < _FLAT).any():

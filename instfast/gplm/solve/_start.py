@@ -18,12 +18,17 @@ from ..terms._coefficients import INTERCEPT
 from ..terms._design import Design
 from ._passes import GramianPasses
 
-MANY_ROWS = 50_000
+_MANY_ROWS = 50_000
 _SAMPLE_ROWS = 8192
 _PERIODS = 2 * 3 * 5 * 7  # the stride shares no factor with the usual periods of rows
 _STEPS = 12
 _TOL = 1e-3  # in η
 _FURTHEST = 4.0  # a multiple of the first start, or its inverse
+
+
+def is_long(passes: GramianPasses, n_samples: int) -> bool:
+    """Whether the time goes into plain passes, so that it pays to save one."""
+    return n_samples >= _MANY_ROWS and type(passes) is GramianPasses
 
 
 def _sample(design: Design, raw: FloatArray, stride: int, rows: ModelRows, n_threads: int) -> FloatArray:
@@ -58,7 +63,7 @@ def _level_and_size(sample: FloatArray, loss: Loss) -> FloatArray | None:
 
 def calibrated(passes: GramianPasses, beta: FloatArray, loss: Loss, n_samples: int) -> FloatArray:
     basis = passes.basis
-    if type(passes) is not GramianPasses or basis.n_predictors > 1 or basis.owners[0] != INTERCEPT:
+    if basis.n_predictors > 1 or basis.owners[0] != INTERCEPT:
         return beta
     n_rows = passes.rows.source.n_rows or n_samples
     stride = next(s for s in count(max(n_rows // _SAMPLE_ROWS, 1)) if math.gcd(s, _PERIODS) == 1)
