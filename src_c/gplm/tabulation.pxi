@@ -305,7 +305,8 @@ cdef class Tabulation:
 
         work.function, work.job, work.n_rows = tabulate_segment, &job, job.dense.X.n_rows
         work.n_sums, work.row_cost = job.first_cell + self.n_cells, row_cost
-        work.scratch_size = scratch_size(&job.filling) + job.n_axes * (sizeof(sparse_term) + 2 * BASIS_ROWS) // 8
+        work.scratch_size = scratch_size(&job.filling)
+        work.scratch_size += job.n_axes * (sizeof(sparse_term) + 2 * BASIS_ROWS) // 8
         # Equal segments, in fours, that are long enough to hide the folding of their cells.
         longest = <Py_ssize_t> min(max(600 * self.n_cells / row_cost, 16384), 65536, 8e8 / row_cost)
         n_segments = 4 * pieces(work.n_rows, 4 * max(longest, BASIS_ROWS))

@@ -27,7 +27,7 @@ _TRUSTED, _CLIMB, _HOPELESS = 0.5, 1.0, 6.0
 
 
 class Laplace:
-    """A `rough` start lacks Newton's last step, which the step in the penalties may then take with its own."""
+    """A `rough` start lacks Newton's last step, which the step in the penalties may take with its own."""
 
     def __init__(self, newton: Newton, start: Minimum, *, rough: bool = False) -> None:
         self._rough = start if rough else None
