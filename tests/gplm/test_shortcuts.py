@@ -8,6 +8,7 @@ from instfast.gplm import DesignWarning, Factor, GPLMRegressor, Spline
 from instfast.gplm.solve import _moments, _start
 from instfast.gplm.solve._basis import _independent
 from instfast.gplm.solve._products import sparse_times, times_sparse
+from instfast.gplm.terms import _tabulation
 from tests.gplm.test_diagnostics import draw
 from tests.gplm.test_losses import estimator
 from tests.support import assert_close
@@ -71,3 +72,18 @@ def test_a_start_from_a_subsample_saves_steps_and_changes_nothing_else(rng, monk
     monkeypatch.setattr(_start, "_MANY_ROWS", np.inf)
     assert np.abs((model.fit(X, y).coef_ - coefficients) / errors).max() < 1e-4
     assert n_iter <= model.n_iter_ - (loss != "gamma")
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_tables_change_no_fit(rng, monkeypatch, loss):
+    X = np.c_[
+        rng.integers(300, size=(40_000, 2)) / 100, rng.normal(size=40_000), rng.integers(4, size=40_000)
+    ]
+    y, w = draw(rng, loss, np.sin(X[:, 0] * X[:, 3]) + X[:, 2] / 3), rng.uniform(0.8, 1, 40_000)
+    terms = Spline(0, n_basis=12, by=3), Spline(1, knots="quantile")
+    model, fits = estimator(loss, *terms).set_params(linear=[2, Factor(3)]), []
+    for fewest in 0, np.inf:
+        monkeypatch.setattr(_tabulation, "_FEWEST_ROWS", fewest)
+        fits.append([model.fit(X, y, w).predict(X), model.stderr("sandwich"), model.edf_])
+    for tabled, direct in zip(*fits, strict=True):
+        assert_close(tabled, direct, 1e-5)

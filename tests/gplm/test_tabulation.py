@@ -120,7 +120,7 @@ def test_long_batches_use_tables_and_any_thread_count_gives_the_same_bits(isa, r
     X, beta = repeating(rng, X, [0, 1], 3000), rng.normal(size=design.size) / 9
     batch = Batch(X, response(rng, "logistic", len(X)), rng.random(len(X)), 0, design.structure.columns)
     assert design._tables.sums(batch, beta, kernel("logistic"), _tabulation.Wanted(False, True, True), 1)
-    check(rng, design, X[:20_000])
+    check(rng, design, X[:25_000])
     expected = design.sums(batch, beta, kernel("logistic"), 1)
     for n_threads in (2, 3, 8):
         fresh = Design(design.structure, design.layout, design.shift, design.bins)

@@ -21,7 +21,7 @@ from ._margins import BSplines, Indicators, KernelFeatures, Number
 from ._structure import Structure
 from ._table_plan import DENSE, Axis, Need, Plan, grouped, plan_tables, update_cost
 
-_FEWEST_ROWS = 1 << 14  # below which planning costs more than it saves
+_FEWEST_ROWS = 24_000  # below which planning costs more than it saves
 _ROWS_PER_VALUE = 8
 _MOST_CELLS = 1 << 21
 _DIRECT_COST = 1.25  # of an update of the Gramian itself, beside one of a table
