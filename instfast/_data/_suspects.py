@@ -130,8 +130,7 @@ def doubts_about_levels(
     if is_guess and "type" not in doubts and (blank := [text for text in texts if not text.strip()]):
         doubts["blank"] = (
             f"{label} has the blank level {blank[0]!r}. If that marks a missing value, replace it by None "
-            "and "
-            f'pass missing="drop". {_AS_FACTOR}'
+            f'and pass missing="drop". {_AS_FACTOR}'
         )
     return doubts
 

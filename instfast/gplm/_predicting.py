@@ -112,8 +112,8 @@ class Predictor:
                 if len(rows) and not self._skips:
                     raise ValueError(
                         f"row {block.row(rows[0])} has a combination of the levels of {label} that the fit "
-                        "did "
-                        'not see. After set_params(unseen="nan"), numbers are predicted as NaN for such rows.'
+                        'did not see. After set_params(unseen="nan"), numbers are predicted as NaN for such '
+                        "rows."
                     )
                 eta[block.first_row - batch.first_row + rows] = np.nan
         return eta

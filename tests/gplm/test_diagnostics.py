@@ -148,3 +148,14 @@ def test_the_summary_shows_the_fit(rng, X, loss):
         ratio = model.coef_[1] / error
         expected += [error, ratio, 2 * stats.norm.sf(abs(ratio)), *model.interval(kind=kind)[1]]
     np.testing.assert_allclose(np.array(rows["b"], dtype=float), expected, rtol=0.01, atol=0.006)
+
+
+@pytest.mark.parametrize("n_rows", [700, 63_000])  # by Householder's method, and by way of a Gramian
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_smooth_that_a_factor_spans_changes_nothing(rng, n_rows, loss):
+    X = pd.DataFrame({"x": rng.random(n_rows), "t": np.arange(n_rows) % 7.0})
+    X["year"], X["y"] = X.t.astype("category"), draw(rng, loss, X.x + X.t / 10)
+    plain = GPLMRegressor(formula="y ~ year + s(x)", loss=loss).fit(X)
+    with pytest.warns(DesignWarning, match="the straight line in"):
+        model = GPLMRegressor(formula="y ~ year + s(x) + s(t, k=5)", loss=loss).fit(X)
+    np.testing.assert_allclose([model.coef_, model.stderr()], [plain.coef_, plain.stderr()], rtol=1e-3)

@@ -165,3 +165,19 @@ def test_a_model_matches_fixest(name):
         ([model.deviance_, model.edf_], [known["deviance"], known["iid"]["K"]]),
     ]:
         np.testing.assert_allclose(values, list(expected), rtol=1e-6)
+
+
+def test_crossed_random_effects_match_lme4():
+    """The figures are of `lmer(y ~ service + lectage + (1|student) + (1|lecturer))` in lme4 2.0.6."""
+    data = pd.read_csv(data_path("models/insteval.csv.gz"))
+    model = GPLMRegressor(formula="y ~ service + lectage + s(student, bs='re') + s(lecturer, bs='re')")
+    model.fit(data)
+    variances = [model.scale_ / penalty for penalty in [*model.penalties_.values(), 1]]
+    for values, expected in [
+        (model.coef_, [-0.0754124518, -0.0379847203]),
+        (model.stderr(), [0.0133304329, 0.0033857891]),
+        (variances, [0.107057928, 0.267841039, 1.383964714]),
+        (model.predict(data.iloc[[0, 1000, 50000]]), [3.202099887, 3.853369749, 2.425929960]),
+    ]:
+        np.testing.assert_allclose(values, expected, rtol=1e-4)
+    assert model.reml_ == pytest.approx(118813.773931, abs=1e-4)

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pytest
 
-from instfast.gplm import GPLMRegressor, Kernel, Spline
+from instfast.gplm import GPLMClassifier, GPLMRegressor, Kernel, Spline
 from tests.gplm.test_losses import estimator
 from tests.gplm.test_state import TERMS, fixed_table
 from tests.stateful.suite import SAVED
@@ -18,10 +18,47 @@ from tests.support import assert_close
 VERSIONS = range(1, GPLMRegressor._format_version + 1)
 
 
+# Between them, every term, family, link and kind of absorbed effect of format 4.
+FORMULAS = [
+    ("y ~ s(a, k=5, by=g) + g * b + log(c^2 + 1) + s(d, k=5, bs='cp')", {"select": True}),
+    ("y ~ te(a, b, k=4) + ti(c, d, k=4) + s(c, k=5, by=b) + g", {"loss": "quantile", "quantile": 0.7}),
+    ("count ~ s(a, k=5) + b + s(g, bs='re') + s(c, g, bs='re')", {"loss": "negative_binomial"}),
+    ("count ~ s(a, k=5) + b + offset(c / 100)", {"loss": "quasipoisson"}),
+    ("count ~ s(a, k=5) + b", {"loss": "tweedie"}),
+    ("share ~ s(a, k=5) + b", {"loss": "beta"}),
+    ("share ~ s(a, k=5) + b", {"loss": "binomial", "link": "cloglog"}),
+    ("y > 0 ~ s(a, k=5) + b", {"loss": "logistic", "link": "probit"}),
+    ("grade ~ s(a, k=5) + b", {"loss": "logistic"}),
+    ("y ~ s(a, k=5) + b | firm", {}),
+    ("count ~ s(a, k=5) + b | firm + g", {"loss": "poisson"}),
+    ("y ~ s(a, k=5) + b + s(pair, bs='re')", {}),
+]
+STREAMED = [
+    "y ~ s(a, k=5, by=g, bs='ps', bounds=c(-25, 5)) + g * b",
+    "y ~ te(c, d, k=4, bs='ps', bounds=((-25, 25), (-25, 25)))",
+    "y ~ s(a, k=5, bs='ps', bounds=c(-25, 5)) + log(c^2 + 1) | firm",
+    "y ~ s(a, k=5, bs='ps', bounds=c(-25, 5)) + b + s(firm, bs='re')",
+]
+
+
+def wide_table():
+    X, y = fixed_table()
+    t = np.arange(400)
+    return X.assign(
+        y=y,
+        count=np.floor(np.exp(y)),
+        share=1 / (1 + np.exp(-y)),
+        grade=np.digitize(y, [-1, 1]),
+        firm=(t % 23).astype(str),
+        pair=(t % 331).astype(str),
+    )
+
+
 def report(model):
-    X = fixed_table()[0][:40]
+    X = (wide_table() if model.formula else fixed_table()[0])[:40]
     predict = model.decision_function if hasattr(model, "classes_") else model.predict
-    result = {"fitted": predict(X), "coef": model.coef_, "curve": model.effect("a").value}
+    curve = model.effect(next(name for name in model.term_edf_ if "s(" in name))
+    result = {"fitted": predict(X), "coef": model.coef_, "curve": curve.value}
     return result if model.loss == "hinge" else result | {"errors": model.stderr("clustered")}
 
 
@@ -42,7 +79,12 @@ def make_all(version):
         for index, loss in enumerate([*responses, "logistic", "exponential", "hinge"])
     ]
     halves = [model.partial_fit(X[:250], y[:250]) for model in streams(version)]
-    return {"fits": [(model, report(model)) for model in fits], "halves": halves}
+    data = wide_table()
+    for formula, options in FORMULAS:
+        kind = GPLMClassifier if options.get("loss") == "logistic" else GPLMRegressor
+        fits.append(kind(formula=formula, **options).fit(data, groups=np.arange(400) % 40))
+    written = [GPLMRegressor(formula=formula).partial_fit(data[:250]) for formula in STREAMED]
+    return {"fits": [(model, report(model)) for model in fits], "halves": halves, "written": written}
 
 
 def load(version):
@@ -65,6 +107,15 @@ def test_a_half_streamed_fit_resumes(version):
     X, y = fixed_table()
     for half, whole in zip(load(version)["halves"], streams(version), strict=True):
         assert_close(half.partial_fit(X[250:], y[250:]).predict(X), whole.fit(X, y).predict(X), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")  # five functions cannot follow these rows
+@pytest.mark.parametrize("version", VERSIONS[3:])
+def test_a_half_streamed_formula_resumes(version):
+    data = wide_table()
+    for half in load(version)["written"]:
+        whole = GPLMRegressor(formula=half.formula).fit(data)
+        assert_close(half.partial_fit(data[250:]).predict(data), whole.predict(data), 1e-4)
 
 
 if __name__ == "__main__":

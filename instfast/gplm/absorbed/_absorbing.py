@@ -56,8 +56,8 @@ class Absorbing:
         if stack.random and len(self.pattern.others) > MOST_FACTORED:
             raise ValueError(
                 f"beside the largest, the absorbed and random factors have {len(self.pattern.others):,} "
-                "levels, "
-                f"and REML takes at most {MOST_FACTORED}. Absorb them all as fixed effects, or leave one out."
+                f"levels, and REML takes at most {MOST_FACTORED}. Absorb them all as fixed effects, or leave "
+                "one out."
             )
         mean, shift = moments.factor.mean, np.zeros(moments.layout.size + 1)
         shift[moments.layout.linear], shift[-1] = (

@@ -62,8 +62,8 @@ def _doubt(kind: str, spread: Spread, ratios: FloatArray, matrix: FloatArray, na
     if negative.any():
         return (
             f"the two-way clustered variances of {listed(np.array(names)[negative].tolist())} came out "
-            "negative, "
-            "so their errors are NaN; that happens with few clusters in one way. Cluster by one way alone."
+            "negative, so their errors are NaN; that happens with few clusters in one way. Cluster by one "
+            "way alone."
         )
     parts = [
         f"the {kind} errors of {listed(np.array(names)[which].tolist())} {verdict} {units}"

@@ -106,8 +106,8 @@ def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterat
     ]:
         yield Finding(
             f"the straight line in {listed(lost)} depends on other terms or on absorbed effects, so the data "
-            "do not "
-            "say how the trend is shared. The curve has been given none of it; only its bends are estimated.",
+            "do not say how the trend is shared. The curve has been given none of it; only its bends are "
+            "estimated.",
             DesignWarning,
         )
     if settings.safeguard is None:
@@ -144,10 +144,8 @@ def no_convergence(estimate: Estimate, settings: Settings) -> Finding:
 def few_rows_for_effects(rows_each: float) -> Finding:
     return Finding(
         f"the fixed effects have only {rows_each:.1f} trials each. With this loss the coefficients are then "
-        "biased "
-        f"away from zero, by a share of roughly 1 / {rows_each:.0f}, and the intervals do not allow for "
-        "that. Use "
-        'Random effects, or loss="squared" on 0 and 1.',
+        f"biased away from zero, by a share of roughly 1 / {rows_each:.0f}, and the intervals do not allow "
+        'for that. Use Random effects, or loss="squared" on 0 and 1.',
         InferenceWarning,
     )
 

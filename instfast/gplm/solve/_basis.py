@@ -38,6 +38,7 @@ class Placed(NamedTuple):
     span: slice  # of its raw columns
     free: NDArray[np.intp]  # its unpenalised coordinates
     block: slice  # and its penalised ones
+    is_spanned: bool = False  # whether the unpenalised terms leave only rounding of those
 
     @property
     def coordinates(self) -> NDArray[np.intp]:
@@ -123,6 +124,7 @@ class Basis(NamedTuple):
                 slice(part.span.start + index * raw_size, part.span.stop + index * raw_size),
                 own[part.free],
                 slice(int(own[part.block][0]), int(own[part.block][-1]) + 1),
+                part.is_spanned,
             )
             for index, own in enumerate(places)
             for part in self.parts
@@ -310,12 +312,19 @@ def build_basis(
     factor = free.factor
     if len(free.dropped):
         factor = triangular(np.column_stack([free.columns[:, kept], raw @ to_raw[:, len(kept) :], response]))
+    ends = np.cumsum([len(kept), *(curve.shape[1] for curve in curves)]).tolist()
+    least = 1e-10 if moments.precise else math.sqrt(rank_threshold(design.size))
+    placed = []
+    for index, ((term, part), curve) in enumerate(zip(owned, curves, strict=True)):
+        block, own = slice(*ends[index : index + 2]), np.flatnonzero(free.part[kept] == index)
+        whole_size = np.linalg.norm(before[:, part.span] @ curve[part.span])
+        is_spanned = bool(np.linalg.norm(factor[len(kept) :, block]) < least * whole_size)
+        placed.append(Placed(part.label, term, part.span, own, block, is_spanned))
     if parts and not moments.precise:
         smoothed = sorted({column for part in parts for column in range(design.size)[part.span]})
         rounding = _rounding_rows(before, smoothed, to_raw[:, len(kept) :])
         tail = np.s_[len(kept) :, len(kept) :]
         factor[tail] = updated(factor[tail], np.c_[rounding, np.zeros(len(rounding))])
-    ends = np.cumsum([len(kept), *(curve.shape[1] for curve in curves)]).tolist()
     owners = [*names[free.first :], *(parts[index].label for index in free.part[free.n_parametric :])]
     shifts, parametric = (
         np.r_[0, coefficients.actual[0, 1:]],
@@ -332,10 +341,7 @@ def build_basis(
         owners=[owners[index] for index in kept] + [part.label for part in parts for _ in part.curved.T],
         n_parametric=n_parametric,
         n_unpenalised=len(kept),
-        parts=[
-            Placed(part.label, term, part.span, np.flatnonzero(free.part[kept] == i), slice(*ends[i : i + 2]))
-            for i, (term, part) in enumerate(owned)
-        ],
+        parts=placed,
         penalties=[Penalty(index, value) for index, part in enumerate(parts) for value in part.given],
         diagonals=block_diag(np.empty((0, len(kept))), *(part.diagonals for part in parts)),
         aliased=[owners[i] if i < free.n_parametric else f"the line in {owners[i]}" for i in free.dropped],

@@ -50,12 +50,16 @@ class Quadratic:
         # A smooth that the data do not see at all still needs some scale for its penalty.
         curvatures, sizes = np.sum(self._problem.R**2, axis=0), np.mean(R**2, axis=0)[u:]
         self._centres = np.empty(len(diagonals))
+        is_spanned = np.array([basis.part_of(index).is_spanned for index in range(len(diagonals))], bool)
         for index, diagonal in enumerate(diagonals):
             own, middle = diagonal > 0, basis.part_of(index).term.typical
             typical = middle(curvatures[own] / diagonal[own]) + 1e-16 * middle(sizes[own] / diagonal[own])
+            if is_spanned[index]:  # a small penalty would let it fit rounding
+                typical = len(R) * middle(sizes[own] / diagonal[own]) * np.exp(_HIGHEST)
             self._centres[index] = np.log(typical or 1.0)
         self.log_bounds: FloatArray = self._centres[:, None] + [_LOWEST, _HIGHEST]
         self.log_bounds[:, 0] = np.minimum(self.log_bounds[:, 0], lowest)
+        self.log_bounds[is_spanned] = self._centres[is_spanned, None] + [0, 1]
 
     def solve(self, lambdas: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The minimiser of the penalised deviance, and a triangular factor of its Hessian G + S."""

@@ -24,8 +24,7 @@ class RandomTerm(Smooth):
             if finder.is_factor(slope := finder.find(written.slope)) and not finder.is_factor(column):
                 raise ValueError(
                     f"column {finder.columns.label(slope)} is categorical, so it cannot be a slope. Is it "
-                    "the "
-                    f'factor? Write Random(factor, slope=x), or s(x, factor, bs="re") in a formula.'
+                    'the factor? Write Random(factor, slope=x), or s(x, factor, bs="re") in a formula.'
                 )
             margins += (Number(slope := finder.numeric(written.slope, "a slope")),)
             names.insert(0, finder.name(slope))
