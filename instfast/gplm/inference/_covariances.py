@@ -121,7 +121,7 @@ def uncertainty(
         middles=middles,
     )
     kinds = (kind for kind in estimate.family.covariances if kind in ("bayesian", "frequentist", *middles))
-    covariances = {kind: bread.half @ posterior.middle(kind, bread.inverse) @ bread.half.T for kind in kinds}
+    covariances = {kind: posterior.covariance(kind, bread.inverse, bread.half) for kind in kinds}
 
     infinite = np.full(len(bread.half), separation is not None)
     if separation and separation.directions is not None:

@@ -26,14 +26,25 @@ class Posterior(NamedTuple):
     scale: float
     middles: dict[str, FloatArray]  # of each sandwich, in white coordinates
 
+    def _cost(self, inverse: FloatArray) -> FloatArray:
+        """A root of the whole penalty, in white coordinates."""
+        penalty = self.lambdas @ self.diagonals
+        return np.vstack(
+            [self.fixed_penalty @ inverse, np.sqrt(penalty[penalty > 0, None]) * inverse[penalty > 0]]
+        )
+
+    def covariance(self, kind: str, inverse: FloatArray, half: FloatArray) -> FloatArray:
+        """Of `half` times the white coordinates."""
+        if kind in self.middles:
+            return half @ self.middle(kind, inverse) @ half.T
+        cost = self._cost(inverse)[: None if kind == "frequentist" else 0] @ half.T
+        return self.scale * (half @ half.T - cost.T @ cost)
+
     def middle(self, kind: str, inverse: FloatArray) -> FloatArray:
         """The covariance of the white coordinates. `inverse` is that of the root."""
         if kind == "bayesian" and kind not in self.middles:
             return self.scale * np.eye(len(inverse))
-        penalty = self.lambdas @ self.diagonals
-        cost = np.vstack(
-            [self.fixed_penalty @ inverse, np.sqrt(penalty[penalty > 0, None]) * inverse[penalty > 0]]
-        )
+        cost = self._cost(inverse)
         bias = self.scale * cost.T @ cost  # what smoothing may have cost
         result: FloatArray = (
             self.scale * np.eye(len(bias)) - bias if kind == "frequentist" else self.middles[kind] + bias

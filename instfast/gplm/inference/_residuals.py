@@ -13,6 +13,7 @@ from .._rows import ModelRows
 from ..families._loss import Loss
 from ..solve._newton import Estimate
 from ..solve._passes import GramianPasses, HouseholderPasses, projected_blocks
+from ..solve._products import sparse_times
 from ..terms._design import Design
 from ._bread import Bread
 from ._clusters import Spread, spread_of_clusters, support
@@ -102,7 +103,7 @@ def read_residuals(
     edges: dict[int, FloatArray],
     of_rows: Callable[..., RowSums] = sums_of_rows,
 ) -> Residuals:
-    white = (passes.basis.to_raw @ bread.inverse).T
+    white = sparse_times(passes.basis.to_raw, bread.inverse).T
     reported, sums = bread.unit @ white, of_rows(passes, estimate, white, edges)
     by_row = Spread(sums.gramian, sums.squares, np.full(len(reported), np.inf), 0)
     # Only an error that came out small needs to know how many rows it rests on.
