@@ -17,6 +17,7 @@ from .families._family import Family
 from .terms._structure import Structure
 
 _BLOCK_ROWS = 1 << 18
+_KEPT_VALUES = 1 << 19  # in a block, of the columns that are read
 _MOST_ROWS = 2**31 - 1
 
 
@@ -29,7 +30,7 @@ def no_rows(source: Rows) -> ValueError:
 def kept_blocks(batches: Iterable[Batch], columns: Sequence[int]) -> Iterator[tuple[Batch, FloatArray]]:
     """Each block that has rows of positive weight, with a copy of those rows' values in these columns."""
     for batch in batches:
-        for block in batch.parts():
+        for block in batch.parts(_KEPT_VALUES * batch.columns.size // max(len(columns), 4)):
             kept = slice(None) if block.weight is None else block.weight != 0  # a NaN is named later
             values = np.array([block.X[:, column][kept] for column in columns], dtype=np.float64).T
             if len(values):
