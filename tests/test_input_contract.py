@@ -77,6 +77,14 @@ def score(fit, target=lambda X, y: (X, y), **traits):
     return Entry(prepare, supervised=True, knows="names", **traits)
 
 
+def residuals(fit, target=lambda X, y: (X, y)):
+    def prepare(train):
+        model = fit(pd.DataFrame(train, columns=NAMES))
+        return lambda X, y: np.asarray(model.residuals(*target(X, y)))
+
+    return Entry(prepare, degree=0, ignores=BOTH, supervised=True, maps_rows=True, knows="names")
+
+
 def each_chunk(function, X):
     """`function` of each chunk, as a source that can be read as often as X can."""
     if not holds_chunks(X):
@@ -218,6 +226,8 @@ ENTRIES = {
     ),
     "GPLMRegressor.predict": method(regressor, "predict", degree=0, ignores=BOTH),
     "GPLMRegressor.score": score(regressor, degree=0, ignores=BOTH),
+    "GPLMRegressor.residuals": residuals(regressor),
+    "GPLMClassifier.residuals": residuals(classifier, as_classes),
     "GPLMClassifier.fit": supervised(
         lambda X, y: classifier(X, y).deviance_, degree=0, ignores=BOTH, rereads=True
     ),
@@ -256,7 +266,7 @@ ENTRIES = {
 # These take one column, and have a test of their own below.
 ONE_COLUMN = {"dkw_band"}
 # These return a figure of the rows, and meet the contract in tests/plot.
-DRAW_ROWS = {"plot.sources", "plot.regret"}
+DRAW_ROWS = {"plot.sources", "plot.regret", "plot.residuals"}
 
 NO_ROWS = re.compile(
     r"""
@@ -266,10 +276,10 @@ NO_ROWS = re.compile(
     | dudley_integral | effective_width | nemirovski_constant | orlicz_to_\w+ | regret_lower_rate
     | amari_index | md_index | reconstruction_error | eigenvalue_gap
     | make_\w+ | (soft|hard)_threshold | ridge_shrink               # generators, and maps of any shape
-    | plot\.(min_eigenvalue|path|smooth|weights|lasso_path)         # take results
+    | plot\.(min_eigenvalue|path|smooth|surface|weights|lasso_path) # take results
     | fit_mne                                                       # takes MNE's objects
     | \w+\.(merge|contract|tensor|moment|solve|covariance|stderr|interval|effect|summary|excess_risk_bound)
-    | \w+Path\.to_frame
+    | \w+Path\.to_frame | GPLM\w+\.(effects|coef_table|term_table)
     | DKWBand\.(cdf|quantile)_interval | CustomSet\.project
     | (FTL|FTRL|FTSL|ABProd|Hedge|AdaHedge|FlipFlop)\.predict
     | \w+\.(get|set)_\w+                                            # scikit-learn's protocol

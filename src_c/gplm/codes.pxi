@@ -129,74 +129,117 @@ cdef void add_own_codes(void *context, Py_ssize_t task, int thread) noexcept nog
         first += BASIS_ROWS
 
 
+cdef inline void gather_run(const int32_t *places, Py_ssize_t count, const double *table, Py_ssize_t size,
+                            double *columns, Py_ssize_t stride, int length) noexcept nogil:
+    cdef Py_ssize_t t, j
+    cdef const double *source
+    for t in range(count):
+        source = table + places[t] * size
+        for j in range(length):
+            columns[j * stride + t] -= source[j]
+
+
 cdef inline void take_out_levels(const code_job *work, Py_ssize_t first, block *rows) noexcept nogil:
-    cdef Py_ssize_t e, j, t, n = work.job.X.n_rows, size = work.job.design.n_dense, count = rows.count
+    cdef Py_ssize_t e, j, t, n = work.job.X.n_rows, size = work.job.design.n_dense, stride = work.job.stride
     cdef const int32_t *places
-    cdef const double *table
-    cdef double *column
     for e in range(work.n_absorbed):
-        places = work.places + e * n + first
-        for j in range(size):
-            column, table = rows.dense + j * work.job.stride, work.explained + j
-            if work.multipliers == NULL:
-                for t in range(count):
-                    column[t] -= table[places[t] * size]
-            else:
-                for t in range(count):
-                    column[t] -= work.multipliers[e * n + first + t] * table[places[t] * size]
+        places, j = work.places + e * n + first, 0
+        if work.multipliers != NULL:
+            for j in range(size):
+                for t in range(rows.count):
+                    rows.dense[j * stride + t] -= (work.multipliers[e * n + first + t]
+                                                   * work.explained[places[t] * size + j])
+            continue
+        while j + 3 <= size:
+            gather_run(places, rows.count, work.explained + j, size, rows.dense + j * stride, stride, 3)
+            j += 3
+        if size - j == 2:
+            gather_run(places, rows.count, work.explained + j, size, rows.dense + j * stride, stride, 2)
+        elif size - j == 1:
+            gather_run(places, rows.count, work.explained + j, size, rows.dense + j * stride, stride, 1)
 
 
-cdef inline void scatter(const Py_ssize_t *starts, const int *own, Py_ssize_t count, const double *values,
-                         const double *column, double *totals) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        totals[starts[i]] += values[own[i]] * column[own[i]]
+cdef inline void scatter_run(const int32_t *codes, Py_ssize_t count, unsigned int n_codes,
+                             const double **columns, double *totals, Py_ssize_t width,
+                             int length) noexcept nogil:
+    """With a constant `length` the inner loop unrolls, and the additions of a row overlap."""
+    cdef Py_ssize_t t, j
+    cdef double *target
+    cdef const double *own[5]
+    for j in range(length):
+        own[j] = columns[j]
+    for t in range(count):
+        if <unsigned int> codes[t] < n_codes:
+            target = totals + codes[t] * width
+            for j in range(length):
+                target[j] += own[j][t]
+
+
+cdef void scatter(const int32_t *codes, Py_ssize_t count, unsigned int n_codes, const double **columns,
+                  Py_ssize_t n_columns, double *totals, Py_ssize_t width) noexcept nogil:
+    """Add each row of the columns to its code's row of the totals."""
+    while n_columns >= 5:
+        scatter_run(codes, count, n_codes, columns, totals, width, 5)
+        columns, totals, n_columns = columns + 5, totals + 5, n_columns - 5
+    if n_columns == 4:
+        scatter_run(codes, count, n_codes, columns, totals, width, 4)
+    elif n_columns == 3:
+        scatter_run(codes, count, n_codes, columns, totals, width, 3)
+    elif n_columns == 2:
+        scatter_run(codes, count, n_codes, columns, totals, width, 2)
+    elif n_columns == 1:
+        scatter_run(codes, count, n_codes, columns, totals, width, 1)
+
+
+cdef void add_narrow_variances(const code_job *work, Py_ssize_t first, block *rows) noexcept nogil:
+    cdef const design_job *job = work.job
+    cdef Py_ssize_t i, j, k = 0, t, count, size = job.design.n_dense
+    cdef double direction[NARROW]
+    cdef const double *columns[NARROW]
+    cdef double *product
+    while k < work.n_directions:
+        count = min(size, work.n_directions - k)
+        for i in range(count):
+            columns[i] = product = rows.extra + i * job.stride
+            for j in range(size):
+                direction[j] = work.directions[j * work.width + k + i]
+            job.panel.project(direction, 1, size, rows.dense, product, job.stride, rows.length, &rows.ahead)
+            for t in range(rows.count):
+                product[t] *= product[t] * work.curvature[first + t]
+        scatter(work.codes + first, rows.count, work.n_codes, columns, count, work.variances + k, work.width)
+        k += count
 
 
 cdef void add_narrow(const code_job *work) noexcept nogil:
-    """The same for a few dense columns and one predictor, a column at a time and on one thread."""
+    """The same for a few dense columns, a few extras and one predictor, on one thread."""
     cdef const design_job *job = work.job
     cdef Py_ssize_t n = job.X.n_rows, size = job.design.n_dense, stride = job.stride
-    cdef Py_ssize_t i, j, k, t, count, first = 0
+    cdef Py_ssize_t i, j, first = 0, width = size + work.n_extras
     cdef block rows = carve(job, work.scratch)
-    cdef double *ones = rows.working + WEIGHT * stride
-    cdef double *product = rows.working + SCORE_PRODUCT * stride
+    cdef double *values = rows.working + SCORE_PRODUCT * stride
     cdef const double *held[PANEL_HELD]
+    cdef const double *columns[2 * NARROW]
     cdef double dots[NARROW * PANEL_HELD]
-    cdef Py_ssize_t starts[BASIS_ROWS]
-    cdef int own[BASIS_ROWS]
-    cdef unsigned int code
     while first < n:
         fill_block(job, first, n, &rows)
         take_out_levels(work, first, &rows)
-        count = 0
-        for t in range(rows.count):
-            code = work.codes[first + t]
-            own[count], starts[count] = t, code * (size + work.n_extras)
-            count += code < work.n_codes
+        add_narrow_variances(work, first, &rows)
+        memset(values, 0, rows.length * sizeof(double))
+        memcpy(values, work.values + first, rows.count * sizeof(double))
+        job.panel.multiply(values, rows.dense, size, rows.dense, stride, rows.length)
         for j in range(size):
-            scatter(starts, own, count, work.values + first, rows.dense + j * stride, work.totals + j)
+            columns[j] = rows.dense + j * stride
         for j in range(work.n_extras):
-            scatter(starts, own, count, work.extras + j * n + first, ones, work.totals + size + j)
-        for i in range(count if work.n_directions else 0):
-            starts[i] = work.codes[first + own[i]] * work.width
-        for k in range(work.n_directions):
-            for j in range(size):
-                dots[j] = work.directions[j * work.width + k]
-            job.panel.project(dots, 1, size, rows.dense, product, stride, rows.length, &rows.ahead)
-            job.panel.square_less(product, 0, rows.length)
-            scatter(starts, own, count, work.curvature + first, product, work.variances + k)
-        if work.gramian != NULL:
-            memset(product, 0, rows.length * sizeof(double))
-            memcpy(product, work.values + first, rows.count * sizeof(double))
-            job.panel.multiply(product, rows.dense, size, rows.dense, stride, rows.length)
-            for j in range(size):
-                for i in range(PANEL_HELD):
-                    held[i] = rows.dense + j * stride
-                memset(dots, 0, sizeof(dots))
-                job.panel.dots(held, rows.dense, size, stride, rows.length, dots, &rows.ahead)
-                for i in range(size):
-                    work.gramian[j * size + i] += dots[PANEL_HELD * i]
+            columns[size + j] = work.extras + j * n + first
+        if work.n_codes:
+            scatter(work.codes + first, rows.count, work.n_codes, columns, width, work.totals, width)
+        for j in range(size if work.gramian != NULL else 0):
+            for i in range(PANEL_HELD):
+                held[i] = rows.dense + j * stride
+            memset(dots, 0, sizeof(dots))
+            job.panel.dots(held, rows.dense, size, stride, rows.length, dots, &rows.ahead)
+            for i in range(size):
+                work.gramian[j * size + i] += dots[PANEL_HELD * i]
         first += rows.count
 
 

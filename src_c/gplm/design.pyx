@@ -300,7 +300,8 @@ cdef class Design:
         """Add to each code's totals, as `code_job` describes them.
 
         `spread` is None or (curvature, directions, variances), with a width that is a multiple of 8.
-        `absorbed` is None or (places, multipliers, explained, projected). A narrow design may have a `gramian`.
+        `absorbed` is None or (places, multipliers, explained, projected). A narrow design may have a
+        `gramian`.
         """
         cdef design_job job = self.prepare(X, isa)
         cdef code_job work
@@ -327,7 +328,7 @@ cdef class Design:
             work.n_directions = np.flatnonzero(np.any(directions, axis=0)).max(initial=-1) + 1
         if absorbed is not None:
             attach_absorbed(&work, size, absorbed[0], absorbed[1], absorbed[2], absorbed[3])
-        cdef bint is_narrow = m == 1 and self.is_narrow
+        cdef bint is_narrow = m == 1 and self.is_narrow and work.n_extras <= NARROW
         if gramian is not None:
             if not is_narrow or gramian.shape[0] != size or gramian.shape[1] != size:
                 raise ValueError("the Gramian does not fit the design")

@@ -82,7 +82,10 @@ def test_bad_input_is_explained():
     X, y, weight = table("logistic")
     rows, model = of_unknown_length(X), gplm("logistic")
     for given, message in [
-        ((np.where(np.arange(1500) < 301, "maybe", y),), "Only binary"),
+        (
+            (np.where(np.arange(1500) < 301, "maybe", y),),
+            "an offset needs a single linear predictor, but y has 3",
+        ),
         ((np.full(1500, "yes"),), "only one class"),
         ((y, 1.0 * (y == "no")), "one class of positive weight, 'no'"),
         (([np.nan, *y[1:].tolist()],), "y has NaN.* row 0"),

@@ -77,6 +77,7 @@ class Absorbing:
         self.n_levels = [int(np.count_nonzero(self.counts[span])) for span in stack.spans]
         self.n_fixed = sum(self.n_levels[index] - 1 for index in stack.fixed)  # beside the intercept
         self._is_blurred = self._has_searched = False
+        self._last: tuple[System, Solved] | None = None
         self._free = [index for index in stack.random if stack.terms[index].penalty is None]
         self._weights, self._sets = table[:, 0].copy(), connected_sets(self.pattern, self.prior)
         self.within = moments._replace(precise=False)
@@ -120,7 +121,8 @@ class Absorbing:
         return ridges
 
     def _with(self, ridges: FloatArray, logs: FloatArray) -> FloatArray:
-        (ridges := ridges.copy())[self._free] = np.exp(logs)
+        own = ridges[self._free]
+        (ridges := ridges.copy())[self._free] = np.where(logs == np.log(own), own, np.exp(logs))
         return ridges
 
     def _bounds(self, moments: FloatArray) -> FloatArray:
@@ -132,8 +134,10 @@ class Absorbing:
         return search(score, logs, bounds, self.settings.max_iter)
 
     def _solve(self, ridges: FloatArray) -> tuple[System, Solved]:
-        system = System(self.pattern, self.prior, ridges, self.n_threads)
-        return system, system.solve(self._cross, ITERATION_ERROR**2 * self._gramian.diagonal())
+        if self._last is None or not np.array_equal(self._last[0].ridges, ridges):
+            system = System(self.pattern, self.prior, ridges, self.n_threads)
+            self._last = system, system.solve(self._cross, ITERATION_ERROR**2 * self._gramian.diagonal())
+        return self._last
 
     def _score_of_squares(self, basis: Basis, found: Estimate, ridges: FloatArray, logs: FloatArray) -> float:
         """REML with the scale profiled out, up to a constant."""

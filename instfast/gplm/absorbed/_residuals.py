@@ -5,35 +5,48 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.sparse import coo_array
 
 from ..._core import FloatArray
+from ..._data import Batch
 from .._bins import by_column
 from .._rows import ModelRows
-from ..families._loss import Loss
+from ..families._loss import GIVEN, Loss
 from ..inference._residuals import RowSums
 from ..solve._newton import Estimate
+from ..terms._design import Design
 from ._design import AbsorbingDesign
 from ._level_sums import BLOCK_ROWS
 from ._passes import AbsorbingPasses
 from ._sums import absorbed_sums
 
+_BIN_ROWS = 1 << 20
+
+
+def _of_levels(design: AbsorbingDesign, block: Batch, curvature: FloatArray, column: int) -> FloatArray:
+    """For each bin of a column, Σ curvature · Γᵀd."""
+    assert design.explained is not None
+    (places, slopes), edges = design.stack.places(block), design.bins[column]
+    bins = np.broadcast_to(np.searchsorted(edges[1:], block.X[:, column], "right"), places.shape)
+    values = np.broadcast_to(curvature, places.shape) if slopes is None else curvature * slopes
+    table = coo_array((values.ravel(), (bins.ravel(), places.ravel())), (len(edges), design.stack.size))
+    is_dense = len(edges) * design.stack.size < 8 * places.size
+    result: FloatArray = (table.toarray() if is_dense else table) @ design.explained
+    return result
+
 
 def _bins(
-    design: AbsorbingDesign,
-    raw: FloatArray,
-    loss: Loss,
-    edges: dict[int, FloatArray],
-    rows: ModelRows,
-    n_threads: int,
+    design: AbsorbingDesign, raw: FloatArray, loss: Loss, rows: ModelRows, n_threads: int
 ) -> FloatArray:
     """For each bin: Σ curvature · x, Σ score, Σ score² and Σ curvature."""
-    totals = np.zeros((sum(map(len, edges.values())), design.size + 3))
-    for block in (block for batch in rows for block in batch.parts(BLOCK_ROWS * batch.columns.size)):
-        score, curvature, _ = design.evaluate(block, raw, loss, n_threads)
-        extras = np.vstack([score, score**2, curvature])
-        for column, own in by_column(totals, edges).items():
-            codes = np.searchsorted(edges[column][1:], block.X[:, column], "right").astype(np.int32)
-            design.add_by_code(block, codes, curvature, extras, own, n_threads)
+    totals = np.zeros((sum(map(len, design.bins.values())), design.size + 3))
+    for block in (block for batch in rows for block in batch.parts(_BIN_ROWS * batch.columns.size)):
+        (score,), (curvature,), _ = design.evaluate(block, raw, loss, n_threads)
+        given = block._replace(y=score, weight=curvature)
+        (plain,) = design.plain.sums(given, 0 * raw, GIVEN, n_threads, with_gramian=False).bins
+        totals += np.column_stack([plain, plain[:, 0]])
+        for column, own in by_column(totals, design.bins).items():
+            own[:, :-3] -= _of_levels(design, block, curvature, column)
     return totals
 
 
@@ -70,6 +83,8 @@ def sums_of_rows(
         gramian, squares = white @ (sums.gramian[:, :-1] - mixed - mixed.T) @ white.T, sums.gramian[0, 0]
     if not edges:
         return RowSums(gramian, squares, {})
-    totals = passes.rows.reduce(partial(_bins, design, raw, loss, edges), operator.add, passes.n_threads)
+    plain = Design(design.structure, design.layout, design.shift, edges)
+    binned = AbsorbingDesign(plain, design.stack, design.effects, design.explained)
+    totals = passes.rows.reduce(partial(_bins, binned, raw, loss), operator.add, passes.n_threads)
     masses = {column: own[None, :, -1] for column, own in by_column(totals, edges).items()}
     return RowSums(gramian, squares, by_column(totals[None, :, :-1], edges), masses)
