@@ -23,7 +23,7 @@ def best_time(benchmark, group, function, rounds=None):
 
 def verdict(value, target, limit=None, spec="g"):
     if target is not None:
-        return f"target {target:{spec}}" + "  MISSED" * (value < target)
+        return f"target {target:{spec}}" + "  MISSED" * bool(value < target)
     return "" if limit is None else f"at most {limit:{spec}}" + "  MISSED" * (value > limit)
 
 

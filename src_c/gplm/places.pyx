@@ -149,8 +149,10 @@ def find_sets(const int32_t[::1] first not None, Py_ssize_t n_first, const int32
     cdef int32_t[::1] parents = result
     with nogil:
         for t in range(first.shape[0]):
-            a, b = find_root(&parents[0], first[t]), find_root(&parents[0], <int32_t> (n_first + second[t]))
-            parents[max(a, b)] = min(a, b)
+            if parents[first[t]] != parents[n_first + second[t]]:  # most edges soon join nothing new
+                a = find_root(&parents[0], first[t])
+                b = find_root(&parents[0], <int32_t> (n_first + second[t]))
+                parents[max(a, b)] = min(a, b)
         for t in range(parents.shape[0]):
             parents[t] = parents[parents[t]]
     return result

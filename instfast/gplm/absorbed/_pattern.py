@@ -23,7 +23,7 @@ class Pattern:
         self.slopes = list(dict.fromkeys([None, *(term.slope for term in stack.terms)]))
         self.pairs = list(combinations_with_replacement(range(len(self.slopes)), 2))
         self.codes = [cells.codes[term.column] for term in stack.terms]
-        self.levels, self.n_levels = self.codes[cells.leading[0]], stack.sizes[cells.leading[0]]
+        levels, self.n_levels = self.codes[cells.leading[0]], stack.sizes[cells.leading[0]]
         self.leading, self.others = (
             np.concatenate(
                 [np.empty(0, np.intp), *(np.arange(stack.spans[i].start, stack.spans[i].stop) for i in own)]
@@ -33,7 +33,7 @@ class Pattern:
         starts = np.cumsum([0, *(stack.sizes[index] for index in cells.others)], dtype=np.int32)
         self.starts = dict(zip(cells.others, starts, strict=False))
         self.lengths = np.diff(
-            np.searchsorted(self.levels, np.arange(self.n_levels + 1, dtype=np.int32))
+            np.searchsorted(levels, np.arange(self.n_levels + 1, dtype=np.int32))
         )  # the cells of each leading level
 
     @cached_property
@@ -79,12 +79,20 @@ class Pattern:
         result: FloatArray = moments[self.pairs.index((own[0], own[1]))]
         return result
 
+    def _by_level(self, values: FloatArray) -> FloatArray:
+        """The cells of a level are adjacent, and a scatter would wait for each sum in turn."""
+        if not self.cells.others:
+            return values
+        result, lengths = np.zeros(self.n_levels), self.lengths
+        result[lengths > 0] = np.add.reduceat(values, (np.cumsum(lengths) - lengths)[lengths > 0])
+        return result
+
     def blocks(self, moments: FloatArray) -> FloatArray:
         """leading terms × leading terms × levels"""
         leading = self.cells.leading
         return np.array(
             [
-                [summed(self.levels, self.moment(moments, a, b), self.n_levels) for b in leading]
+                [self._by_level(self.moment(moments, a, b)) for b in leading]
                 for a in leading
             ]
         )
