@@ -96,7 +96,8 @@ def fit_glum(model):
     X = _glum_design(model, model.rows)
     differences = np.diff(np.eye(N_BASIS), 2, axis=0)[:, 1:]
     n_levels = X.shape[1] - len(model.splines) * (N_BASIS - 1)
-    blocks = np.zeros((n_levels, n_levels)), *[differences.T @ differences] * len(model.splines)
+    penalty = differences.T @ differences + 1e-12 * np.eye(N_BASIS - 1)  # glum takes rounding for a negative
+    blocks = np.zeros((n_levels, n_levels)), *[penalty] * len(model.splines)
     estimator = GeneralizedLinearRegressor(
         family=model.family, alpha=1 / X.shape[0], P2=linalg.block_diag(*blocks)
     )

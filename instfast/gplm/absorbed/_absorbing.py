@@ -26,12 +26,20 @@ from ._pattern import Pattern
 from ._stack import Stack, summed
 from ._sums import prior_moments
 from ._system import MOST_FACTORED, Solved, System
-from ._variances import GAIN, lowest, nearest
+from ._variances import GAIN, first_guess, lowest, nearest
 from ._within import ITERATION_ERROR, about_the_mean, root_within
 
 _RANGE = 20.0  # of log λ, either way from a level's usual curvature
 _MOST_ROUNDS = 30
 _FINEST = 1e-8  # the least share of y's sum of squares that the first pass can tell to six digits
+
+
+def _effects(explained: FloatArray, basis: Basis, found: Estimate) -> FloatArray:
+    """Those of the response, less those of the fit."""
+    raw = basis.to_raw @ found.beta
+    raw[0] -= basis.origin
+    result: FloatArray = explained @ np.append(-raw, 1)
+    return result
 
 
 class Absorbing:
@@ -139,15 +147,26 @@ class Absorbing:
             self._last = system, system.solve(self._cross, ITERATION_ERROR**2 * self._gramian.diagonal())
         return self._last
 
+    def _dof(self, basis: Basis) -> int:
+        return max(self.moments.factor.n_samples - basis.n_unpenalised - basis.n_absorbed, 1)
+
+    def _guessed(self, basis: Basis, found: Estimate, ridges: FloatArray) -> FloatArray:
+        effects = _effects(self._solve(ridges)[1].effects, basis, found)
+        pattern, logs = self.pattern, []
+        for index in self._free:
+            own = effects[self.stack.spans[index]]
+            curvatures = summed(pattern.codes[index], pattern.moment(self.prior, index, index), len(own))
+            logs.append(first_guess(curvatures, own, ridges[index], found.deviance, self._dof(basis)))
+        return np.array(logs)
+
     def _score_of_squares(self, basis: Basis, found: Estimate, ridges: FloatArray, logs: FloatArray) -> float:
         """REML with the scale profiled out, up to a constant."""
         system, solved = self._solve(self._with(ridges, logs))
         reduced = self._reduced(basis, solved)
         rows = np.column_stack([reduced.R, reduced.response])
         factor = triangular(rows, np.pad(basis.penalty_rows(found.lambdas), [(0, 0), (0, 1)]))
-        dof = max(self.moments.factor.n_samples - basis.n_unpenalised - basis.n_absorbed, 1)
         return float(
-            dof * np.log(abs(factor[-1, -1]) + 1e-300)
+            self._dof(basis) * np.log(abs(factor[-1, -1]) + 1e-300)
             + half_log_determinant(factor[:-1, :-1])
             + system.volume()
         )
@@ -167,13 +186,14 @@ class Absorbing:
             if gain < 1e2 * GAIN:
                 break
             score = partial(self._score_of_squares, basis, found, ridges)
-            logs, gain = self._search(score, np.log(ridges[self._free]), self._bounds(self.prior))
+            is_first = not self._has_searched
+            logs = self._guessed(basis, found, ridges) if is_first else np.log(ridges[self._free])
+            logs, gain = self._search(score, logs, self._bounds(self.prior))
+            gain += is_first  # the guess has moved them too
             ridges, gain = self._with(ridges, logs), gain * bool(len(basis.penalties))
         assert found is not None
         explained = about_the_mean(stack, solved.effects, self._gramian)
-        raw = basis.to_raw @ found.beta
-        raw[0] -= basis.origin
-        effects = explained[:, -1] - explained[:, :-1] @ raw
+        effects = _effects(explained, basis, found)
         cost = sum(system.ridges[index] * np.sum(effects[stack.spans[index]] ** 2) for index in stack.random)
         deviance = max(found.deviance - float(cost), 0.0)
         found = found._replace(

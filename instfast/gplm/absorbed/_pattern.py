@@ -90,12 +90,7 @@ class Pattern:
     def blocks(self, moments: FloatArray) -> FloatArray:
         """leading terms × leading terms × levels"""
         leading = self.cells.leading
-        return np.array(
-            [
-                [self._by_level(self.moment(moments, a, b)) for b in leading]
-                for a in leading
-            ]
-        )
+        return np.array([[self._by_level(self.moment(moments, a, b)) for b in leading] for a in leading])
 
     def between(self, moments: FloatArray, mixing: FloatArray | None = None) -> Any:
         """With each level's rows times its matrix in `mixing`. Entries may repeat, and then add up."""

@@ -4,12 +4,27 @@ from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from ..._core import FloatArray
 
 GAIN = 1e-6  # a step that promises less is the last
 _SPACING, _LONGEST = 4e-3, 3.0  # in log λ
+_GUESSES = np.array([-10.0, 5])
 _LOOKS = np.array([-8.0, -5, -2.5, 0, 3])  # from the middle of the bounds
+
+
+def first_guess(
+    curvatures: FloatArray, effects: FloatArray, ridge: float, deviance: float, dof: float
+) -> float:
+    """The best log λ for one term of a squared loss, with all else held. The fit so far is at `ridge`."""
+    squares = (curvatures + ridge) * effects**2
+
+    def score(log: float) -> float:
+        change = np.sum(squares * (np.exp(log) - ridge) / (curvatures + np.exp(log)))
+        return float(dof * np.log(max(deviance + change, 1e-300)) + np.log1p(curvatures / np.exp(log)).sum())
+
+    return float(minimize_scalar(score, bounds=np.log(ridge) + _GUESSES, options={"xatol": 1e-2}).x)
 
 
 def _derivatives(

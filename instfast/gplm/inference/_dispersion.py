@@ -10,11 +10,12 @@ from .._rows import ModelRows
 from ..families._links import CHANCES
 from ..families._shares import Binomial
 from ..solve._newton import Estimate
-from ..solve._passes import GramianPasses, projected_blocks
+from ..solve._passes import GramianPasses
 from ..terms._design import Design
 
 _TOLERATED = 1.3  # a 95% interval then still covers 91%
 _SIGNIFICANT = 4.0
+_BLOCK_ROWS = 1 << 16
 
 
 def _sums(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> FloatArray:
@@ -24,13 +25,10 @@ def _sums(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> F
     weighted sum, the sum of those weights, and the number of rows that rule this reading out.
     """
     sums = np.zeros((2, 3))
-    for block, (score,), (curvature,), _ in projected_blocks(
-        design, raw[None], rows.family.loss, rows, n_threads
-    ):
+    for block in (block for batch in rows for block in batch.parts(_BLOCK_ROWS * batch.columns.size)):
+        (score,), (curvature,), _ = design.evaluate(block, raw, rows.family.loss, n_threads)
         assert block.y is not None
-        copies = (
-            np.ones(len(score)) if block.weight is None else np.where(block.weight > 0, block.weight, 1.0)
-        )
+        copies = 1.0 if block.weight is None else np.where(block.weight > 0, block.weight, 1.0)
         for row, spread in enumerate([1 + 2 * curvature, 1 + 2 * curvature / copies]):
             sums[row, :2] += np.sum(score**2 / spread / copies**row), np.sum(curvature / spread)
         sums[1, 2] += np.count_nonzero((block.y != np.round(block.y)) & (curvature > 0))
