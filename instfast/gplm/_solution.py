@@ -27,6 +27,7 @@ class Curve(NamedTuple):
     edf: float
     penalties: tuple[float, ...]
     band: FloatArray | None = None  # without a posterior, F with FᵀF the covariance of the raw coefficients
+    is_aliased: bool = False  # other terms span all of it
 
 
 class Solution(NamedTuple):
@@ -95,6 +96,7 @@ def _curves(basis: Basis, estimate: Estimate, freedom: FloatArray) -> dict[str, 
             part.coordinates,
             float(freedom[part.coordinates].sum()),
             tuple(estimate.lambdas[owners == index].tolist()),
+            is_aliased=part.is_aliased,
         )
         for index, part in enumerate(basis.parts)
     }

@@ -156,6 +156,16 @@ def test_a_smooth_that_a_factor_spans_changes_nothing(rng, n_rows, loss):
     X = pd.DataFrame({"x": rng.random(n_rows), "t": np.arange(n_rows) % 7.0})
     X["year"], X["y"] = X.t.astype("category"), draw(rng, loss, X.x + X.t / 10)
     plain = GPLMRegressor(formula="y ~ year + s(x)", loss=loss).fit(X)
-    with pytest.warns(DesignWarning, match="the straight line in"):
+    with pytest.warns(DesignWarning, match=r"can fit all that \[.s\(t\).\] could"):
         model = GPLMRegressor(formula="y ~ year + s(x) + s(t, k=5)", loss=loss).fit(X)
     np.testing.assert_allclose([model.coef_, model.stderr()], [plain.coef_, plain.stderr()], rtol=1e-3)
+    assert np.isnan(model.term_table().p_value["s(t)"])
+
+
+@pytest.mark.filterwarnings("ignore::instfast.gplm.BasisWarning")
+@pytest.mark.parametrize(("n_rows", "far"), [(2000, 1e12), (100_000, 1e9)])
+def test_one_far_value_does_not_make_a_smooth_look_spanned(rng, n_rows, far):
+    x = rng.random(n_rows)
+    y, x[0] = rng.normal(np.sin(6 * x), 0.3), far
+    model = GPLMRegressor(Spline(0, knots="quantile")).fit(x[:, None], y)
+    assert np.std(model.predict(x[1:, None]) - np.sin(6 * x[1:])) < 0.15

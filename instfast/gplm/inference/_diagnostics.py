@@ -99,10 +99,16 @@ def about_the_design(basis: Basis, settings: Settings, n_samples: int) -> Iterat
             f"the columns {aliased} depend on {others}; their coefficients are set to 0.{hint}",
             DesignWarning,
         )
+    if spanned := [part.label for part in basis.parts if part.is_aliased]:
+        yield Finding(
+            f"other terms or absorbed effects can fit all that {listed(spanned)} could, so the data say "
+            "nothing about it. It is set to 0, and has no test.",
+            DesignWarning,
+        )
     if lost := [
         part.label
         for part in basis.parts
-        if f"the line in {part.label}" in basis.aliased and _is_alone(basis, part)
+        if f"the line in {part.label}" in basis.aliased and not part.is_aliased and _is_alone(basis, part)
     ]:
         yield Finding(
             f"the straight line in {listed(lost)} depends on other terms or on absorbed effects, so the data "

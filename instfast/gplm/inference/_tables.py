@@ -75,10 +75,10 @@ def parametric_tests(fit: Fit, kind: str) -> dict[str, tuple[float, Significance
 
 def tests_of_smooths(fit: Fit, kind: str) -> dict[str, tuple[float, Significance]]:
     """With each one's degrees of freedom. A test of a random effect assumes the model's variances."""
-    tests = _tests(
-        fit, {label: own for label, own in fit.solution().curves.items() if len(own.coordinates)}, kind
-    )
-    return {label: (curve.edf, tests.get(label, _UNTESTED)) for label, curve in fit.solution().curves.items()}
+    curves = fit.solution().curves
+    tested = {label: own for label, own in curves.items() if len(own.coordinates) and not own.is_aliased}
+    tests = _tests(fit, tested, kind)
+    return {label: (curve.edf, tests.get(label, _UNTESTED)) for label, curve in curves.items()}
 
 
 def _tests(fit: Fit, curves: dict[str, Curve], kind: str) -> dict[str, Significance]:

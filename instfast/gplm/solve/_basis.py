@@ -41,6 +41,10 @@ class Placed(NamedTuple):
     is_spanned: bool = False  # whether the unpenalised terms leave only rounding of those
 
     @property
+    def is_aliased(self) -> bool:
+        return self.is_spanned and not len(self.free)
+
+    @property
     def coordinates(self) -> NDArray[np.intp]:
         return np.concatenate([self.free, np.arange(self.block.start, self.block.stop)])
 
@@ -317,8 +321,10 @@ def build_basis(
     placed = []
     for index, ((term, part), curve) in enumerate(zip(owned, curves, strict=True)):
         block, own = slice(*ends[index : index + 2]), np.flatnonzero(free.part[kept] == index)
-        whole_size = np.linalg.norm(before[:, part.span] @ curve[part.span])
-        is_spanned = bool(np.linalg.norm(factor[len(kept) :, block]) < least * whole_size)
+        # Column by column, as one far value can outweigh the rest of a block.
+        sizes = np.linalg.norm(before[:, part.span] @ curve[part.span], axis=0)
+        left = np.linalg.norm(factor[len(kept) :, block], axis=0)
+        is_spanned = bool(sizes.any() and np.all(left <= least * sizes))
         placed.append(Placed(part.label, term, part.span, own, block, is_spanned))
     if parts and not moments.precise:
         smoothed = sorted({column for part in parts for column in range(design.size)[part.span]})
