@@ -47,12 +47,12 @@ def bams(formula, family="gaussian", more=""):
     ]
 
 
-def smooth_job(key, title, response, sides, family="gaussian", target=None, table=data.flights):
+def smooth_job(key, title, response, sides, family="gaussian", target=None, table=data.flights, rounds=3):
     def deviance(rows, mean):
         return {"deviance per row": mean_deviance(family, rows[response], mean)}
 
     targets = {side.name: target for side in sides[1:] if target}
-    return Job(key, title, lambda seed: table(), deviance, sides, rounds=3, targets=targets)
+    return Job(key, title, lambda seed: table(), deviance, sides, rounds=rounds, targets=targets)
 
 
 def tensor_terms(day="", year="", both=""):
@@ -120,8 +120,8 @@ PYFIXEST = Python(
 
 @functools.cache
 def ratings():
-    return pd.read_csv(data_path("models/insteval.csv.gz")).astype(
-        {"student": "category", "lecturer": "category"}
+    return pd.read_csv(
+        data_path("models/insteval.csv.gz"), dtype=dict.fromkeys(["student", "lecturer", "dept"], "category")
     )
 
 
@@ -174,6 +174,7 @@ JOBS = [
             ),
         ],
         table=ratings,
+        rounds=1,
     ),
     fixed_job(
         "fixed_one",
@@ -209,7 +210,7 @@ JOBS = [
             "y ~ x | worker + firm",
             ["worker"],
             1,
-            others=[PYFIXEST],
+            others=[PYFIXEST] * (power == 6),  # it takes a minute on those
             rounds=2 if power == 6 else 1,
         )
         for power in (6, 7)
