@@ -33,7 +33,7 @@ from ..terms._margins import KernelFeatures
 from ..terms._structure import Structure
 
 # Up to this many rows × columns², Householder's method on the rows costs milliseconds, so it is always used.
-_ALWAYS_PRECISE, _FEWEST_COLUMNS = 3e7, 30  # a narrower design costs as much for each row
+_ALWAYS_PRECISE = 3e7
 # Below this eigenvalue of the linear columns' correlations, a Gramian would cost more than six digits.
 _ILL_CONDITIONED = 1e-6
 # What an exact dependence leaves of the columns: less than Householder's method would resolve.
@@ -276,7 +276,7 @@ class _Partial(NamedTuple):
 
 
 def _is_small(n_rows: int, design: Design) -> bool:
-    return n_rows * max(design.size, _FEWEST_COLUMNS) ** 2 <= _ALWAYS_PRECISE
+    return n_rows * design.size**2 <= _ALWAYS_PRECISE
 
 
 def _origins(batch: Batch, columns: list[int]) -> dict[int, float]:
