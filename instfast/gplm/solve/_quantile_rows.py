@@ -208,4 +208,6 @@ class Sample(NamedTuple):
         sizes = np.abs(self.residuals(beta))
         if not (off := sizes > zero).any():
             return 2 * zero
-        return float(np.quantile(sizes[off], share, weights=self.copies[off], method="inverted_cdf"))
+        order = np.flatnonzero(off)[np.argsort(sizes[off])]
+        below = np.cumsum(self.copies[order])
+        return float(sizes[order[np.searchsorted(below, min(share, 1) * below[-1])]])
