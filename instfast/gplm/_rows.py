@@ -94,6 +94,11 @@ class ModelRows:
                     weight = weight * (signs == 0).take(block.codes(column))
                 yield block._replace(weight=np.asarray(weight))
 
+    def blocks(self, n_rows: int) -> Iterator[Batch]:
+        """The same rows as views of about so many each."""
+        for batch in self:
+            yield from batch.parts(n_rows * batch.columns.size)
+
     def on_link_scale(self) -> Iterator[Batch]:
         """The first pass, with y carried roughly to the scale of the linear predictor."""
         family, labels = self.family, self.source.labels

@@ -194,8 +194,7 @@ class Absorbing:
         assert found is not None
         explained = about_the_mean(stack, solved.effects, self._gramian)
         effects = _effects(explained, basis, found)
-        cost = sum(system.ridges[index] * np.sum(effects[stack.spans[index]] ** 2) for index in stack.random)
-        deviance = max(found.deviance - float(cost), 0.0)
+        deviance = max(found.deviance - stack.cost(system.ridges, effects), 0.0)
         found = found._replace(
             deviance=deviance,
             pearson=deviance,
@@ -257,7 +256,7 @@ class Absorbing:
                 found.beta,
                 found.family.loss._replace(expected=True) if found.fisher is not None else found.family.loss,
             )
-            cost = passes.cost(settled.effects)
+            cost = stack.cost(passes.ridges, settled.effects)
             likelihood = found.log_likelihood
             if cost and np.isfinite(likelihood):
                 likelihood += cost / (2 * found.likelihood_scale)

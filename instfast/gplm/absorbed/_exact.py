@@ -20,7 +20,7 @@ def _count(rows: ModelRows, _: int) -> list[list[FloatArray]]:
     """
     columns = _fixed_columns(rows)
     counts = [[np.zeros((0, 1))] * 2 for _ in columns]
-    for block in (block for batch in rows for block in batch.parts(BLOCK_ROWS * batch.columns.size)):
+    for block in rows.blocks(BLOCK_ROWS):
         assert block.y is not None
         kept = True if block.weight is None else block.weight > 0
         sides = [(~outside & kept).astype(np.float64) for outside in (block.y <= 0, block.y >= 1)]

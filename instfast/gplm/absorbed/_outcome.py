@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 from scipy.sparse import block_array, csr_array, diags_array
 
 from ..._core import FloatArray
+from ..._moments import inverse_of_triangle
 from ..._native import places as native
 from ._passes import Settled
 from ._pattern import Pattern
@@ -52,7 +52,7 @@ class Inverse(NamedTuple):
                 (system.between.data, system.between.indices, system.between.indptr),
             )
             half = np.zeros((len(pattern.others), len(root)))
-            half[kept] = solve_triangular(root, np.eye(len(root)))
+            half[kept] = inverse_of_triangle(root)
         constant = 1 / system.moments[0].sum() if pattern.stack.fixed else 0.0
         return cls(
             settled.explained, constant, pattern.leading, pattern.others, system.whitening, between, half

@@ -70,15 +70,10 @@ class AbsorbingPasses(GramianPasses):
         assert self._last is not None
         return self._last.settled
 
-    def cost(self, effects: FloatArray) -> float:
-        return float(
-            sum(self.ridges[i] * np.sum(effects[self.stack.spans[i]] ** 2) for i in self.stack.random)
-        )
-
     def _pass(self, beta: FloatArray, effects: FloatArray, loss: Loss, kind: str) -> AbsorbedSums:
         design, raw = AbsorbingDesign(self.plain, self.stack, effects), self.basis.to_raw @ beta
         sums = absorbed_sums(self.rows, self.pattern, design, raw, loss, kind, self.n_threads)
-        sums.totals[0] += self.cost(effects)
+        sums.totals[0] += self.stack.cost(self.ridges, effects)
         for index in self.stack.random:
             sums.cross[self.stack.spans[index], -1] -= self.ridges[index] * effects[self.stack.spans[index]]
         return sums

@@ -40,7 +40,7 @@ def _bins(
 ) -> FloatArray:
     """For each bin: Σ curvature · x, Σ score, Σ score² and Σ curvature."""
     totals = np.zeros((sum(map(len, design.bins.values())), design.size + 3))
-    for block in (block for batch in rows for block in batch.parts(_BIN_ROWS * batch.columns.size)):
+    for block in rows.blocks(_BIN_ROWS):
         (score,), (curvature,), _ = design.evaluate(block, raw, loss, n_threads)
         given = block._replace(y=score, weight=curvature)
         (plain,) = design.plain.sums(given, 0 * raw, GIVEN, n_threads, with_gramian=False).bins
@@ -55,7 +55,7 @@ def _outer(
 ) -> FloatArray:
     """Σ s² x xᵀ, and Σ s² in a last corner."""
     gramian, squares = np.zeros((design.size, design.size)), 0.0
-    for block in (block for batch in rows for block in batch.parts(BLOCK_ROWS * batch.columns.size)):
+    for block in rows.blocks(BLOCK_ROWS):
         score = design.evaluate(block, raw, loss, n_threads)[0]
         design.add_outer(block, score, gramian)
         squares += score[0] @ score[0]

@@ -40,6 +40,10 @@ class Stack:
         self.fixed = [index for index, term in enumerate(terms) if not term.is_random]
         self.random = [index for index, term in enumerate(terms) if term.is_random]
 
+    def cost(self, ridges: FloatArray, effects: FloatArray) -> float:
+        """The penalty on the random effects."""
+        return float(sum(ridges[index] * np.sum(effects[self.spans[index]] ** 2) for index in self.random))
+
     def places(self, block: Batch) -> tuple[Codes, FloatArray | None]:
         """And what multiplies each effect, unless that is always one. Both have a row for each term."""
         places = np.empty((len(self.terms), len(block.X)), np.int32)

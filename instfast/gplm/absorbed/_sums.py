@@ -32,9 +32,8 @@ class Wanted(NamedTuple):
         return cls(column, pattern.cells.count, pattern.slopes, pattern.pairs)
 
     def blocks(self, rows: ModelRows, cells: Codes | None) -> Iterator[tuple[Batch, Codes]]:
-        for batch in rows:
-            for block in batch.parts(BLOCK_ROWS * batch.columns.size):
-                yield block, block.codes(self.leading) if cells is None else cells[rows.span(block)]
+        for block in rows.blocks(BLOCK_ROWS):
+            yield block, block.codes(self.leading) if cells is None else cells[rows.span(block)]
 
     def add_moments(self, block: Batch, cells: Codes, weights: FloatArray, moments: FloatArray) -> None:
         for pair, own in zip(self.pairs, moments, strict=True):

@@ -95,7 +95,7 @@ def _totals(
         for lot in lots
     ]
     step = min((1 << 25) // (directions.shape[1] + len(raw)), 1 << 18)
-    for block in (block for batch in rows for block in batch.parts(step * batch.columns.size)):
+    for block in rows.blocks(step):
         score, curvature, _ = design.evaluate(block, raw, loss, n_threads)
         extras = np.vstack([score[0], np.ones(len(block.X))])
         ways: list[Any] = [

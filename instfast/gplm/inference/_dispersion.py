@@ -25,7 +25,7 @@ def _sums(design: Design, raw: FloatArray, rows: ModelRows, n_threads: int) -> F
     weighted sum, the sum of those weights, and the number of rows that rule this reading out.
     """
     sums = np.zeros((2, 3))
-    for block in (block for batch in rows for block in batch.parts(_BLOCK_ROWS * batch.columns.size)):
+    for block in rows.blocks(_BLOCK_ROWS):
         (score,), (curvature,), _ = design.evaluate(block, raw, rows.family.loss, n_threads)
         assert block.y is not None
         copies = 1.0 if block.weight is None else np.where(block.weight > 0, block.weight, 1.0)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 
 from ..._core import FloatArray
+from ..._moments import inverse_of_triangle
 from ._smooth_tests import PenalisedFit
 
 
@@ -53,7 +53,7 @@ class Posterior(NamedTuple):
 
     def spread(self, kind: str) -> FloatArray:
         """F, for which F Fᵀ is the covariance of β."""
-        inverse: FloatArray = solve_triangular(self.root, np.eye(len(self.root)))
+        inverse: FloatArray = inverse_of_triangle(self.root)
         is_plain = kind == "bayesian" and kind not in self.middles
         if is_plain or not np.isfinite(middle := self.middle(kind, inverse)).all():
             return inverse * (np.sqrt(self.scale) if is_plain else np.nan)

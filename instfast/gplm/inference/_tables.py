@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import stdtr
 
 from ..._core import FloatArray
-from ..._moments import triangular
+from ..._moments import inverse_of_triangle, triangular
 from .._fitting import Fit
 from .._solution import Curve
 from ..terms._margins import Indicators, columns_of
@@ -143,7 +143,7 @@ def importances(fit: Fit) -> FloatArray:
     for coordinate, columns in enumerate(by_coordinate):
         for real in (real for column in columns for real in fit.columns.reads(column)):
             members[real].add(coordinate)
-    inverse, rises = solve_triangular(posterior.root, np.eye(len(posterior.root))), np.zeros(len(members))
+    inverse, rises = inverse_of_triangle(posterior.root), np.zeros(len(members))
     for column, own in enumerate(map(sorted, members)):
         if own:
             rises[column] = np.sum(

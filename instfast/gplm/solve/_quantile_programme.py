@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve
 
 from ..._core import FloatArray
-from ..._moments import triangular
+from ..._moments import inverse_of_triangle, triangular
 
 _MOST_STEPS = 200
 
@@ -49,7 +49,7 @@ class Programme(NamedTuple):
 
     def minimiser(self, tol: float, metric: FloatArray) -> FloatArray:
         """To a duality gap of `tol`. `metric` is a triangular factor that resembles the Hessian's."""
-        back = solve_triangular(metric, np.eye(len(metric)))
+        back = inverse_of_triangle(metric)
         white = self._replace(X=(back.T @ self.X.T).T, A=triangular(self.A @ back), pull=self.pull @ back)
         result: FloatArray = back @ white._follow_path(tol)
         return result
