@@ -11,6 +11,7 @@ from ._fitting import Fit
 from ._solution import Solution
 from .inference import _errors, _tables
 from .inference._effects import Effect, effects, find_curves
+from .inference._errors import UNSTATED_KIND
 
 if TYPE_CHECKING:
     import pandas
@@ -26,11 +27,15 @@ class Results(Estimator[Fit]):
     def _shown(self, with_intercept: bool) -> Any:
         return with_intercept | ~_tables.is_intercept(self._fitted())
 
+    def _fit_for(self, kind: str) -> Fit:
+        _errors.warn_if_groups_are_ignored(fit := self._fitted(), kind)
+        return fit
+
     def _by_class(self, values: FloatArray) -> FloatArray:
         count = self._fitted().family.n_predictors
         return values if count == 1 else values.reshape(count, -1, *values.shape[1:])
 
-    def covariance(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
+    def covariance(self, kind: str = UNSTATED_KIND, *, with_intercept: bool = False) -> FloatArray:
         """The covariance of `coef_`, NaN where the data cannot give it.
 
         That is so for aliased and separating columns, and for a robust error that rests on one or two rows or
@@ -40,14 +45,15 @@ class Results(Estimator[Fit]):
         ----------
         kind : {"bayesian", "frequentist", "sandwich", "clustered"}
             "bayesian" allows for the bias of smoothing, and "frequentist" does not. "sandwich" also
-            survives a wrong variance function, and "clustered" dependence within `groups`.
+            survives a wrong variance function, and "clustered" dependence within `groups`. If the fit had
+            groups and you name no kind, an `InferenceWarning` says that the default ignores them.
         with_intercept : bool
             Put the intercept first.
         """
         shown = self._shown(with_intercept)
-        return _errors.covariance(self._fitted(), kind)[shown][:, shown]  # type: ignore[no-any-return]
+        return _errors.covariance(self._fit_for(kind), kind)[shown][:, shown]  # type: ignore[no-any-return]
 
-    def stderr(self, kind: str = "bayesian", *, with_intercept: bool = False) -> FloatArray:
+    def stderr(self, kind: str = UNSTATED_KIND, *, with_intercept: bool = False) -> FloatArray:
         """The standard errors of `coef_`.
 
         Parameters
@@ -55,10 +61,11 @@ class Results(Estimator[Fit]):
         kind, with_intercept
             As for `covariance`.
         """
-        return self._by_class(_errors.standard_errors(self._fitted(), kind)[self._shown(with_intercept)])
+        errors = _errors.standard_errors(self._fit_for(kind), kind)
+        return self._by_class(errors[self._shown(with_intercept)])
 
     def interval(
-        self, level: float = 0.95, *, kind: str = "bayesian", with_intercept: bool = False
+        self, level: float = 0.95, *, kind: str = UNSTATED_KIND, with_intercept: bool = False
     ) -> FloatArray:
         """Confidence intervals for `coef_`, one row (low, high) each.
 
@@ -69,7 +76,7 @@ class Results(Estimator[Fit]):
         kind, with_intercept
             As for `covariance`.
         """
-        fit = self._fitted()
+        fit = self._fit_for(kind)
         widths = _errors.standard_errors(fit, kind) * _errors.half_width(fit, kind, level)
         ends = fit.solution().coefficients[:, None] + np.outer(widths, [-1, 1])
         return self._by_class(ends[self._shown(with_intercept)])
@@ -80,7 +87,7 @@ class Results(Estimator[Fit]):
         grid: Any = None,
         *,
         level: float = 0.95,
-        kind: str = "bayesian",
+        kind: str = UNSTATED_KIND,
         n_points: int | None = None,
     ) -> Effect:
         """One smooth with its pointwise band, on the scale of the linear predictor.
@@ -97,7 +104,7 @@ class Results(Estimator[Fit]):
             Without a grid, so many points across the range of each column, with the last column varying
             fastest. For one column the default is 100.
         """
-        fit = self._fitted()
+        fit = self._fit_for(kind)
         if len(labels := find_curves(fit, term)) > 1:
             raise ValueError(
                 f"{term!r} has the parts {labels}; name one of them, or call effects for them all"
@@ -110,7 +117,7 @@ class Results(Estimator[Fit]):
         grid: Any = None,
         *,
         level: float = 0.95,
-        kind: str = "bayesian",
+        kind: str = UNSTATED_KIND,
         n_points: int | None = None,
     ) -> dict[str, Effect]:
         """The same for each part of a term, by its label: each level of a `by` factor, and each class.
@@ -120,7 +127,7 @@ class Results(Estimator[Fit]):
         term, grid, level, kind, n_points
             As for `effect`. A model with one smooth term needs no `term`.
         """
-        fit = self._fitted()
+        fit = self._fit_for(kind)
         return effects(fit, find_curves(fit, term), grid, n_points, level, kind)
 
     def coef_table(self, kind: str | None = None, *, level: float = 0.95) -> "pandas.DataFrame":

@@ -1,6 +1,6 @@
 """What an estimator's parameters say of its terms, as objects or as a formula."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,6 +22,11 @@ class Specification(NamedTuple):
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> "Specification":
         terms = Terms(parameters["smooth"], parameters["linear"], parameters["offset"], parameters["absorb"])
+        if not isinstance(terms.offset, Hashable):
+            raise TypeError(
+                f"offset must be the name or position of a column of X, got a {type(terms.offset).__name__}. "
+                "Add the values to X as a column, so that predictions can read them too."
+            )
         if (formula := parameters["formula"]) is None:
             return cls(terms)
         if not isinstance(formula, str):

@@ -132,7 +132,8 @@ def surface(model: Any, term: Any = None, *, kind: str | None = None, ax: "Axes 
     """
     check_axes(ax)
     check_kind(model, "effect", "model must be a fitted GPLMRegressor or GPLMClassifier")
-    effect, *others = _effects(model, term, n_points=2)
+    kind = "bayesian" if kind is None else kind  # named, since no band is drawn that could mislead
+    effect, *others = _effects(model, term, n_points=2, kind="bayesian")
     if others:
         raise ValueError(f"term must choose one of {[part.term for part in (effect, *others)]}")
     if len(effect.columns) != 2:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from instfast.gplm import GPLMRegressor
+from instfast.gplm import GPLMRegressor, InferenceWarning
 from tests.gplm.test_losses import FAMILIES, estimator
 
 THETA = np.linspace(-0.3, 0.3, 16)
@@ -66,6 +66,24 @@ def test_clustered_intervals_survive_dependence(rng):
     naive, robust = np.mean(hits, axis=(0, 2))
     assert naive < 0.9
     assert 0.93 < robust < 0.97
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda model, **kind: model.covariance(**kind),
+        lambda model, **kind: model.stderr(**kind),
+        lambda model, **kind: model.interval(**kind),
+        lambda model, **kind: model.effect(16, **kind).stderr,
+        lambda model, **kind: model.effects(**kind)["s(x16)"].stderr,
+    ],
+)
+def test_default_errors_that_ignore_the_groups_say_so(rng, read):
+    X, eta = simulate(rng, 500)
+    model = estimator("squared", 16).fit(X, rng.normal(eta), groups=np.arange(500) // 5)
+    with pytest.warns(InferenceWarning, match='kind="clustered"'):
+        found = read(model)
+    np.testing.assert_array_equal(found, read(model, kind="bayesian"))
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA])

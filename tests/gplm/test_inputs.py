@@ -4,6 +4,7 @@ import itertools
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from instfast.gplm import Factor, GPLMClassifier, GPLMRegressor, Kernel, Spline
@@ -143,3 +144,10 @@ def test_bad_arguments_name_their_cause(data):
         GPLMRegressor(fit_intercept="no").fit(X, y)
     with pytest.raises(ValueError, match="column 0 has codes too large"):
         GPLMRegressor(linear=Factor(0)).fit(2**60 + np.arange(900)[:, None] % 3, y)
+
+
+@pytest.mark.parametrize("form", [np.array, list, pd.Series])
+def test_an_offset_of_values_is_told_to_be_a_column(rng, form):
+    X, y = rng.normal(size=(50, 2)), rng.normal(size=50)
+    with pytest.raises(TypeError, match="Add the values to X as a column"):
+        GPLMRegressor(offset=form(y)).fit(X, y)

@@ -12,6 +12,22 @@ from ._diagnostics import InferenceWarning
 from ._posterior import Posterior
 
 
+class _Unstated(str):
+    """A default that can be told from the same word when a caller writes it."""
+
+
+UNSTATED_KIND: str = _Unstated("bayesian")
+
+
+def warn_if_groups_are_ignored(fit: Fit, kind: str) -> None:
+    if kind is UNSTATED_KIND and "clustered" in fit.solution().covariances:
+        warn(
+            "the fit had groups, but this method's default errors treat the rows as independent, and may be "
+            'far too small. Pass kind="clustered" to allow for the groups, or kind="bayesian" to keep these.',
+            InferenceWarning,
+        )
+
+
 def default_kind(fit: Fit, kind: str | None) -> str | None:
     """None only if the loss has no covariance."""
     found = fit.solution().covariances
