@@ -6,29 +6,12 @@ BIN = $(VENV)/bin
 # Development builds also hold the 512-bit kernels in a form that any CPU can test.
 export INSTFAST_EMULATE_AVX512 = 1
 
+marked = $(sort $(shell grep -rlF --include='test_*.py' pytest.mark.$(1) tests))
+
 # Between them they run every driver, and every micro-kernel on every instruction set.
-KERNEL_TESTS = $(addprefix tests/, \
-	stream/test_gramian.py stream/test_cumulants.py stream/test_monitor.py rolling/test_statistics.py gplm/test_design.py \
-	ica/test_likelihood_pass.py ica/test_jade.py ica/test_affine.py ica/test_rejection.py ica/test_sobi.py \
-	lasso/test_lasso.py \
-	stream/test_integers.py stream/test_ranges.py online/test_ftl.py online/test_sets.py \
-	online/test_set_leaders.py online/test_regularised.py online/test_experts.py online/test_combiner.py \
-	online/test_guard.py online/test_series.py online/test_tracker.py \
-	online/test_prod.py stream/test_float32.py ica/test_float32.py stream/test_plans.py \
-	gplm/test_losses.py gplm/test_absorbed.py gplm/test_tabulation.py \
-	data/test_column_lists.py bounds/test_betting.py bounds/test_sequence.py test_instruction_sets.py)
-# Of those, the sweeps over sizes and layouts.
-SWEEPS = every_width or lengths_around or every_mix or every_number or looking_ahead or many_waves \
-	or match_the_reference or against_the_reference or matches_the_formulas or jade or descent \
-	or test_plans or plain_c or every_list
-# A short selection that still reaches every micro-kernel: what `pytest.mark.sanitize` chooses in those files, and
-# some cases of gplm. `make sanitize KERNEL_CASES=` runs the files whole.
-KERNEL_CASES = under_sanitizers \
-	or looking_ahead or every_number_of_linear or (every_mix and splines) or dense_formulas or huber_solves
-# The sweeps are too slow under emulation, so NEON is compared with plain C on short inputs.
-NEON_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py ica/test_likelihood_pass.py \
-	ica/test_float32.py gplm/test_losses.py)
-NEON_CASES = neon and (plain_c or every_shape or strided_and_wide or (test_float32 and every_width) or dense_formulas)
+KERNEL_TESTS = $(call marked,sanitize) tests/stream/test_gramian.py tests/stream/test_cumulants.py
+# The cases that `pytest.mark.sanitize` chooses still reach every micro-kernel. `KERNEL_CASES=` runs the files whole.
+KERNEL_CASES = under_sanitizers
 
 # A little of each family, for the wheel. `make check-wheel WHEEL_TESTS=tests` runs the whole suite.
 WHEEL_TESTS = tests/test_instruction_sets.py tests/test_package.py tests/test_checkpoints.py tests/core tests/data \
@@ -62,7 +45,7 @@ sanitize: $(VENV)/.extra-test
 	cd $(SANITIZED) && LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(SHARE_CORES) $(abspath $(BIN))/python -m pytest $(WORKERS) --capture=sys --max-worker-restart=0 \
-		$(KERNEL_TESTS) -k "$(KERNEL_CASES)" $(ARGS)
+		$(KERNEL_TESTS) -m "$(KERNEL_CASES)" $(ARGS)
 
 # `build` makes the sdist, and the wheel from that. Python's own link command may add a path of this machine.
 wheel: $(VENV)/.extra-wheel
@@ -85,8 +68,7 @@ check-windows: $(VENV)/.tools
 	PYTHON=$(abspath $(BIN))/python tools/check-windows.sh $(sort $(PORT_TESTS) $(KERNEL_TESTS)) $(ARGS)
 
 check-clang: $(VENV)/.extra-test
-	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(KERNEL_TESTS) tests/core/test_machine.py \
-		-k "$(SWEEPS) or fork" $(ARGS)
+	PYTHON=$(abspath $(BIN))/python tools/check-clang.sh $(WORKERS) $(KERNEL_TESTS) tests/core/test_machine.py $(ARGS)
 
 check-reml: build $(VENV)/.extra-test
 	$(BIN)/python -m tools.compare_reml $(ARGS)
@@ -95,7 +77,7 @@ check-coverage: build $(VENV)/.extra-test
 	$(BIN)/python -m tools.check_coverage $(ARGS)
 
 check-neon: $(VENV)/.extra-test
-	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(NEON_TESTS) -k "$(NEON_CASES)" $(ARGS)
+	PYTHON=$(abspath $(BIN))/python tools/check-neon.sh --assert=plain $(call marked,qemu) -m qemu -k neon $(ARGS)
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python -m pytest benchmarks --ignore benchmarks/real --benchmark-quiet $(ARGS)

@@ -29,6 +29,7 @@ def pytest_configure(config):
         "sanitize(**values): `make sanitize` runs the test, or the cases with parameters among these",
     )
     config.addinivalue_line("markers", "under_sanitizers: a case that `sanitize` chose")
+    config.addinivalue_line("markers", "qemu: short enough for `make check-neon` to run under emulation")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,6 +49,13 @@ def pytest_collection_finish():
 @pytest.fixture(params=instfast.build_info()["available_isas"])
 def isa(request):
     """Run the test once on each instruction set."""
+    with use_isa(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=[name for name in instfast.build_info()["available_isas"] if name != "generic"])
+def vector_isa(request):
+    """Each instruction set but plain C, which would only be compared with itself."""
     with use_isa(request.param):
         yield request.param
 

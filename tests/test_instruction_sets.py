@@ -3,20 +3,12 @@
 import numpy as np
 import pytest
 
-import instfast
-from instfast import online, stream
+from instfast import GPLMRegressor, online, stream
 from instfast._core import isa_code, use_isa
 from instfast._moments._plans import weighted_plan
 from instfast._native.products import has_single_kernels
 from instfast.gplm.terms._design import Design
 from tests.support import LAYOUTS, assert_close, skewed_rows
-
-
-@pytest.fixture(params=[name for name in instfast.build_info()["available_isas"] if name != "generic"])
-def isa(request):
-    """Each instruction set but plain C, which would only be compared with itself."""
-    with use_isa(request.param):
-        yield request.param
 
 
 def single_products(X):
@@ -70,9 +62,10 @@ CALLS = {
 }
 
 
+@pytest.mark.qemu
 @pytest.mark.sanitize
 @pytest.mark.parametrize("name", CALLS)
-def test_kernels_agree_with_plain_c(isa, rng, name):
+def test_kernels_agree_with_plain_c(vector_isa, rng, name):
     for d, (dtype, order) in zip((3, 4, 9, 6), LAYOUTS, strict=True):
         X = skewed_rows(rng, 1101, d).astype(dtype, order=order)
         with use_isa("generic"):
@@ -80,9 +73,10 @@ def test_kernels_agree_with_plain_c(isa, rng, name):
         assert_close(CALLS[name](X), expected, 2e-6 if name == "single" else 1e-9)
 
 
+@pytest.mark.qemu
 @pytest.mark.sanitize
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
-def test_a_partially_linear_fit_agrees_with_plain_c(isa, engine, rng, monkeypatch, loss):
+def test_a_partially_linear_fit_agrees_with_plain_c(vector_isa, engine, rng, monkeypatch, loss):
     gramians = set()
 
     def sums(*arguments, original=Design.sums, **options):
@@ -91,7 +85,7 @@ def test_a_partially_linear_fit_agrees_with_plain_c(isa, engine, rng, monkeypatc
         return original(*arguments, **options)
 
     def predictions():
-        return instfast.GPLMRegressor(smooth=[0], loss=loss).fit(X, y).predict(X)
+        return GPLMRegressor(smooth=[0], loss=loss).fit(X, y).predict(X)
 
     monkeypatch.setattr(Design, "sums", sums)
     X = rng.uniform(size=(301, 3))

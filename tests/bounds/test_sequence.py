@@ -54,7 +54,7 @@ def test_a_difference_is_just_outside_the_exact_mixture(rng, first, second, size
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("n", [1, 9, 127, 128, 129, 700])
-def test_every_instruction_set_agrees_with_plain_c(isa, rng, n):
+def test_every_instruction_set_agrees_with_plain_c(vector_isa, rng, n):
     X = np.column_stack([draw(rng, n) for draw in DRAWS.values()])
     for options in ({}, {"arm": rng.random(n) < 0.3}, {"minus": X[::-3], "every": 2}):
         with use_isa("generic"):

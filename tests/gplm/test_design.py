@@ -128,6 +128,7 @@ def check_clusters(rng, design, batch, coefficients, loss, rows, score, curvatur
     )
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("n_classes", [3, 6])
 def test_every_mix_of_splines_with_several_predictors(isa, rng, n_classes):
     (design, X), m = problem(rng, 401, offset=False), n_classes - 1
@@ -156,6 +157,7 @@ def test_every_loss_in_every_layout(isa, rng, loss, weighted):
         check(rng, design, X.astype(dtype, order=order), loss, weighted)
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_every_number_of_linear_columns(isa, rng, dtype, order):
     for n_linear in range(34):
@@ -170,6 +172,7 @@ def test_lengths_around_the_blocks(isa, rng, n):
         check(rng, design, X, loss, weighted=loss == "huber")
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize(
     "terms",
     [
@@ -236,6 +239,7 @@ def test_any_thread_count_gives_the_same_bits(isa, rng):
             np.testing.assert_array_equal(actual, value)
 
 
+@pytest.mark.sanitize
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize(("dtype", "order"), LAYOUTS)
 def test_looking_ahead_neither_writes_nor_reads_past_the_rows(isa, rng, dtype, order):

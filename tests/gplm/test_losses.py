@@ -45,6 +45,8 @@ def estimates(model):
     return np.append(model.intercept_, model.coef_)
 
 
+@pytest.mark.qemu
+@pytest.mark.sanitize
 @pytest.mark.parametrize("loss", FAMILIES)
 @pytest.mark.parametrize("n_centres", [0, 6])
 @pytest.mark.filterwarnings("ignore:the counts are overdispersed")  # without the kernel they are
@@ -96,6 +98,7 @@ def test_estimates_and_covariances_against_dense_formulas(isa, rng, loss, n_cent
     )
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("outlier", [0, 1e2, 1e6, 1e12])
 def test_huber_solves_his_equations_for_location_and_scale(isa, rng, outlier):
     X, weight = rng.normal(size=(300, 2)), rng.uniform(0.5, 2, 300)

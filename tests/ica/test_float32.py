@@ -19,6 +19,7 @@ def vectors(isa):
         pytest.skip("without vectors, products are float64")
 
 
+@pytest.mark.qemu
 @pytest.mark.sanitize
 @pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
 def test_every_width_and_the_edges_of_blocks(rng, vectors, dtype, order):

@@ -60,6 +60,7 @@ def test_skipped_rows_count_for_nothing(rng, isa, share):
             check_pass(rng, X, k, spans_where(chosen), np.ones(6))
 
 
+@pytest.mark.qemu
 def test_strided_and_wide_rows(rng, isa):
     check_pass(rng, skewed_rows(rng, 900, 14)[::-3, ::2], 6)
     check_pass(rng, skewed_rows(rng, 400, 306), 305)

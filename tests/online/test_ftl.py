@@ -203,7 +203,7 @@ def test_any_chunks_threads_and_pickles_give_the_same_bits(
 
 
 @ON_EACH_SET
-def test_decisions_ignore_the_instruction_set(isa, rng, make_set):
+def test_decisions_ignore_the_instruction_set(vector_isa, rng, make_set):
     F = rng.integers(-2, 3, size=(9000, 6)) / 10
     with use_isa("generic"):
         expected = FTL(make_set(6)).run(F, record="weights").weights

@@ -74,6 +74,7 @@ def test_tensors(isa, rng, d):
         assert_close(symmetric.unfold(sums, d + 1, first, stop), pairs[:, first:stop].T @ pairs)
 
 
+@pytest.mark.qemu
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("height", [1, 2, 3, 4])
