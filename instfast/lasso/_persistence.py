@@ -1,7 +1,7 @@
 """The excess risk of the constrained lasso, after E. Greenshtein and Y. Ritov, "Persistence in
 high-dimensional linear predictor selection and the virtue of overparametrization".
 
-docs/lasso.md derives the constants.
+docs/lasso-numerics.md derives the constants.
 """
 
 import math

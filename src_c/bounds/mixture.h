@@ -1,4 +1,4 @@
-/* The least mean that a mixture of bets has not ruled out. docs/betting.md gives the proof. */
+/* The least mean that a mixture of bets has not ruled out. docs/betting-theory.md gives the proof. */
 #ifndef INSTFAST_MIXTURE_H
 #define INSTFAST_MIXTURE_H
 
