@@ -26,7 +26,7 @@ DEFAULTS = {
 CSV_HELP = """options of DuckDB's read_csv, for what it cannot find by itself:
   skip=2                 lines above the header
   decimal_separator=,    numbers like 12,5
-  thousands=,            numbers like 1,234.5
+  thousands=,            numbers like 1,234.5; for 1.234,5 pass thousands=. decimal_separator=,
   dateformat=%%d/%%m/%%y    or timestampformat, if there is a time of day
   nullstr=-              the mark of a missing value, or a list: "['-', 'NA']"
   encoding=latin-1       or utf-16"""
@@ -85,6 +85,9 @@ def read_table(path, options, columns, *, date=None, text=(), missing=MISSING):
             connection.execute("set TimeZone = 'UTC'")
             table = connection.sql(f"from read_csv({arguments})", params=values).df().dropna(how="all")
             require_columns(table, [*columns, *text, *([date] if date else [])])
+            if not options.keys() & {"decimal_separator", "thousands"}:
+                query = f"from read_csv({arguments}, all_varchar = true)"
+                require_clear_points(table, lambda: connection.sql(query, params=values).df())
             if date:
                 require_dates(table[date])
             if date and not is_format_given:
@@ -145,6 +148,30 @@ def require_one_reading(dates, formats):
             )
 
 
+def require_clear_points(table, read_text):
+    """1.234 beside 987 may be a whole number. Only the text tells 1.250 from 1.25."""
+    figures = table.select_dtypes(float).dropna(axis=1, how="all")
+    suspects = [
+        name
+        for name, size in figures.abs().items()
+        if not (size.ge(1000) | size.between(0, 1, "neither")).any()
+    ]
+    text, doubts = read_text() if suspects else None, []
+    for name in suspects:
+        cells = text.loc[figures[name].dropna().index, name].astype(str)
+        dotted = cells[cells.str.contains(".", regex=False)]
+        if len(dotted) and cells.str.fullmatch(r"\s*[+-]?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)\s*").all():
+            doubts.append(
+                f"{first(dotted)}, whose point may mark thousands or decimals. Pass --csv thousands=. "
+                "decimal_separator=, for thousands, or --csv decimal_separator=. for decimals."
+            )
+            if len(dotted) < len(cells):
+                raise ValueError(doubts[-1])
+    # Three decimals in every cell are ordinary, and any other column with decimals settles it.
+    if doubts and len(doubts) == figures.shape[1]:
+        warn(f"{doubts[0]} It is read as decimals.")
+
+
 def require_no_totals(table):
     figures = table.select_dtypes("number").astype(float)
     last, sums = figures.iloc[-1], figures.iloc[:-1].sum()
@@ -194,8 +221,7 @@ def warn_of_lone_levels(table):
     """A slip in one cell of a factor makes a level, whose coefficient then rests on that row."""
     for _, column in table.items():
         if column.dtype.kind == "O" and len(lone := column[~column.duplicated(keep=False)]):
-            message = f"Warning: {first(lone)} and in no other. It is fitted as a level; is it misspelt?"
-            print(printable(message), file=sys.stderr)
+            warn(f"{first(lone)} and in no other. It is fitted as a level; is it misspelt?")
 
 
 def printable(text):
@@ -205,6 +231,10 @@ def printable(text):
 
 def say(text):
     print(printable(str(text)), flush=True)
+
+
+def warn(text):
+    print(printable(f"Warning: {text}"), file=sys.stderr)
 
 
 def as_text(cell):

@@ -90,6 +90,33 @@ def test_days_that_could_be_months_are_not_guessed(read):
     assert read(saved(early, date_format="%m/%d/%Y"), "dateformat=%m/%d/%Y") == early.to_dict("list")
 
 
+def with_loads(cells, **others):
+    return saved(TABLE[: len(cells)].assign(load=cells, **others))
+
+
+def test_a_point_that_may_mark_thousands_is_not_guessed(read):
+    content = with_loads(["987", "NA", "1.250", "-12.000", "0"])
+    with pytest.raises(ValueError, match=r"'1\.250' in data row 3") as refusal:
+        read(content)
+    for options, scale in [("thousands=. decimal_separator=,", 1000), ("decimal_separator=.", 1)]:
+        assert f"--csv {options} for" in str(refusal.value)
+        loads = read(content, *options.split())["load"]
+        np.testing.assert_array_equal(loads, [987, np.nan, 1.25 * scale, -12 * scale, 0])
+
+
+@pytest.mark.parametrize("other", ["0.987", "1.25", "1234.567", "1234"])
+def test_one_cell_shows_that_points_mark_decimals(read, capsys, other):
+    assert read(with_loads(["987", "1.234", other]))["load"] == [987, 1.234, float(other)]
+    assert not capsys.readouterr().err
+
+
+def test_three_decimals_throughout_are_read_with_a_warning_unless_another_column_settles_it(read, capsys):
+    assert read(with_loads(["987.000", "1.234"], share=["0.500", "0.125"]))["load"] == [987, 1.234]
+    assert not capsys.readouterr().err
+    assert read(with_loads(["987.000", "1.234"]))["load"] == [987, 1.234]
+    assert "'987.000' in data row 1, whose point may mark thousands" in capsys.readouterr().err
+
+
 def test_times_keep_their_order_through_a_change_of_the_clocks(read):
     hours = pd.date_range("2021-10-30 20:00", periods=20, freq="h", tz="Europe/Paris")
     assert read(saved(TABLE.assign(day=hours)))["day"] == list(hours)
