@@ -35,6 +35,11 @@ HEADER_ADVICE = (
     "--csv 'delim=;' decimal_separator=, for decimal commas, or --csv null_padding=true for rows that are "
     "cut short. Remove any other line that is not a row, such as a line of spaces."
 )
+NOTATION_ADVICE = (
+    "Pass --csv decimal_separator=, for 12,5, thousands=, for 1,234.5, or thousands=. decimal_separator=, "
+    "for 1.234,5. Otherwise save the column as plain numbers like -1234.5, without spaces, units or leading "
+    "zeros."
+)
 
 
 def option(text):
@@ -180,21 +185,39 @@ def require_no_totals(table):
         raise ValueError(f"the last row holds the totals of {list(totals)}. Remove it.")
 
 
+def looks_numeric(cells):
+    """In any notation, such as 1.234,5 or ($12). Bands such as 18-25 and 65+ do not."""
+    pattern = re.compile(r"[-+\u2212($€£\s]*[.,]?\d[\d.,\s]*([eE][-+]?\d+)?[-)%€\s]*")
+    return np.array([bool(pattern.fullmatch(str(cell))) for cell in cells], bool)
+
+
 def numbers(table, names, advice=""):
     """The columns as floats, with NaN for an empty cell."""
     for name in names:
         cells = table[name].dropna()
         if len(cells) and cells.dtype.kind not in "fiu":
             values = pd.to_numeric(cells.astype(str), errors="coerce")
-            wrong = cells[~np.isfinite(values)]
+            unread = cells[~np.isfinite(values)]
+            # One bad cell leaves the whole column as text, so 12,5 may be innocent.
+            if len(wrong := unread[~looks_numeric(unread)]):
+                remedy = (
+                    "Correct it, remove that row, or pass --csv nullstr=TEXT if it marks a missing value."
+                )
+            else:
+                wrong, remedy = unread if len(unread) else cells, NOTATION_ADVICE
             raise ValueError(
-                f"{first(wrong if len(wrong) else cells)}, which was not read as a finite number. Correct "
-                "it, or pass --csv nullstr=TEXT if it marks a missing value, or --csv decimal_separator=, "
-                f"or thousands=, if numbers are written so. {advice}".strip()
+                f"{first(wrong)}, which was not read as a finite number. {remedy} {advice}".strip()
             )
         if len(infinite := cells[np.isinf(cells.astype(float))]):
             raise ValueError(f"{first(infinite)}, which is not finite")
     return table[list(dict.fromkeys(names))].astype(float)
+
+
+def require_numbers_or_levels(table, names, advice):
+    """One bad cell makes a column of numbers text, and a model would give each number a level."""
+    for name in names:
+        if looks_numeric(cells := table[name].dropna()).sum() > len(cells) / 2:
+            numbers(table, [name], advice)
 
 
 def is_unnamed(name):

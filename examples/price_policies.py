@@ -17,6 +17,7 @@ from _files import (
     numbers,
     read_table,
     report_left_out,
+    require_numbers_or_levels,
     run,
     say,
     warn_of_lone_levels,
@@ -81,6 +82,9 @@ def main(args):
     table[columns] = numbers(table, columns)
     # A name before ( or = is a function or an option.
     factors = [name for name in table if re.search(rf"(?<!\w){re.escape(name)}(?!\w|\s*[(=])", args.terms)]
+    declared = re.findall(r"\b(?:factor|C)\(\s*`?(.+?)`?\s*[,)]", args.terms)
+    undeclared = [name for name in factors if name not in declared]
+    require_numbers_or_levels(table, undeclared, "If its cells are labels, write factor(NAME) in --terms.")
     used = list(dict.fromkeys([*columns, *factors]))
     data = table[table[args.exposure] > 0].dropna(subset=used)
     report_left_out(table, data, used, "policies with no exposure or a missing value")

@@ -1,7 +1,7 @@
 """Regress log wages on some columns, while controlling flexibly for others.
 
-Text columns become factors. Standard errors allow for unequal variances, or for clusters,
-and so do the bands of the curves.
+Text columns and those in --factors become factors. Standard errors allow for unequal variances, or for
+clusters, and so do the bands of the curves.
 
     python wage_regression.py wages.csv --wage wage --linear education region --smooth experience
 """
@@ -14,6 +14,7 @@ from _files import (
     numbers,
     read_table,
     report_left_out,
+    require_numbers_or_levels,
     run,
     say,
     warn_of_lone_levels,
@@ -28,6 +29,9 @@ def arguments():
     parser.add_argument("table", help="a CSV file with a header, and a row for each worker")
     parser.add_argument("--wage", required=True, help="the column of wages, not their logarithms")
     parser.add_argument("--linear", nargs="+", required=True, help="columns that get coefficients")
+    parser.add_argument(
+        "--factors", nargs="+", default=[], help="more of those, whose numbers are only labels"
+    )
     parser.add_argument("--smooth", nargs="+", required=True, help="numeric columns that get a spline each")
     parser.add_argument("--cluster", help="a column of clusters, such as firms")
     parser.add_argument("--output", default="coefficients.csv", help="the estimates (coefficients.csv)")
@@ -36,15 +40,18 @@ def arguments():
 
 
 def main(args):
-    used = [args.wage, *args.linear, *args.smooth, *([args.cluster] if args.cluster else [])]
-    table, figures = read_table(args.table, args.csv, used), [args.wage, *args.smooth]
+    linear = list(dict.fromkeys([*args.linear, *args.factors]))
+    used = [args.wage, *linear, *args.smooth, *([args.cluster] if args.cluster else [])]
+    table, figures = read_table(args.table, args.csv, used, text=args.factors), [args.wage, *args.smooth]
     table[figures] = numbers(table, figures)
+    undeclared = [name for name in linear if name not in args.factors]
+    require_numbers_or_levels(table, undeclared, "If its cells are labels, pass it to --factors.")
     data = table[table[args.wage] > 0].dropna(subset=used)
     report_left_out(table, data, used, "rows with a missing value or no positive wage")
-    warn_of_lone_levels(data[args.linear])
+    warn_of_lone_levels(data[linear])
 
     groups, kind = (data[args.cluster], "clustered") if args.cluster else (None, "sandwich")
-    model = GPLMRegressor(args.smooth, linear=args.linear).fit(data, np.log(data[args.wage]), groups=groups)
+    model = GPLMRegressor(args.smooth, linear=linear).fit(data, np.log(data[args.wage]), groups=groups)
     say(model.summary(kind))
 
     estimates = pd.DataFrame({"estimate": model.coef_, "stderr": model.stderr(kind)}, index=model.coef_names_)

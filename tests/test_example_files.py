@@ -61,6 +61,11 @@ ADVISED = {
     "mixed line ends": (PLAIN.replace("\n", "\r\n", 5), "strict_mode=false", ["strict_mode=false"]),
     "decimal comma": (saved(sep=";", decimal=","), "'1500,25' in data row 1", ["decimal_separator=,"]),
     "thousands": (saved(float_format="{:,}".format), "thousands=,", ["thousands=,"]),
+    "thousands points": (
+        saved(sep=";", decimal=",").replace(";15", ";1.5"),
+        "thousands=. decimal_separator=,",
+        ["thousands=.", "decimal_separator=,"],
+    ),
     "latin-1": (PLAIN.encode("latin-1"), "encoding=latin-1", ["encoding=latin-1"]),
     "utf-16": (PLAIN.encode("utf-16"), "encoding=utf-16", ["encoding=utf-16"]),
     "month names": (saved(date_format="%d %b %Y"), "dateformat=%d %b %Y", ["dateformat=%d %b %Y"]),
@@ -129,6 +134,11 @@ def test_an_error_cell_at_the_start_of_a_row_is_no_comment(read):
     np.testing.assert_array_equal(read(content, "nullstr=#VALUE!")["load"], TABLE.load.mask(TABLE.index == 1))
 
 
+def test_the_bad_cell_is_named_among_decimal_commas(read):
+    with pytest.raises(ValueError, match="'#VALUE!' in data row 2"):
+        read(saved(sep=";", decimal=",").replace("1507,25", "#VALUE!", 1), "decimal_separator=,")
+
+
 @pytest.fixture
 def run(monkeypatch):
     def run(script, table, options):
@@ -142,6 +152,8 @@ def run(monkeypatch):
 
 FIGURES = pd.DataFrame(np.random.default_rng(0).normal(100, size=(60, 3)), columns=list("yab")).round(2)
 COMBINE, BLINKS = ("combine_forecasts", "--target y"), ("clean_blinks", "--rate 25 --eye y")
+WAGES = "wage_regression", "--wage y --linear a --smooth b"
+PRICES = "price_policies", "--exposure y --claims n --amount b --terms a"
 
 
 @pytest.mark.parametrize(
@@ -153,7 +165,10 @@ COMBINE, BLINKS = ("combine_forecasts", "--target y"), ("clean_blinks", "--rate 
         (COMBINE, FIGURES.assign(t=pd.date_range("2020", periods=60)[::-1]), "not in the order of 't'"),
         (COMBINE, pd.concat([FIGURES, FIGURES.sum().to_frame().T]), "last row holds the totals"),
         (BLINKS, FIGURES.assign(time=np.arange(60) / 25), "'time' looks like a time"),
-        (("wage_regression", "--wage y --linear a --smooth b"), FIGURES.assign(a=None), "{'a': 60}"),
+        (WAGES, FIGURES.assign(a=None), "{'a': 60}"),
+        (WAGES, FIGURES.assign(a=[*FIGURES.a[1:], "#VALUE!"]), "'a' has '#VALUE!' in data row 60"),
+        (WAGES, FIGURES.assign(a=["1,5", "2,5"] * 30), "'a' has '1,5' in data row 1"),
+        (PRICES, FIGURES.assign(n=1, a=[*FIGURES.a[1:], "#VALUE!"]), "'a' has '#VALUE!' in data row 60"),
         (("rolling_betas", "--target y --factors a --date b"), FIGURES, "recognised as dates"),
         (("price_policies", "--exposure y --claims a --amount c --terms b"), FIGURES, "no column ['c']"),
     ],
@@ -162,6 +177,31 @@ def test_a_script_names_what_it_would_misread(run, capsys, command, table, messa
     with pytest.raises(SystemExit, match="2"):
         run(command[0], table, command[1])
     assert message in capsys.readouterr().err
+
+
+def test_a_bad_cell_marked_as_missing_leaves_one_slope(run):
+    table = FIGURES.assign(y=np.exp(0.1 * FIGURES.a + FIGURES.y / 1000), a=["#VALUE!", *FIGURES.a[1:]])
+    estimates = run(WAGES[0], table, f"{WAGES[1]} --csv nullstr=#VALUE!").set_index("term").estimate
+    assert float(estimates["a"]) == pytest.approx(0.1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("levels", "option"), [(["1", "2", "3+"], "--factors a"), (["<25", "25-64", "65+"], "")]
+)
+def test_labels_with_digits_can_be_levels(run, levels, option):
+    table = FIGURES.assign(y=np.exp([0, 0.5, 0.2] * 20 + FIGURES.y / 1000), a=levels * 20)
+    estimates = run(WAGES[0], table, f"{WAGES[1]} {option}").set_index("term").estimate.astype(float)
+    effects = [estimates.get(f"a[{level}]", 0) for level in levels]
+    assert np.diff(effects) == pytest.approx([0.5, -0.3], abs=2e-3)
+
+
+def test_a_rating_factor_of_numbers_can_be_declared(run, rng):
+    claims = rng.poisson([1, 1, 3] * 200)
+    table = pd.DataFrame(
+        {"e": 1, "n": claims, "cost": rng.gamma(5 * claims, 20), "a": ["1", "2", "3+"] * 200}
+    )
+    prices = run("price_policies", table, "--exposure e --claims n --amount cost --terms factor(a)")
+    np.testing.assert_allclose(prices.Tweedie.astype(float), table.groupby("a").cost.transform("mean"), 1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:Glyph 27")
