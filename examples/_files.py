@@ -35,6 +35,12 @@ HEADER_ADVICE = (
     "--csv 'delim=;' decimal_separator=, for decimal commas, or --csv null_padding=true for rows that are "
     "cut short. Remove any other line that is not a row, such as a line of spaces."
 )
+DATE_ADVICE = (
+    "Give their format: --csv dateformat=%Y%m%d for 20200131, dateformat=%Y-%m for 2020-01, dateformat=%Y%m "
+    "for 202001, dateformat=%Y for 2020, 'dateformat=%d %b %Y' for 31 Jan 2020, or "
+    "'timestampformat=%d/%m/%Y %H:%M' for 31/01/2020 09:30. "
+    "A spreadsheet's serial numbers must be saved as dates."
+)
 NOTATION_ADVICE = (
     "Pass --csv decimal_separator=, for 12,5, thousands=, for 1,234.5, or thousands=. decimal_separator=, "
     "for 1.234,5. Otherwise save the column as plain numbers like -1234.5, without spaces, units or leading "
@@ -81,6 +87,7 @@ def read_table(path, options, columns, *, date=None, text=(), missing=MISSING):
     types = dict.fromkeys(text, "VARCHAR")
     if date and (is_format_given := options.keys() & {"dateformat", "timestampformat"}):
         types[date] = "DATE" if "dateformat" in options else "TIMESTAMP"
+        options["auto_type_candidates"] = ["BIGINT", "DOUBLE"]  # or %Y would make dates of whole numbers
     if types:
         options.setdefault("types", types)
     arguments = ", ".join(["$path", *(f'"{name}" = ${name}' for name in options)])
@@ -110,6 +117,10 @@ def explain(error):
     cause = " ".join(cause.split()).rstrip(".").removeprefix("Binder Error: ")
     if cause.startswith("COLUMN_TYPES error: "):
         return f"{cause.removeprefix('COLUMN_TYPES error: ')}. {HEADER_ADVICE}"
+    if found := re.search(r"(Line: \d+).*(Could not convert string .* to '(?:DATE|TIMESTAMP)')", cause):
+        return (
+            f"{found[1]}. {found[2]}. Correct or remove that row, unless all dates are like it. {DATE_ADVICE}"
+        )
     return (
         f"{cause}. DuckDB's options go to --csv, such as encoding=latin-1 or encoding=utf-16 for a file that "
         "is not UTF-8, or strict_mode=false for mixed line ends or rows of unequal length."
@@ -135,11 +146,7 @@ def require_dates(column):
         undated = column[~column.astype(str).str.contains(r"\d")]
         if len(undated):
             raise ValueError(f"{first(undated)}, which is not a date. Correct or remove that row.")
-        raise ValueError(
-            f"{first(column)}, and not all its cells were recognised as dates. Give their format, such as "
-            "--csv 'dateformat=%d %b %Y', dateformat=%Y%m%d or 'timestampformat=%d/%m/%Y %H:%M'. "
-            "A spreadsheet's serial numbers must be saved as dates."
-        )
+        raise ValueError(f"{first(column)}, and not all its cells were recognised as dates. {DATE_ADVICE}")
 
 
 def require_one_reading(dates, formats):

@@ -69,7 +69,6 @@ ADVISED = {
     "latin-1": (PLAIN.encode("latin-1"), "encoding=latin-1", ["encoding=latin-1"]),
     "utf-16": (PLAIN.encode("utf-16"), "encoding=utf-16", ["encoding=utf-16"]),
     "month names": (saved(date_format="%d %b %Y"), "dateformat=%d %b %Y", ["dateformat=%d %b %Y"]),
-    "digits": (saved(date_format="%Y%m%d"), "dateformat=%Y%m%d", ["dateformat=%Y%m%d"]),
     "short year": (saved(date_format="%d/%m/%y"), "ambiguous", ["dateformat=%d/%m/%y"]),
     "short year and time": (
         saved(date_format="%d/%m/%y %T"),
@@ -85,6 +84,16 @@ def test_the_advice_of_a_refusal_works(read, name):
     with pytest.raises(ValueError, match=message):
         read(content)
     assert read(content, *options) == TABLE.to_dict("list")
+
+
+@pytest.mark.parametrize(("form", "step"), [("%Y%m%d", "D"), ("%Y-%m", "MS"), ("%Y%m", "MS"), ("%Y", "YS")])
+def test_the_dates_of_files_of_returns_are_given_a_format_that_works(read, form, step):
+    table = TABLE.assign(day=pd.date_range("2001", periods=20, freq=step), load=TABLE.load.astype(int))
+    content = saved(table, date_format=form)
+    for options in [], ["dateformat=%d/%m/%Y"]:
+        with pytest.raises(ValueError, match=f"dateformat={form} for"):
+            read(content, *options)
+    assert read(content, f"dateformat={form}") == table.to_dict("list")
 
 
 def test_days_that_could_be_months_are_not_guessed(read):
