@@ -8,7 +8,8 @@ export INSTFAST_EMULATE_AVX512 = 1
 
 marked = $(sort $(shell grep -rlF --include='test_*.py' pytest.mark.$(1) tests))
 
-# Between them they run every driver, and every micro-kernel on every instruction set.
+# Between them they run every driver, and every micro-kernel on every instruction set. The last two are
+# sweeps of kernels that test_plans.py already takes through the sanitizers.
 KERNEL_TESTS = $(call marked,sanitize) tests/stream/test_gramian.py tests/stream/test_cumulants.py
 # The cases that `pytest.mark.sanitize` chooses still reach every micro-kernel. `KERNEL_CASES=` runs the files whole.
 KERNEL_CASES = under_sanitizers
@@ -24,6 +25,8 @@ PORT_TESTS = $(addprefix tests/, test_instruction_sets.py stream/test_plans.py i
 # With two workers, an idle thread of BLAS would take the other's core.
 SHARE_CORES = OPENBLAS_NUM_THREADS=1
 WORKERS = -n 2 --dist worksteal
+# glibc would give each freed array back to the system, and fault its pages in again for the next test.
+KEEP_PAGES = MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 
 .PHONY: build tools extensions requirements demo test sanitize wheel check-wheel check-no-openmp check-clang \
 	check-free-threaded check-windows check-neon check-reml check-coverage bench bench-real lint docs clean
@@ -32,7 +35,7 @@ demo: build
 	$(BIN)/python -m instfast
 
 test: build $(VENV)/.extra-test
-	$(SHARE_CORES) $(BIN)/python -m pytest $(WORKERS) $(ARGS)
+	$(SHARE_CORES) $(KEEP_PAGES) $(BIN)/python -m pytest $(WORKERS) $(ARGS)
 
 # A copy of the package and its tests, so that the in-place build stays as it is. Python is not built with
 # the sanitizer, whose runtime must therefore be loaded first, and it frees little at exit.

@@ -22,6 +22,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+ISAS = instfast.build_info()["available_isas"]
+
 
 def pytest_configure(config):
     config.addinivalue_line(
@@ -44,16 +46,17 @@ def pytest_collection_finish():
     """The modules and the tests are a million objects that last, which each full collection would visit."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
-@pytest.fixture(params=instfast.build_info()["available_isas"])
+@pytest.fixture(params=[name for name in ISAS if name != "avx512-emulated" or "avx512" not in ISAS])
 def isa(request):
-    """Run the test once on each instruction set."""
+    """Run the test once on each instruction set. The emulation stands in where the CPU lacks AVX-512."""
     with use_isa(request.param):
         yield request.param
 
 
-@pytest.fixture(params=[name for name in instfast.build_info()["available_isas"] if name != "generic"])
+@pytest.fixture(params=[name for name in ISAS if name != "generic"])
 def vector_isa(request):
     """Each instruction set but plain C, which would only be compared with itself."""
     with use_isa(request.param):
