@@ -11,6 +11,7 @@ from ._levels import Clusters, Levels
 from ._libraries import has_one_axis
 from ._names import Columns, labels_of
 from ._numbers import has_labels, matched_by_name, open_table
+from ._order import DateOrder, Latest
 from ._outputs import Output, map_rows, require_memory
 from ._parquet import Parquet
 from ._passes import Rows
@@ -38,10 +39,12 @@ __all__ = [
     "ColumnList",
     "Columns",
     "DataWarning",
+    "DateOrder",
     "Derived",
     "Encoding",
     "Factorised",
     "Identifiers",
+    "Latest",
     "Levels",
     "Output",
     "Parquet",

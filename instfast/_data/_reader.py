@@ -193,6 +193,10 @@ class Reader:
             raise ValueError(f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         if self.columns is not None and shape[1] != (size := self.columns.n_real):
             hint = "; the array may be transposed" if shape[0] == size else ""
+            if self.saw_vector and shape[0] == size:
+                hint = (
+                    ". A vector is one column; one row of a frame is frame.iloc[[i]], and of an array X[[i]]"
+                )
             hint += self.on_new_columns if shape[1] > size else ""
             if self.estimator:
                 raise ValueError(
@@ -223,6 +227,7 @@ class Reader:
         hint = "one column of a frame is frame[[name]], and one row is frame.iloc[[i]]." if is_series else ""
         if not table.shape and not np.isscalar(X):
             hint = f"a {type(X).__name__} is no table; pass an array, a frame, a path or a query."
+            hint += " Did you mean its .predictions?" if hasattr(X, "predictions") else ""
         self._check_shape(table.shape, hint)
         found, frame = Columns(table.shape[1], table.names), None
         derived = self._derived_features(chunk)
@@ -402,11 +407,11 @@ class Reader:
                 only_column(values) if levels is None and role != "times" else labels_column(values, role)
             )
         table = open_array(values, role) if column is None else column
-        require_one_per_row(table.shape, role, n_rows)
+        require_one_per_row(table.shape, role, n_rows, self.columns.n_real if self.columns else 0)
         warn_if_reordered(frame and frame.index, values, role)
         if column is None:
             return table
-        if role == "times" and n_rows:
+        if role == "times" and (n_rows or column.kind in TIMES):  # an empty list would pass for numbers
             kind = column.kind if column.kind in TIMES else NUMBERS
             if (before := self.time_kind or kind) != kind:
                 raise ValueError(f"times held {before}, but now holds {column.kind}")

@@ -222,7 +222,10 @@ def open_array(values: Any, name: str, wanted: Names | None = None, *, integers:
     """Anything but a frame, checked without reading its rows. Labelled rows get the order of `wanted`."""
     if not isinstance(values, np.ndarray):
         if hasattr(values, "nnz"):
-            raise TypeError(f"{name} is sparse, which is not supported; pass dense chunks")
+            raise TypeError(
+                f"{name} is sparse, which is not supported; pass dense chunks. If scikit-learn's "
+                "OneHotEncoder made it, give that sparse_output=False."
+            )
         if any(map(may_have_labels, item_types(values))):
             return _labelled_rows(values, name, wanted)
     sliceable = all(hasattr(values, attribute) for attribute in ("shape", "dtype", "__getitem__"))

@@ -41,11 +41,13 @@ def entry(role: str) -> str:
     return "label" if role in ("groups", "by") else "value"
 
 
-def require_one_per_row(shape: tuple[int, ...], role: str, n_rows: int) -> None:
+def require_one_per_row(shape: tuple[int, ...], role: str, n_rows: int, n_columns: int) -> None:
     if shape not in ((n_rows,), (n_rows, 1)):
+        hint = "Rows are samples: X may be transposed." if shape[:1] == (n_columns,) else ""
+        if len(shape) == 2 and shape[0] == n_rows:
+            hint = "Pass one column at a time."
         raise ValueError(
-            f"{role} must have one {entry(role)} per row of X, shape ({n_rows},), got {shape}. "
-            "Rows are samples: X may be transposed."
+            f"{role} must have one {entry(role)} per row of X, shape ({n_rows},), got {shape}. {hint}".strip()
         )
 
 
@@ -72,6 +74,15 @@ def has_index(vector: Any) -> bool:
     return isinstance(vector, (class_of("pandas", "Series"), class_of("pandas", "DataFrame")))
 
 
+def dates_of(index: Any) -> Any:
+    """The dates or periods of a pandas index, if just one of its levels has any."""
+    levels = range(0 if index is None else index.nlevels)
+    types = (index.dtype if index.nlevels == 1 else index.levels[level].dtype for level in levels)
+    dated = [level for level, own in enumerate(types) if own.kind == "M" or own.name.startswith("period")]
+    dates = index.get_level_values(dated[0]) if len(dated) == 1 else None
+    return dates if hasattr(dates, "asi8") else None
+
+
 def as_own_name(vector: Any, X: Any, features: Any = None) -> Any:
     """The name of a frame's own column, which would otherwise stay in it. `features` must stay."""
     name = getattr(vector, "name", None)
@@ -82,6 +93,17 @@ def as_own_name(vector: Any, X: Any, features: Any = None) -> Any:
     return name if type(X[name]) is type(vector) and vector.equals(X[name]) else vector
 
 
+def _other_dates(ours: Any, theirs: Any) -> Any:
+    """Where two indexes of dates disagree, or None. Other labels often differ only by a `reset_index`."""
+    ours, theirs = dates_of(ours), dates_of(theirs)
+    if ours is None or theirs is None or len(ours) != len(theirs) or type(ours) is not type(theirs):
+        return None
+    if ours.dtype.kind == "M" and (ours.tz is None) != (theirs.tz is None):
+        return None
+    differs = (ours != theirs) & ~(ours.isna() & theirs.isna())
+    return differs if differs.any() else None
+
+
 def warn_if_reordered(ours: Any, vector: Any, role: str, *, is_local: bool = True) -> None:
     """pandas would pair the rows by their labels. Which was meant cannot be told."""
     if ours is None or not has_index(vector):
@@ -89,14 +111,18 @@ def warn_if_reordered(ours: Any, vector: Any, role: str, *, is_local: bool = Tru
     theirs = vector.index
     if ours.equals(theirs) or ours.nlevels != theirs.nlevels:
         return
+    index = "X.index" if is_local else "X.index.compute()"
     if ours.isin(theirs).all() and theirs.isin(ours).all():
-        row = int(np.argmax(np.asarray(ours != theirs)))
-        index = "X.index" if is_local else "X.index.compute()"
+        what, differs = "the same index in different orders", ours != theirs
         by_label = f"{role}.loc[{index}]" if ours.is_unique else f"{role} as the name of a column of X"
-        warn(
-            f"X and {role} have the same index in different orders: row {row} has the label "
-            f"{ours[row : row + 1].tolist()[0]!r} in X and {theirs[row : row + 1].tolist()[0]!r} in {role}. "
-            f"They were paired by position. Pass {by_label} to pair them by label, or {role}.to_numpy() if "
-            "position is right.",
-            DataWarning,
-        )
+    elif (differs := _other_dates(ours, theirs)) is not None:
+        what, by_label = "different dates in their indexes", "the rows that both have, as from an inner join,"
+    else:
+        return
+    row = int(np.argmax(np.asarray(differs)))
+    warn(
+        f"X and {role} have {what}: row {row} has the label {ours[row : row + 1].tolist()[0]!r} in X and "
+        f"{theirs[row : row + 1].tolist()[0]!r} in {role}. They were paired by position. Pass {by_label} to "
+        f"pair them by label, or {role}.to_numpy() if position is right.",
+        DataWarning,
+    )

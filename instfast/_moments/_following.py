@@ -16,6 +16,7 @@ from .._data import (
     Clusters,
     ColumnList,
     Columns,
+    DateOrder,
     RowSource,
     check_missing,
     has_index,
@@ -50,8 +51,8 @@ class Followed(NamedTuple):
     state: WindowState
 
 
-def _window_of(state: WindowState, window: Any, halflife: Any, has_times: bool) -> Window:
-    asked = Window.checked(window, halflife, has_times)
+def _window_of(state: WindowState, window: Any, halflife: Any, has_numeric_times: bool) -> Window:
+    asked = Window.checked(window, halflife, has_numeric_times)
     if state._window is None:
         return asked
     if (window is not None or halflife is not None) and asked != state._window:
@@ -183,12 +184,13 @@ class _Walk:
                     else f"these rows have {name}, but the earlier ones had none"
                 )
 
-    def waves(self) -> Iterator[tuple[Wave, Batch | None]]:
+    def waves(self, order: DateOrder) -> Iterator[tuple[Wave, Batch | None]]:
         """Each is longer than the trail, which it must read too. One that is read in place has its batch."""
         assert self._source.columns is not None
         waiting: list[Wave] = []
         n_waiting, n_rows = 0, max(_WAVE_ROWS, 2 * self._window.n_rows)
         for whole in self._source:
+            order.check(whole)
             for batch in whole.parts(n_rows * self._source.columns.size):
                 self._require_like_before(batch, wave := _wave_of(batch, self._source.time_kind))
                 found = [*map(_size_of, wave.values.arrays)]
@@ -302,7 +304,7 @@ def follow(
         before_dropping=labels,
     )
     has_times = times is not None or source.has_times
-    state._window = _window_of(state, window, halflife, has_times)
+    state._window = _window_of(state, window, halflife, has_times and source.time_kind in (None, NUMBERS))
     if source.columns is None:
         return Followed(Paths(statistic.shapes(0), 0, None).finished(), range(0), None, None, given)
     walk = _Walk(statistic, source, state, min_rows, every)
@@ -311,8 +313,9 @@ def follow(
     labelled = [*["times"] * (has_times and not by_index), *["series"] * (source.clusters is not None)]
     shapes |= dict.fromkeys([] if labels else labelled, ())
     paths = Paths(shapes, walk.n_results(), out)
+    order = DateOrder(index if by_index or not has_times else None, state._latest)
     with source.showing(progress):
-        for wave, batch in walk.waves():
+        for wave, batch in walk.waves(order):
             if out is not None and isinstance(wave.values, ColumnList):
                 paths.require_apart(list(wave.values.arrays))
             walk.take(wave, batch, paths, threads)
@@ -323,7 +326,7 @@ def follow(
 
     arrays = paths.finished() | {name: labels.joined(name, source.time_kind) for name in labelled if labels}
     state._columns, state._n_dropped = source.columns, state._n_dropped + source.n_dropped
-    state._centres, state._missing = statistic.centres, missing
+    state._centres, state._missing, state._latest = statistic.centres, missing, order.finished()
     if source.clusters is not None and state._series is not None:
         state._series = source.clusters.codes
     rows = arrays.pop("rows", range(paths.length))

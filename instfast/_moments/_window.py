@@ -43,17 +43,17 @@ class Window(NamedTuple):
     unit: str
 
     @classmethod
-    def checked(cls, window: Any, halflife: Any, has_times: bool) -> "Window":
+    def checked(cls, window: Any, halflife: Any, has_numeric_times: bool) -> "Window":
         given = {name: v for name, v in (("window", window), ("halflife", halflife)) if v is not None}
         if any(map(is_duration, given.values())):
             if not all(map(is_duration, given.values())):
                 raise ValueError("window and halflife must both be durations, or both be numbers")
             lengths, unit = {name: _microseconds(v, name) for name, v in given.items()}, MICROSECONDS
         else:
-            if not has_times and isinstance(window, Real):
+            if not has_numeric_times and isinstance(window, Real):
                 check_count(window, "window")
             lengths = {name: float(check_number(v, name, above=0)) for name, v in given.items()}
-            unit = TIME if has_times and given else ROWS
+            unit = TIME if has_numeric_times and given else ROWS
         return cls(lengths.get("window"), lengths.get("halflife"), unit)
 
     @property

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._core import Versioned, public
-from .._data import Columns
+from .._data import Columns, Latest
 from ._waves import Trail
 from ._window import Window
 
@@ -16,12 +16,15 @@ class WindowState(Versioned):
     only their sums.
     """
 
+    _format_version = 2
+
     def __init__(self) -> None:
         self._window: Window | None = None
         self._columns: Columns | None = None
         self._trail: Trail | None = None
         self._series: dict[Any, int] | None = None  # the code of each label in `by`
         self._time_kind: str | None = None
+        self._latest: Latest | None = None
         self._sizes: list[
             float
         ] = []  # of the trail's columns so far, where they are small enough to underflow
@@ -48,11 +51,17 @@ class WindowState(Versioned):
 
     def _save(self) -> dict[str, Any]:
         saved = {name[1:]: value for name, value in vars(self).items()}
-        return saved | {name: saved[name] and tuple(saved[name]) for name in ("window", "columns", "trail")}
+        tuples = ("window", "columns", "trail", "latest")
+        return saved | {name: saved[name] and tuple(saved[name]) for name in tuples}
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        return saved | {"latest": None}
 
     def _load(self, saved: dict[str, Any]) -> None:
         vars(self).update({f"_{name}": value for name, value in saved.items()})
         self._window = saved["window"] and Window(*saved["window"])
         self._columns = saved["columns"] and Columns(*saved["columns"])
+        self._latest = saved["latest"] and Latest(*saved["latest"])
         if saved["trail"]:  # an array may be unpickled over a message's own bytes
             self._trail = Trail._make(None if v is None else v.copy() for v in saved["trail"])

@@ -136,7 +136,7 @@ class ForecastCombiner(BySeries):
     (fixed share).
     """
 
-    _format_version = 4
+    _format_version = 5
 
     def __init__(
         self,
@@ -253,7 +253,7 @@ class ForecastCombiner(BySeries):
                 state = self._state
                 records = None if state.records is None or state.labels is not None else state.records.copy()
                 if self._plain_round(state, records, forecasts, y, prediction) is not None:
-                    self._state = self._checked_span(State(state.columns, records, None, None, state.warned))
+                    self._state = self._checked_span(State(state.columns, records, None, None, *state[4:]))
                     return self
         if _is_one_row(forecasts):
             forecasts, y, by = _as_rows(forecasts), as_one_value(y, "y"), as_one_label(by)
@@ -456,6 +456,8 @@ class ForecastCombiner(BySeries):
 
     @classmethod
     def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        if version == 4:
+            return saved | {"latest": None}
         if version == 2:  # which knew no column that holds y
             return saved
         rounds, backlog = saved["rounds"], saved["backlog"] and dict(saved["backlog"])

@@ -15,7 +15,9 @@ from .._data import (
     Batch,
     Columns,
     DataWarning,
+    DateOrder,
     Identifiers,
+    Latest,
     RowSource,
     as_own_name,
     has_index,
@@ -25,7 +27,6 @@ from .._data import (
 )
 from .._native.experts import Player
 from ._forecasts import require_targets
-from ._order import DateOrder
 
 Schedule = tuple[int, int]  # the delay and the block size
 Fields = dict[str, int | slice]  # where each thing that is saved stands in a record
@@ -97,6 +98,7 @@ class State(NamedTuple):
     labels: Identifiers | None = None  # their codes number the records
     backlog: Backlog | None = None
     warned: bool = False  # of a quantile that is out of reach
+    latest: Latest | None = None
 
 
 def _grown(array: NDArray[Any], length: int, fill: Any) -> None:
@@ -131,6 +133,7 @@ class Walk:
             self._slots = np.zeros((len(records), 1, player.lesson_width))
             self._n_issued = np.zeros(len(records), np.int64)
         self._records, self._owns_records = records.copy() if self._learns else records, self._learns
+        self._order = DateOrder(source.index if self._learns else None, state.latest)
         self._groups = None if source.clusters is None else np.full(len(records), -1, np.int32)
 
     def _admit(self, batch: Batch) -> None:
@@ -159,11 +162,10 @@ class Walk:
 
     def parts(self) -> Iterator[Batch]:
         n_rows = _PART_VALUES // self._player.row_cost
-        order = DateOrder(self._source) if self._learns else None
         for batch in self._source:
-            if order is not None:
+            if self._learns:
                 require_targets(batch)
-                order.check(batch)
+                self._order.check(batch)
             if self._source.clusters is not None and batch.groups is None:
                 raise ValueError("the earlier rows had by, but these have none")
             yield from [batch] if len(batch.X) <= n_rows else batch.parts(n_rows * batch.columns.size)
@@ -200,7 +202,9 @@ class Walk:
             if (failed := self._player.drain(records, self._queues())) >= 0:
                 raise self._overflow(failed)
         assert isinstance(source.clusters, Identifiers | None)
-        return State(source.columns, records, source.clusters, backlog, self._state.warned)
+        return State(
+            source.columns, records, source.clusters, backlog, self._state.warned, self._order.finished()
+        )
 
 
 class BySeries(Stateful[State]):
@@ -243,7 +247,8 @@ class BySeries(Stateful[State]):
             backlog = Backlog(
                 backlog.schedule, backlog.records[own], backlog.slots[own], backlog.n_issued[own]
             )
-        alone._state = State(state.columns, state.records[own], None, backlog, state.warned)
+        latest = state.latest and state.latest.of_series(code)
+        alone._state = State(state.columns, state.records[own], None, backlog, state.warned, latest)
         return alone
 
     def _without_state(self) -> Self:
@@ -272,7 +277,7 @@ class BySeries(Stateful[State]):
         return source
 
     def _saved_state(self) -> dict[str, Any]:
-        columns, records, labels, backlog, _ = state = self._state
+        columns, records, labels, backlog, _, latest = state = self._state
 
         def by_name(records: FloatArray) -> dict[str, FloatArray]:
             return {name: records[:, place].copy() for name, place in self._fields(state).items()}
@@ -281,6 +286,7 @@ class BySeries(Stateful[State]):
             "columns": None if columns is None else tuple(columns),
             "series": None if labels is None else labels.save(),
             "rounds": None if records is None else by_name(records),
+            "latest": latest and tuple(latest),
             "backlog": None
             if backlog is None
             else {
@@ -294,7 +300,9 @@ class BySeries(Stateful[State]):
     def _restored_state(self, saved: dict[str, Any], fresh: FloatArray) -> State:
         """What `_saved_state` gave, with the settings of a fresh record."""
         labels = None if saved["series"] is None else Identifiers(**saved["series"])
-        state = State(Columns(*saved["columns"]), labels=labels)
+        state = State(
+            Columns(*saved["columns"]), labels=labels, latest=saved["latest"] and Latest(*saved["latest"])
+        )
 
         def records_of(rounds: dict[str, FloatArray]) -> FloatArray:
             records = np.tile(fresh, (1 if labels is None else len(labels.codes), 1))

@@ -98,6 +98,8 @@ class QuantileTracker(BySeries):
     Tibshirani, *Conformal PID control for time series prediction*.
     """
 
+    _format_version = 2
+
     def __init__(self, levels: Any) -> None:
         self._levels, self._state = _checked_levels(levels), State()
 
@@ -309,6 +311,10 @@ class QuantileTracker(BySeries):
 
     def _save(self) -> dict[str, Any]:
         return {"levels": self.levels, **self._saved_state()}
+
+    @classmethod
+    def _migrate(cls, version: int, saved: dict[str, Any]) -> dict[str, Any]:
+        return saved | {"latest": None}
 
     def _load(self, saved: dict[str, Any]) -> None:
         QuantileTracker.__init__(self, saved["levels"])

@@ -13,10 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _RECORDS = ("stderr", "r2", "prediction")
 _OPTIONS = """window : int, number or duration, optional
-        The last so many rows, or with `times` the rows in (t − window, t]. A duration is a `timedelta` or
-        text such as "30D". By default every row so far counts.
+        The last so many rows. A duration, or a number beside numeric `times`, means the rows in
+        (t − window, t]. A duration is a `timedelta` or text such as "30D". By default every row so far
+        counts.
     halflife : number or duration, optional
-        A row's weight is multiplied by 2^(−age / halflife). Its age is in rows, or with `times` in time.
+        A row's weight is multiplied by 2^(−age / halflife). Its age is in rows or in time, as for `window`.
     times : array of shape (n,) or column name, optional
         Numbers or dates that never go back within a series. With a duration, pandas' index is the default.
     by : array of shape (n,), column name, or list of a frame's column names, optional

@@ -156,9 +156,10 @@ def saved_states():
     return {"window": by_firm(frame).state, "halflife": fading.state}
 
 
-def test_saved_states_go_on():
+@pytest.mark.parametrize("version", range(1, rolling.WindowState._format_version + 1))
+def test_saved_states_go_on(version):
     for name, state in saved_states().items():
-        saved = pickle.loads((SAVED / f"rolling-{name}-1.pickle").read_bytes())
+        saved = pickle.loads((SAVED / f"rolling-{name}-{version}.pickle").read_bytes())
         old, new = (
             rolling.regression(panel()[300:], "y", times="day", by="firm", state=s) for s in (saved, state)
         )
@@ -183,7 +184,6 @@ def spoilt(values, value):
         ({"window": "1M", "times": DAYS}, "a duration such as"),
         ({"window": "3D"}, "needs dates"),
         ({"window": "3D", "times": np.arange(50)}, "needs dates"),
-        ({"window": 3, "times": DAYS}, "must be durations"),
         ({"window": "3D", "halflife": 2, "times": DAYS}, "both be durations"),
         ({"window": 5, "min_rows": 6}, "never has"),
         ({"times": spoilt(np.arange(50), 3)}, "times goes back at row 30"),
@@ -300,3 +300,12 @@ def test_several_columns_label_a_series_whichever_others_there_are(rng, library)
     assert_same(np.r_[first.mean, later.mean].ravel(), expected)
     assert later.by[0] == ("a", 1)
     assert len(later.to_frame("mean")) == 20
+
+
+def test_a_slip_in_the_shapes_gets_the_hint_that_fits():
+    with pytest.raises(ValueError, match="one column at a time"):
+        rolling.regression(X, X, window=5)
+    with pytest.raises(ValueError, match=r"got \(49,\)\.$"):
+        rolling.regression(X, X[1:, 0], window=5)
+    with pytest.raises(ValueError, match="A vector is one column"):
+        rolling.covariance(X[-1], state=STATE)
