@@ -6,15 +6,17 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import FloatArray
-from .._data import Batch, Identifiers, Levels
+from .._core import FloatArray, warn
+from .._data import Batch, ColumnList, Identifiers, Levels
 from ._fitting import Fit
 from .absorbed._predicting import Effects
+from .inference._diagnostics import BasisWarning
 from .inference._errors import absorbed_inverse, lost_columns, spread
 from .terms._design import Design
-from .terms._margins import Indicators
+from .terms._margins import BSplines, Indicators
 
 _STEP = 1 << 17
+_FAR = 0.02  # of a spline's range
 
 Finish = Callable[[FloatArray], NDArray[Any]]  # of rows × predictors, which it may change
 Slopes = Callable[[FloatArray], FloatArray]  # of its results: rows × results × predictors
@@ -65,6 +67,18 @@ def _new_effects(fit: Fit, design: Design) -> FloatArray:
     return np.reshape(found, (-1, design.size))
 
 
+def _is_extrapolated(batch: Batch, spline: BSplines) -> bool:
+    """Whether most of a sample of the rows lie well beyond the knots. A few always do, if rows are new."""
+    assert spline.bounds is not None
+    (low, high), X = spline.bounds, batch.X
+    values = (X.arrays[spline.column] if isinstance(X, ColumnList) else X[:, spline.column])[
+        :: len(X) // 64 + 1
+    ]
+    distances = np.abs(values.astype(np.float64) - (low / 2 + high / 2))
+    is_far = (distances > (0.5 + _FAR) * (high - low)) & (distances < np.inf)
+    return bool(2 * np.count_nonzero(is_far) > len(values))
+
+
 class Predictor:
     """With a `kind` of covariance, it gives standard errors too. `skips` makes NaN of an empty cell."""
 
@@ -84,6 +98,7 @@ class Predictor:
             return rows if layout.is_like(fitted) else rows @ fitted.carrier(layout)[:-1, :-1]
 
         self._raw = widened(solution.raw)
+        self._splines = [m for m in fit.structure.margins if isinstance(m, BSplines) and not m.cyclic]
         self._empty = {
             label: widened(np.isin(np.arange(fitted.size), cells).astype(float))
             for label, cells in solution.empty_cells.items()
@@ -101,8 +116,20 @@ class Predictor:
             if self._inverse:
                 self._explained = -widened(self._inverse.explained) @ np.nan_to_num(self._directions.T)
 
+    def _warn_of_extrapolation(self, batch: Batch) -> None:
+        if far := next((spline for spline in self._splines if _is_extrapolated(batch, spline)), None):
+            self._splines = []  # once is enough
+            warn(
+                f"most of the rows from row {batch.row(0)} on lie beyond the range of the spline of "
+                f"column {batch.columns.label(far.column)}. The curve goes on there as a straight line with "
+                "its last slope, so the predictions may be far off. Use a cyclic spline for a season or a "
+                "linear term for a trend, or clip the column to that range.",
+                BasisWarning,
+            )
+
     def __call__(self, batch: Batch, n_threads: int, out: FloatArray | None = None) -> FloatArray:
         eta = self._design.multiply(batch, self._raw, n_threads, out=out)
+        self._warn_of_extrapolation(batch)
         for block in batch.parts() if self._effects else ():
             assert self._effects
             self._effects.add(block, eta[block.first_row - batch.first_row :][: len(block.X)], n_threads)

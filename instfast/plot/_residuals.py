@@ -1,5 +1,6 @@
 """The plot of a partially linear model's residuals."""
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ _MOST_DOTS = 4000
 
 def _places(model: Any, X: Any, against: Any) -> tuple[Any, str]:
     if against is None:
+        model = copy.copy(model).set_params(unseen="nan")  # a row without a response may have any level
         if hasattr(model, "classes_"):
             return model.predict_proba(X)[:, 1], f"probability of {literal(model.classes_[1])}"
         return model.predict(X), "fitted mean"

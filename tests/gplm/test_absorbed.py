@@ -151,7 +151,7 @@ def test_absorbed_random_effects_are_their_columns(absorb_random, loss, terms):
     ):
         assert_close(*values, 3e-3)
     label = list(model.term_edf_)[-1]
-    effect, expected = model.effect(label), dense.effect(label)
+    effect, expected = model.effect(label, kind="bayesian"), dense.effect(label, kind="bayesian")
     np.testing.assert_array_equal(effect.grid, expected.grid)
     np.testing.assert_allclose(
         [effect.value, effect.stderr] / expected.stderr,

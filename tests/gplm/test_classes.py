@@ -39,7 +39,7 @@ def test_estimates_and_every_covariance_match_the_formulas(engine, rng):
     }
     for kind, matrix in expected.items():
         assert_close(model.covariance(kind, with_intercept=True), matrix, 1e-5)
-    assert model.stderr().shape == model.interval().shape[:2] == (3, 2)
+    assert model.stderr("bayesian").shape == model.interval(kind="bayesian").shape[:2] == (3, 2)
     assert list(model.coef_table().index[2:4]) == ["b: x1", "c: intercept"]
     assert model.term_table("bayesian").df.tolist() == [3, 3]
 

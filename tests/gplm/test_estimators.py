@@ -29,6 +29,7 @@ SMOOTH = Spline(0, n_basis=5, bounds=(-3, 3), penalty=1.0)
         GPLMClassifier(SMOOTH),
     ]
 )
+@pytest.mark.filterwarnings("ignore:most of the rows .* lie beyond")  # one check centres them on 100
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

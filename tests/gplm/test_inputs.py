@@ -2,12 +2,14 @@
 
 import itertools
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from instfast.gplm import Factor, GPLMClassifier, GPLMRegressor, Kernel, Spline
+from instfast import plot
+from instfast.gplm import BasisWarning, Factor, GPLMClassifier, GPLMRegressor, Kernel, Spline
 from instfast.stream import Chunks
 from tests.support import assert_close
 
@@ -151,3 +153,25 @@ def test_an_offset_of_values_is_told_to_be_a_column(rng, form):
     X, y = rng.normal(size=(50, 2)), rng.normal(size=50)
     with pytest.raises(TypeError, match="Add the values to X as a column"):
         GPLMRegressor(offset=form(y)).fit(X, y)
+
+
+def test_predictions_mostly_beyond_a_splines_range_draw_a_warning(rng):
+    frame = pd.DataFrame({"day": np.arange(365.0), "y": np.sin(np.arange(365) / 20) + rng.normal(size=365)})
+    model = GPLMRegressor(formula="y ~ s(day)").fit(frame[:334])
+    model.predict(frame)
+    model.predict(frame[334:338])
+    for call in (model.predict, model.score, partial(model.predict, return_std=True)):
+        with pytest.warns(BasisWarning, match="beyond the range of the spline of column 'day'"):
+            call(frame[334:])
+    GPLMRegressor(Spline("day", cyclic=True, bounds=(0, 365))).fit(frame, "y").predict(frame + 365)
+
+
+def test_an_absorbed_level_without_rows_is_named_by_its_factor(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=90), "y": rng.normal(size=90)})
+    frame["firm"], frame["town"] = np.arange(90) % 7, np.minimum(np.arange(90) % 5, 3)
+    frame.loc[89, ["y", "town"]] = np.nan, 9
+    model = GPLMRegressor(formula="y ~ x | firm + town", missing="drop").fit(frame)
+    with pytest.raises(ValueError, match=r"row 89 .* in town"):
+        model.predict(frame)
+    assert plot.residuals(model, frame).lines[0].get_label() == "89 of 89 rows"
+    assert model.unseen == "raise"

@@ -113,7 +113,7 @@ def test_chunks_and_files_equal_a_frame(route, tmp_path):
     for source in data, path, Chunks(lambda: (data[first : first + 500] for first in (0, 500, 1000))):
         fit = model(0.6, offset="o").fit(source, "y", sample_weight="w")
         assert fit.coef_ == pytest.approx(expected, abs=1e-8)
-    assert np.array_equal(pickle.loads(pickle.dumps(fit)).stderr(), fit.stderr())
+    assert np.array_equal(pickle.loads(pickle.dumps(fit)).stderr("bayesian"), fit.stderr("bayesian"))
 
 
 def test_default_errors_follow_unequal_variances():
@@ -125,7 +125,7 @@ def test_default_errors_follow_unequal_variances():
     for kind in "bayesian", "sandwich", "clustered":  # about 120 wide rows give the density, to 9%
         assert fit.stderr(kind, with_intercept=True) == pytest.approx(np.sqrt(variances), rel=0.27)
     _, error = fit.predict([[0.0]], return_std=True, kind="bayesian")
-    assert error == pytest.approx(fit.stderr(with_intercept=True)[:1])
+    assert error == pytest.approx(fit.stderr("bayesian", with_intercept=True)[:1])
 
 
 def test_a_chosen_penalty_is_about_as_good_as_the_best():

@@ -159,7 +159,7 @@ def test_a_model_matches_fixest(name):
     # fixest multiplies the Poisson covariance by (n − 1) / (n − K), as if its scale were estimated.
     for values, expected in [
         (model.coef_, known["coef"].values()),
-        (model.stderr(), known["iid"]["se" if is_linear else "se_unadjusted"].values()),
+        (model.stderr("bayesian"), known["iid"]["se" if is_linear else "se_unadjusted"].values()),
         (model.stderr("sandwich"), known["hetero"]["se"].values()),
         (model.predict(data.iloc[known["rows"]]), known["fitted"]),
         ([model.deviance_, model.edf_], [known["deviance"], known["iid"]["K"]]),

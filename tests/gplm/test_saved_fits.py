@@ -57,7 +57,7 @@ def wide_table():
 def report(model):
     X = (wide_table() if model.formula else fixed_table()[0])[:40]
     predict = model.decision_function if hasattr(model, "classes_") else model.predict
-    curve = model.effect(next(name for name in model.term_edf_ if "s(" in name))
+    curve = model.effect(next(name for name in model.term_edf_ if "s(" in name), kind="bayesian")
     result = {"fitted": predict(X), "coef": model.coef_, "curve": curve.value}
     return result if model.loss == "hinge" else result | {"errors": model.stderr("clustered")}
 

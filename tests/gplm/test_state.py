@@ -101,7 +101,9 @@ class TestClassifier(SavedSuite):
             np.testing.assert_array_equal(model.predict(X), expected.predict(X))
             assert_close(model.predict_proba(X), expected.predict_proba(X), 1e-6)
             assert_close(model.stderr("clustered"), expected.stderr("clustered"), 1e-6)
-            assert_close(model.effect("a").upper, expected.effect("a").upper, 1e-6)
+            assert_close(
+                model.effect("a", kind="bayesian").upper, expected.effect("a", kind="bayesian").upper, 1e-6
+            )
 
     def test_a_pickle_names_no_private_module(self):
         assert_no_private_module(self.state_to_save())

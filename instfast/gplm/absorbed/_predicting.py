@@ -30,9 +30,10 @@ class Effects:
             self.stack.add_rows(block, self.outcome.ranks[:, None], ranks := np.zeros_like(eta), n_threads)
             eta[ranks != 0] = np.copysign(np.inf, ranks[ranks != 0])
         if not self._skips and np.isnan(eta).any():
-            self._refuse(
-                block, int(np.argmax(np.isnan(eta))), "has an absorbed level that had no row in the fit"
-            )
+            row = int(np.argmax(np.isnan(eta)))
+            places = self.stack.places(block.between(row, row + 1))[0]
+            label = terms[int(np.argmax(np.isnan(self.outcome.effects[places[:, 0]])))].label
+            self._refuse(block, row, f"has an absorbed level that had no row in the fit, in {label}")
         for (main, index), (first, own) in self.outcome.sets.items():
             apart = first[block.codes(terms[main].column)] != own[block.codes(terms[index].column)]
             if (apart := apart & np.isfinite(eta[:, 0])).any() and not self._skips:
