@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from instfast import GPLMRegressor, online, stream
+from instfast import GPLMRegressor, bounds, online, rolling, stream
 from instfast._core import isa_code, use_isa
 from instfast._moments._plans import weighted_plan
 from instfast._native.products import has_single_kernels
+from instfast.gplm import Spline
 from instfast.gplm.terms._design import Design
 from tests.support import LAYOUTS, assert_close, skewed_rows
 
@@ -42,6 +43,18 @@ def on_each_set(learner):
     return call
 
 
+def absorbed(X):
+    rows = np.c_[X[:, :2], np.arange(len(X)) % 37, np.arange(len(X)) % 11]
+    return GPLMRegressor(absorb=[2, 3]).fit(rows, X[:, 2]).coef_
+
+
+def tabulated(X):
+    """Enough rows, with few enough values, for the pass by way of tables."""
+    rows = np.tile(np.round(8 * np.sin(9 * X[:, :2])), (24, 1))
+    y = rows.sum(axis=1) + np.random.default_rng(0).normal(size=len(rows))
+    return GPLMRegressor(Spline(0, n_basis=6, penalty=1.0)).fit(rows, y).coef_
+
+
 CALLS = {
     "gramian": lambda X: stream.Gramian().update(X, sample_weight=X[:, 0] ** 2).matrix,
     "tensor": lambda X: stream.Cumulants().update(X).tensor(),
@@ -59,6 +72,13 @@ CALLS = {
     "flipflop": lambda X: regrets(online.FlipFlop(X.shape[1]), X),
     "boa": lambda X: online.ForecastCombiner("boa").run(X[:, 1:], X[:, 0]).predictions,
     "combiner": lambda X: online.ForecastCombiner().run(X[:, 1:], X[:, 0]).predictions,
+    "fixed share": lambda X: online.ForecastCombiner("fixed_share").run(X[:60, 1:], X[:60, 0]).predictions,
+    "tracker": lambda X: online.QuantileTracker([0.1, 0.5, 0.9]).run(X[:, 1], X[:, 0]).quantiles[5:],
+    "rolling": lambda X: rolling.regression(X[:, 1:], X[:, 0], window=100).coef[99:],
+    "betting": lambda X: bounds.betting_interval(X, 0.05, bounds=(-50, 50)).lower,
+    "sequence": lambda X: bounds.confidence_sequence(X, 0.05, bounds=(-50, 50)).lower,
+    "absorbed": absorbed,
+    "tabulated": tabulated,
 }
 
 

@@ -24,8 +24,10 @@ def check_directions(directions: Any, columns: Columns | None = None) -> FloatAr
 
     Labelled ones are put in the order of `columns`.
     """
-    if type(directions) is np.ndarray and directions.dtype == float and centring.all_finite(directions):
-        array = directions.copy()
+    # On Windows a long double equals float too, but its buffer has another code.
+    is_plain = type(directions) is np.ndarray and directions.dtype == float and directions.dtype.char == "d"
+    if is_plain and centring.all_finite(directions):
+        array: FloatArray = directions.copy()
     elif has_labels(directions):
         array = finite_array(matched_by_name(directions, "directions", columns), "directions")
     else:

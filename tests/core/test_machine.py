@@ -129,6 +129,8 @@ def test_a_forked_child_plays_rounds_under_llvms_or_intels_openmp(library, in_pa
     """Their locks crash in a child once the parent has used one. Loaded first, they serve a GCC build too."""
     if not (runtime := ctypes.util.find_library(library)):
         pytest.skip(f"needs lib{library}")
+    if library not in runtime:
+        pytest.skip(f"lib{library} is only a link to {runtime}")
     result = run_python(
         f"""
 import ctypes, os, numpy as np

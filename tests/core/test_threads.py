@@ -68,7 +68,8 @@ def test_overlapping_limits_hold_in_each_thread_and_are_given_back(main_ends_fir
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
     with single_threaded_blas():  # loads SciPy's library
-        pass
+        if not limits():
+            pytest.skip("threadpoolctl cannot see this BLAS, as with Apple's Accelerate")
     with ThreadPoolExecutor(1) as pool:
         before, own, other = (
             (limits(), pool.submit(limits).result()),
