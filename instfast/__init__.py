@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from . import bounds, datasets, gplm, ica, lasso, online, plot, rolling, stream
     from .gplm import GPLMClassifier, GPLMRegressor
     from .ica import ICA
-    from .lasso import Lasso
+    from .lasso import Lasso, LassoCV
     from .stream import Cumulants, Gramian
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "GPLMRegressor",
     "Gramian",
     "Lasso",
+    "LassoCV",
     "__version__",
     "bounds",
     "build_info",
@@ -39,6 +40,7 @@ _HOMES = {
     "GPLMClassifier": "gplm",
     "GPLMRegressor": "gplm",
     "Lasso": "lasso",
+    "LassoCV": "lasso",
     "Cumulants": "stream",
     "Gramian": "stream",
 }
@@ -53,4 +55,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*(name for name in globals() if name.startswith("__")), *__all__})

@@ -36,8 +36,10 @@ def _why_no_partial_fit(ica: "ICA") -> str | None:
 
 def _component_indices(components: Any, size: int) -> list[int]:
     indices = np.ravel(list(components) if np.iterable(components) else components)
+    if indices.dtype == bool and indices.size == size and np.ndim(components):
+        indices = np.flatnonzero(indices)
     if indices.size and indices.dtype.kind not in "iu":
-        raise TypeError(f"components must be integer indices, got {components!r}")
+        raise TypeError(f"components must be integer indices, or a mask of length {size}, got {components!r}")
     if np.any((indices < -size) | (indices >= size)):
         raise ValueError(f"components must be indices of the {size} components, got {components!r}")
     return sorted({int(index) % size for index in indices})
@@ -209,6 +211,10 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         return fit.latest if self.warm_start and fit is not None else None
 
     def _open(self, X: Any, columns: Columns | None) -> RowSource:
+        if hasattr(X, "info") and hasattr(X, "get_data"):
+            raise TypeError(
+                f"X is MNE's {type(X).__name__}; fit it with instfast.ica.fit_mne, or pass its samples"
+            )
         return RowSource(X, columns=columns, integers=True, times=False, **self._reading())
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray[Any]:
@@ -241,8 +247,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_components_), or chunks of such rows
-            A frame's columns are matched by label: ica0, ica1, …, or the numbers that pandas and Polars
-            give to the columns of an array.
+            Columns are matched by their labels ica0, ica1, …. A single pandas, Polars or Dask DataFrame
+            may instead have the numbers that its library gives to the columns of an array.
         lazy : bool
             For a Dask array or DataFrame, return another that stays on the workers.
         """
@@ -276,8 +282,8 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
         Parameters
         ----------
         X : array or data frame of shape (n_samples, n_channels), or chunks of such rows
-        components : int or sequence of int
-            Indices of components.
+        components : int, sequence of int, or array of bool
+            The indices of components, or a mask with an entry for each.
         lazy : bool
             For a Dask array or DataFrame, return another that stays on the workers.
 
@@ -300,8 +306,9 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Fit]):  #
     def reliability(self, X: Any, *, block_size: int | None = None) -> FloatArray:
         """Each component's expected error, as the sine of its angle to the source that it estimates.
 
-        An error e means a correlation of √(1 − e²) with that source. Below 0.2 a component is well
-        determined, and from 0.5 on another recording of the same kind would not give it again.
+        An error e means a correlation of √(1 − e²) with that source. Below 0.2 these rows determine a
+        component well, and from 0.5 on they hardly do. It is the error of sampling alone: if the sources
+        change between recordings, those differ by more.
 
         Parameters
         ----------

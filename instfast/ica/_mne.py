@@ -206,6 +206,10 @@ def fit_mne(
     """
     mne = import_mne()
     limits, outliers = (reject, "auto") if isinstance(reject, Mapping) else (None, reject)
+    if (
+        isinstance(max_iter := params.get("max_iter"), str) and max_iter == "auto"
+    ):  # MNE's word for the default
+        del params["max_iter"]
     ica = ICA(reject=outliers, **params)
     check_settings({**ica.get_params(), "random_state": None})  # before the first pass, and with no draw
     selection = Selection(start, stop, decim, limits, flat, tstep, reject_by_annotation)

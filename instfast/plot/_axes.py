@@ -30,7 +30,8 @@ def check_kind(value: object, member: str, expectation: str) -> None:
     if isinstance(value, type):
         raise TypeError(f"{expectation}, got the class {value.__name__} itself")
     if not (hasattr(type(value), member) or hasattr(value, member)):
-        raise TypeError(f"{expectation}, got {type(value).__name__}")
+        origin = " of MNE, which has plots of its own" * type(value).__module__.startswith("mne.")
+        raise TypeError(f"{expectation}, got {type(value).__name__}{origin}")
 
 
 def check_scale(scale: object) -> None:

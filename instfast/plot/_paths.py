@@ -77,6 +77,8 @@ def path(
         check_count(max_labels, "max_labels"),
     )
     if not isinstance(values := getattr(result, name, None), np.ndarray):
+        if name in (getattr(result, "names", None) or ()):
+            raise ValueError(f"{name!r} is a column, not a result; to draw it alone, plot it from to_frame()")
         raise ValueError(f"{name!r} is not among the results; some must be asked for with record=")
     chosen = _chosen_rows(result, series)
     if not np.isfinite(values := values[chosen]).any():

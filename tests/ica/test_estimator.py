@@ -228,7 +228,8 @@ def test_remove_takes_out_the_chosen_components_and_nothing_else(recording, n_co
     with pytest.raises(ValueError, match="indices of the"):
         ica.remove(X, [4])
     assert_close(ica.remove(X, np.array(1)), ica.remove(X, 1))
-    for wrong in ([True, False, False], None, "ica0"):
+    assert_close(ica.remove(X, np.arange(ica.n_components_) % 2 == 0), ica.remove(X, {0, 2}))
+    for wrong in ([True, False], True, None, "ica0"):
         with pytest.raises(TypeError, match="integer indices"):
             ica.remove(X, wrong)
 

@@ -5,7 +5,7 @@ import mne
 import numpy as np
 import pytest
 
-from instfast import datasets
+from instfast import datasets, plot
 from instfast.ica import ICA, _mne, _mne_samples, fit_mne
 from instfast.stream import DataWarning
 from tests.support import assert_close, run_python
@@ -229,6 +229,15 @@ def test_bad_input_is_named():
         fit_mne(raw, method="fastica")
     with pytest.raises(ValueError, match="channel 'eeg7' has NaN"):
         fit_mne(raw)
+
+
+def test_the_habits_of_mnes_users_are_met_or_answered():
+    result = fit_mne(raw := make_raw(), method="jade", max_iter="auto")
+    assert result.max_iter == ICA().max_iter
+    with pytest.raises(TypeError, match="fit_mne"):
+        ICA().fit(raw)
+    with pytest.raises(TypeError, match="ICA of MNE"):
+        plot.sources(result, raw)
 
 
 def test_mne_is_optional(monkeypatch):
