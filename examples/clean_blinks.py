@@ -12,7 +12,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _files import make_parser, moves_one_way, numbers, read_table, require_columns, run, say, write_table
+from _columns import moves_one_way, numbers
+from _command import make_parser, run, say
+from _files import read_table, require_columns, write_table
 from scipy import signal
 
 from instfast import ICA, plot

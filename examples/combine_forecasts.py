@@ -8,7 +8,9 @@ outcome is still empty are predicted too, so put tomorrow's forecasts at the end
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from _files import is_unnamed, make_parser, moves_one_way, numbers, read_table, run, say, write_table
+from _columns import is_unnamed, moves_one_way, numbers
+from _command import make_parser, run, say
+from _files import read_table, write_table
 
 from instfast import plot
 from instfast.online import ForecastCombiner, best_convex_combination, best_expert

@@ -12,20 +12,19 @@ import re
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _files import (
-    make_parser,
-    numbers,
-    read_table,
-    report_left_out,
-    require_numbers_or_levels,
-    run,
-    say,
-    warn_of_lone_levels,
-    write_table,
-)
+from _columns import numbers, report_left_out, require_numbers_or_levels, warn_of_lone_levels
+from _command import make_parser, run, say
+from _files import read_table, write_table
 from sklearn.metrics import d2_tweedie_score
 
 from instfast import GPLMRegressor, plot
+
+DECLARES_LEVELS = r"""\b(?:factor|C|i|relevel)\([^,)]*|[^(,]*,\s*bs\s*=\s*['"]re['"]|\|.*"""
+
+
+def mentioned(names, terms):
+    """A name before ( or = is a function or an option."""
+    return [name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w|\s*[(=])", terms)]
 
 
 def fit_models(data, terms, exposure, claims, amount):
@@ -80,10 +79,9 @@ def main(args):
     columns = [args.exposure, args.claims, args.amount]
     table = read_table(args.table, args.csv, columns)
     table[columns] = numbers(table, columns)
-    # A name before ( or = is a function or an option.
-    factors = [name for name in table if re.search(rf"(?<!\w){re.escape(name)}(?!\w|\s*[(=])", args.terms)]
-    declared = re.findall(r"\b(?:factor|C)\(\s*`?(.+?)`?\s*[,)]", args.terms)
-    undeclared = [name for name in factors if name not in declared]
+    factors = mentioned(table, args.terms)
+    declared = " ".join(re.findall(DECLARES_LEVELS, args.terms))
+    undeclared = [name for name in factors if name not in mentioned(table, declared)]
     require_numbers_or_levels(table, undeclared, "If its cells are labels, write factor(NAME) in --terms.")
     used = list(dict.fromkeys([*columns, *factors]))
     data = table[table[args.exposure] > 0].dropna(subset=used)

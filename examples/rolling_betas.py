@@ -8,7 +8,9 @@ Rows with an empty cell are skipped. The hedge of each row uses the betas of the
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _files import make_parser, numbers, read_table, report_left_out, run, say, write_table
+from _columns import numbers, report_left_out
+from _command import make_parser, run, say
+from _files import read_table, write_table
 
 from instfast import plot, rolling
 

@@ -9,17 +9,9 @@ clusters, and so do the bands of the curves.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _files import (
-    make_parser,
-    numbers,
-    read_table,
-    report_left_out,
-    require_numbers_or_levels,
-    run,
-    say,
-    warn_of_lone_levels,
-    write_table,
-)
+from _columns import numbers, report_left_out, require_numbers_or_levels, warn_of_lone_levels
+from _command import make_parser, run, say
+from _files import read_table, write_table
 
 from instfast import GPLMRegressor, plot
 

@@ -2,6 +2,7 @@
 
 import importlib
 import runpy
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,8 @@ def files(tmp_path, monkeypatch):
     pyplot.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
-    return importlib.import_module("_files")
+    modules = map(importlib.import_module, ["_columns", "_command", "_files"])
+    return SimpleNamespace(**{name: value for module in modules for name, value in vars(module).items()})
 
 
 @pytest.fixture
@@ -118,6 +120,10 @@ def test_a_point_that_may_mark_thousands_is_not_guessed(read):
         np.testing.assert_array_equal(loads, [987, np.nan, 1.25 * scale, -12 * scale, 0])
 
 
+def test_an_unclear_point_in_a_column_that_is_not_used_does_no_harm(read):
+    assert read(with_loads([1.5, 2.5], weight=["0", "2.079"]))["load"] == [1.5, 2.5]
+
+
 @pytest.mark.parametrize("other", ["0.987", "1.25", "1234.567", "1234"])
 def test_one_cell_shows_that_points_mark_decimals(read, capsys, other):
     assert read(with_loads(["987", "1.234", other]))["load"] == [987, 1.234, float(other)]
@@ -204,13 +210,19 @@ def test_labels_with_digits_can_be_levels(run, levels, option):
     assert np.diff(effects) == pytest.approx([0.5, -0.3], abs=2e-3)
 
 
-def test_a_rating_factor_of_numbers_can_be_declared(run, rng):
+@pytest.mark.parametrize(
+    ("terms", "tolerance"),
+    [("factor(a)", 1e-4), ("i(a,ref='2')", 1e-4), ("1|a", 1e-4), ("s(a,bs='re')", 0.03)],
+)
+def test_a_rating_factor_of_numbers_can_be_declared(run, rng, terms, tolerance):
     claims = rng.poisson([1, 1, 3] * 200)
     table = pd.DataFrame(
         {"e": 1, "n": claims, "cost": rng.gamma(5 * claims, 20), "a": ["1", "2", "3+"] * 200}
     )
-    prices = run("price_policies", table, "--exposure e --claims n --amount cost --terms factor(a)")
-    np.testing.assert_allclose(prices.Tweedie.astype(float), table.groupby("a").cost.transform("mean"), 1e-4)
+    prices = run("price_policies", table, f"--exposure e --claims n --amount cost --terms {terms}")
+    np.testing.assert_allclose(
+        prices.Tweedie.astype(float), table.groupby("a").cost.transform("mean"), tolerance
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Glyph 27")
