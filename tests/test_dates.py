@@ -81,10 +81,43 @@ def test_a_selected_series_keeps_its_last_date():
         step(both.select("p"), X[20:])
 
 
-def test_a_window_of_time_notices_its_last_day_given_again():
-    state = rolling.covariance(X[:30], window="7D").state
+@pytest.mark.parametrize("options", [{"window": "7D"}, {"halflife": "7D"}, {"window": 5}])
+@pytest.mark.parametrize("n_series", [1, 3])
+def test_times_notice_the_last_day_given_again(options, n_series):
+    def step(state, table, first, stop):
+        rows = table[first * n_series : stop * n_series]
+        return rolling.covariance(rows, times="day", by="firm", state=state, **options).state
+
+    table = pl.DataFrame({"a": X.a.to_numpy(), "firm": np.arange(60) % n_series})
+    daily, tied = (table.with_columns(day=DAYS[np.arange(60) // n_series // k].to_numpy()) for k in (1, 3))
+    step(step(None, tied, 0, 10), tied, 10, 20)
+    step(state := step(None, daily, 0, 10), daily, 10, 20)
+    with pytest.warns(DataWarning, match="row 0 has the date 2020-01-14.* already reached"):
+        step(state, daily, 9, 20)
+
+
+@every_step
+def test_every_overlap_is_noticed(step):
+    state = step(None, X[:30])
+    for rows in (X[29:39], X[38:50], X[10:20], X[20:50]):
+        with pytest.warns(DataWarning, match="already reached"):
+            state = step(state, rows)
+
+
+@pytest.mark.parametrize("make", [ForecastCombiner, lambda: QuantileTracker(0.5)])
+def test_a_row_may_come_again_with_the_outcome_that_it_lacked(make):
+    state, rows = make(), X[["a"]]
+    state.run(rows[:31], Y[:31].mask(np.arange(31) == 30))
+    state.run(rows[30:32], Y[30:32])
+    late, later = state.predict(rows[32:33]), state.predict(rows[33:34])
+    state.update(rows[33:34], Y[33:34], later).update(rows[32:33], Y[32:33], late)
     with pytest.warns(DataWarning, match="already reached"):
-        rolling.covariance(X[29:], state=state)
+        state.update(rows[33:34], Y[33:34], later)
+
+
+def test_the_same_instants_in_two_zones_match():
+    X_utc, Y_lima = X.tz_localize("UTC"), Y.tz_localize("UTC").tz_convert("America/Lima")
+    np.testing.assert_array_equal(Lasso(0.01).fit(X_utc, Y_lima).coef_, Lasso(0.01).fit(X, Y).coef_)
 
 
 @pytest.mark.parametrize("call", [rolling.covariance, rolling.mahalanobis, monitor])

@@ -11,7 +11,7 @@ from ._levels import Clusters, Levels
 from ._libraries import has_one_axis
 from ._names import Columns, labels_of
 from ._numbers import has_labels, matched_by_name, open_table
-from ._order import DateOrder, Latest
+from ._order import DateOrder, Latest, given_again
 from ._outputs import Output, map_rows, require_memory
 from ._parquet import Parquet
 from ._passes import Rows
@@ -56,6 +56,7 @@ __all__ = [
     "check_missing",
     "doubts_about_levels",
     "factorise_array",
+    "given_again",
     "has_index",
     "has_labels",
     "has_one_axis",

@@ -11,6 +11,7 @@ from ._suspects import DataWarning
 from ._vectors import dates_of
 
 _NEVER = np.iinfo(np.int64).min  # also NaT
+_PART_ROWS = 1 << 16
 
 
 class Latest(NamedTuple):
@@ -18,7 +19,7 @@ class Latest(NamedTuple):
 
     clock: str  # only dates on the same one can be compared
     dates: NDArray[np.int64]  # the last of each series, by its code
-    has_ties: bool  # whether a series has had two rows of one date, after which another proves nothing
+    has_ties: bool  # whether one call gave a series two rows of one date, after which a tie proves nothing
 
     def of_series(self, code: int) -> "Latest":
         return self._replace(dates=self.dates[code : code + 1])
@@ -28,16 +29,33 @@ def _clock(dates: Any) -> str:
     return dates.dtype.name if dates.dtype.kind != "M" else "local" if dates.tz is None else "UTC"
 
 
-class DateOrder:
-    """Follows the batches of one call. `finished` warns, so that a call that fails does not."""
+def _padded(dates: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    return np.concatenate([dates, np.full(max(length - len(dates), 0), _NEVER)])
 
-    def __init__(self, index: Any, before: Latest | None) -> None:
-        self._dates, self._latest = dates_of(index), before
-        self._doubt: str | None = None
-        if self._dates is not None:
-            if before is None or before.clock != _clock(self._dates):
-                self._latest = before = Latest(_clock(self._dates), np.empty(0, np.int64), False)
-            self._before = before
+
+def given_again(row: int, date: Any) -> str:
+    return (
+        f"row {row} has the date {date}, which the earlier calls had already reached. If these rows were "
+        "given before, they now count twice, and their results have seen the future. Pass only the new rows, "
+        "or start afresh."
+    )
+
+
+class DateOrder:
+    """Follows the batches of one call. `finished` warns, so that a call that fails does not.
+
+    Rows that `may_be_late` can have any earlier date than those before them, but still not the last.
+    """
+
+    def __init__(self, index: Any, before: Latest | None, *, may_be_late: bool = False) -> None:
+        self._dates, self._before = dates_of(index), before
+        if self._dates is None:
+            return
+        self._last: NDArray[np.int64] = np.empty(0, np.int64)  # of each series in this call
+        if before is None or before.clock != _clock(self._dates):
+            self._before = before = Latest(_clock(self._dates), self._last, False)
+        self._has_ties = before.has_ties
+        self._may_be_late, self._doubt = may_be_late, ""
 
     def _counts(self, rows: Any) -> NDArray[np.int64]:
         """Microseconds, or periods."""
@@ -47,44 +65,44 @@ class DateOrder:
         return counts
 
     def check(self, batch: Batch) -> None:
+        """A row without its y teaches nothing, so it may come again."""
         if self._dates is None:
             return
-        assert self._latest is not None
-        first, stop = batch.row(0), batch.row(len(batch.X) - 1) + 1
-        if batch.groups is None and self._dates.is_monotonic_increasing:  # so the ends tell all
-            rows = np.array([first, stop - 1][: stop - first])
-            series, has_ties = np.zeros(len(rows), np.intp), not self._dates.is_unique
-        else:
-            rows = batch.input_rows if isinstance(batch.input_rows, np.ndarray) else np.arange(first, stop)
-            series, has_ties = np.zeros(len(rows), np.intp) if batch.groups is None else batch.groups, False
-            order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
-            order = order[self._dates.asi8[rows[order]] != _NEVER]
-            rows, series = rows[order], series[order]
-        if not len(rows):
+        is_sorted = batch.groups is None and self._dates.is_monotonic_increasing
+        if is_sorted and (batch.y is None or not np.isnan(batch.y[[0, -1]]).any()):  # the ends tell all
+            self._has_ties |= not self._dates.is_unique
+            rows = np.unique([batch.row(0), batch.row(len(batch.X) - 1)])
+            self._follow(rows, np.zeros(len(rows), np.intp))
             return
-        times, starts = self._counts(rows), np.flatnonzero(np.diff(series, prepend=-1))
-        own, known = series[starts], self._latest.dates
-        latest = np.r_[known, np.full(max(int(own[-1]) + 1 - len(known), 0), _NEVER)]
-        previous = np.roll(times, 1)
-        previous[starts] = latest[own]
-        self._judge(rows, times, previous, starts[own < len(self._before.dates)], series)
-        latest[own] = times[np.r_[starts[1:], len(rows)] - 1]
-        has_ties |= self._latest.has_ties or bool((times == previous).any())
-        self._latest = Latest(self._latest.clock, latest, has_ties)
+        for first in range(0, len(batch.X), _PART_ROWS):
+            part = batch.between(first, first + _PART_ROWS)
+            numbers = part.input_rows
+            rows = numbers if isinstance(numbers, np.ndarray) else part.row(0) + np.arange(len(part.X))
+            series = np.zeros(len(rows), np.intp) if part.groups is None else part.groups
+            is_dated = self._dates.asi8[rows] != _NEVER
+            kept = np.flatnonzero(is_dated if part.y is None else is_dated & ~np.isnan(part.y))
+            if len(kept):  # 16 bits sort in linear time
+                kept = kept[np.argsort(series[kept].astype(np.min_scalar_type(series.max())), kind="stable")]
+                self._follow(rows[kept], series[kept])
 
-    def _judge(self, rows: Any, times: Any, previous: Any, resumed: Any, series: Any) -> None:
-        """`resumed` are the places at which a series of the earlier calls starts in this batch."""
-        if self._doubt is not None:
+    def _follow(self, rows: NDArray[Any], series: NDArray[Any]) -> None:
+        """They come series by series."""
+        assert self._before is not None
+        times, starts = self._counts(rows), np.flatnonzero(np.diff(series, prepend=-1))
+        own, previous = series[starts], np.roll(times, 1)
+        if own[-1] >= len(self._last):
+            self._last = _padded(self._last, max(int(own[-1]) + 1, 2 * len(self._last)))
+        previous[starts] = self._last[own]
+        self._last[own] = times[np.r_[starts[1:], len(rows)] - 1]
+        self._has_ties |= bool((times == previous).any())
+        if self._doubt:
             return
-        resumed = resumed[previous[resumed] == self._before.dates[series[resumed]]]
-        is_old = np.less if self._before.has_ties else np.less_equal
-        if len(again := resumed[is_old(times[resumed], previous[resumed])]):
-            row = int(rows[again].min())
-            self._doubt = (
-                f"row {row} has the date {self._dates[row]}, which the earlier calls had already reached. If "
-                "these rows were given before, they now count twice, and their results have seen the future. "
-                "Pass only the new rows, or start afresh. If they are new, drop the index."
-            )
+        resumed = starts[(previous[starts] == _NEVER) & (own < len(self._before.dates))]
+        now, before = times[resumed], self._before.dates[series[resumed]]
+        is_old = ((now < before) & (not self._may_be_late)) | ((now == before) & (not self._before.has_ties))
+        if is_old.any():
+            row = int(rows[resumed[is_old]].min())
+            self._doubt = f"{given_again(row, self._dates[row])} If they are new, drop the index."
         elif (goes_back := times < previous).any():
             row = int(rows[goes_back].min())
             self._doubt = (
@@ -94,6 +112,10 @@ class DateOrder:
             )
 
     def finished(self) -> Latest | None:
-        if self._doubt is not None:
+        if self._dates is None or self._before is None:
+            return self._before
+        if self._doubt:
             warn(self._doubt, DataWarning)
-        return self._latest
+        clock, before, _ = self._before
+        dates = np.maximum(_padded(before, len(self._last)), _padded(self._last, len(before)))
+        return Latest(clock, dates, self._has_ties)

@@ -100,8 +100,7 @@ def _other_dates(ours: Any, theirs: Any) -> Any:
         return None
     if ours.dtype.kind == "M" and (ours.tz is None) != (theirs.tz is None):
         return None
-    differs = (ours != theirs) & ~(ours.isna() & theirs.isna())
-    return differs if differs.any() else None
+    return (ours != theirs) & ~(ours.isna() & theirs.isna())
 
 
 def warn_if_reordered(ours: Any, vector: Any, role: str, *, is_local: bool = True) -> None:
@@ -118,6 +117,8 @@ def warn_if_reordered(ours: Any, vector: Any, role: str, *, is_local: bool = Tru
     elif (differs := _other_dates(ours, theirs)) is not None:
         what, by_label = "different dates in their indexes", "the rows that both have, as from an inner join,"
     else:
+        return
+    if not np.any(differs):  # the same instants in two time zones
         return
     row = int(np.argmax(np.asarray(differs)))
     warn(

@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import PER_DAY, check_count, resolve_threads
+from .._core import PER_DAY, check_count, resolve_threads, warn
 from .._data import (
+    DATES,
     DURATIONS,
     NUMBERS,
+    ZONED_DATES,
     Batch,
     Clusters,
     ColumnList,
     Columns,
+    DataWarning,
     DateOrder,
     RowSource,
     check_missing,
+    given_again,
     has_index,
     names_or_labels,
 )
@@ -136,6 +140,7 @@ class _Walk:
         assert state._window is not None
         self._statistic, self._source, self._every = statistic, source, every
         self.state, self._window = state, state._window
+        self._is_resuming = state._time_kind in (DATES, ZONED_DATES)  # until the first wave
         self.keeps_gaps = statistic.keeps_gaps and every == 1
         if (d := source.columns.size) > MAX_COLUMNS:
             raise ValueError(
@@ -214,6 +219,11 @@ class _Walk:
         assert self.state._trail is not None
         layout, count = Layout(self.state._trail, wave), len(wave.numbers)
         layout.require_rising_times()
+        if self._is_resuming and (place := layout.repeated_row()) is not None:
+            assert wave.times is not None
+            date = _as_times(wave.times[place : place + 1], self._source.time_kind)[0]
+            warn(given_again(wave.numbers[place], date), DataWarning)
+        self._is_resuming = False
         self._window.require_resolution(wave.times)
         chosen: Any = slice(None)  # the rows of the wave that have a result
         places: Any = slice(None)  # of those results
@@ -313,7 +323,7 @@ def follow(
     labelled = [*["times"] * (has_times and not by_index), *["series"] * (source.clusters is not None)]
     shapes |= dict.fromkeys([] if labels else labelled, ())
     paths = Paths(shapes, walk.n_results(), out)
-    order = DateOrder(index if by_index or not has_times else None, state._latest)
+    order = DateOrder(None if has_times else index, state._latest)
     with source.showing(progress):
         for wave, batch in walk.waves(order):
             if out is not None and isinstance(wave.values, ColumnList):

@@ -137,6 +137,16 @@ class Layout:
                 f"time, {advice}"
             )
 
+    def repeated_row(self) -> int | None:
+        """In the wave, one that has the time of its series' last row in the trail, if no other times tie."""
+        assert self.times is not None
+        starts, resumed, stops = self.series.T
+        resumed = resumed[(starts < resumed) & (resumed < stops)]
+        if not len(again := resumed[self.times[resumed] == self.times[resumed - 1]]):
+            return None
+        ties = np.flatnonzero(self.times[1:] == self.times[:-1]) + 1
+        return int(self._in_wave(again).min()) if np.isin(ties, np.r_[starts, again]).all() else None
+
     def chosen(self, every: int) -> Integers:
         """The rows of the wave at which their series' count is a multiple of `every`."""
         counts = (self.counts + self.added) // every - self.counts // every

@@ -70,10 +70,8 @@ class Window(NamedTuple):
             )
         if self.unit == TIME and kind != NUMBERS:
             raise ValueError(
-                f'with {kind} as times, window and halflife must be durations such as "30D". To count rows, '
-                "leave out times."
-                if kind
-                else "these rows have no times, though window and halflife are in their unit"
+                f"these rows have {f'{kind} as times' if kind else 'no times'}, though window and halflife "
+                "are in the unit of numeric times"
             )
 
     def require_resolution(self, times: Any) -> None:

@@ -17,6 +17,7 @@ from .terms._margins import BSplines, Indicators
 
 _STEP = 1 << 17
 _FAR = 0.02  # of a spline's range
+_SAMPLE = np.arange(64) * (5**0.5 - 1) / 2 % 1  # shares of the rows, which follow no period in them
 
 Finish = Callable[[FloatArray], NDArray[Any]]  # of rows × predictors, which it may change
 Slopes = Callable[[FloatArray], FloatArray]  # of its results: rows × results × predictors
@@ -71,9 +72,8 @@ def _is_extrapolated(batch: Batch, spline: BSplines) -> bool:
     """Whether most of a sample of the rows lie well beyond the knots. A few always do, if rows are new."""
     assert spline.bounds is not None
     (low, high), X = spline.bounds, batch.X
-    values = (X.arrays[spline.column] if isinstance(X, ColumnList) else X[:, spline.column])[
-        :: len(X) // 64 + 1
-    ]
+    column = X.arrays[spline.column] if isinstance(X, ColumnList) else X[:, spline.column]
+    values = column if len(X) <= len(_SAMPLE) else column[(_SAMPLE * len(X)).astype(np.intp)]
     distances = np.abs(values.astype(np.float64) - (low / 2 + high / 2))
     is_far = (distances > (0.5 + _FAR) * (high - low)) & (distances < np.inf)
     return bool(2 * np.count_nonzero(is_far) > len(values))

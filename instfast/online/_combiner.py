@@ -385,7 +385,7 @@ class ForecastCombiner(BySeries):
         listener: Callable[[Batch, Any], None] | None,
     ) -> State:
         may_warn, complaint = not self._total(state, "n_guarded"), None
-        for batch in walk.parts():
+        for batch in walk.parts(issued):
             if not self._has_rows(state):
                 warn_if_outcome_is_expert(batch)
             rooms = [path.room(batch) if path else None for path in (predictions, weights)]

@@ -133,7 +133,6 @@ class Walk:
             self._slots = np.zeros((len(records), 1, player.lesson_width))
             self._n_issued = np.zeros(len(records), np.int64)
         self._records, self._owns_records = records.copy() if self._learns else records, self._learns
-        self._order = DateOrder(source.index if self._learns else None, state.latest)
         self._groups = None if source.clusters is None else np.full(len(records), -1, np.int32)
 
     def _admit(self, batch: Batch) -> None:
@@ -160,8 +159,11 @@ class Walk:
     def _queues(self) -> tuple[Any, ...] | None:
         return None if self._slots is None else (self._schedule, self._slots, self._n_issued)
 
-    def parts(self) -> Iterator[Batch]:
+    def parts(self, issued: FloatArray | None = None) -> Iterator[Batch]:
+        """Outcomes that come with what was `issued` may be late."""
         n_rows = _PART_VALUES // self._player.row_cost
+        index = self._source.index if self._learns else None
+        self._order = DateOrder(index, self._state.latest, may_be_late=issued is not None)
         for batch in self._source:
             if self._learns:
                 require_targets(batch)

@@ -286,7 +286,7 @@ class QuantileTracker(BySeries):
         spreads = (self._levels * (1 - self._levels)) ** -0.5
         player = Tracking(self._levels, spreads, self._first_shapes(), 2 / max(wait, _USUAL_WAIT))
         walk = Walk(state, source, player, self._fresh(), schedule, n_threads)
-        for batch in walk.parts():
+        for batch in walk.parts(issued):
             walk.play(batch, issued, _require_usable, None, quantiles.room(batch) if quantiles else None)
         return walk.finished()
 

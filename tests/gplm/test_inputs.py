@@ -160,6 +160,7 @@ def test_predictions_mostly_beyond_a_splines_range_draw_a_warning(rng):
     model = GPLMRegressor(formula="y ~ s(day)").fit(frame[:334])
     model.predict(frame)
     model.predict(frame[334:338])
+    model.predict(pd.DataFrame({"day": np.where(np.arange(1500) % 24, 100, 400)}))
     for call in (model.predict, model.score, partial(model.predict, return_std=True)):
         with pytest.warns(BasisWarning, match="beyond the range of the spline of column 'day'"):
             call(frame[334:])
