@@ -35,7 +35,7 @@ fetch_wheels() {
     $LAUNCHER "$PYTHON" -m pip install --quiet --no-compile --upgrade --target "$FOLDER/python/Lib/site-packages" \
         --only-binary :all: --python-version $VERSION --platform win_amd64 \
         --requirement "$FOLDER/requirements.txt" pip pytest hypothesis pandas polars pyarrow \
-        "dask[array]" h5py zarr colorama tzdata
+        "dask[array,dataframe]" duckdb xarray h5py zarr colorama tzdata
 }
 
 # Debian 12's wine cannot run zig, so Linux's zig compiles, with the headers and libraries of the Windows Python.
