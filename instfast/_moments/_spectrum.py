@@ -101,6 +101,7 @@ class Equilibrated(NamedTuple):
     partners: FloatArray  # x_pivot + partnersᵀ x is constant; all zero if the pivot stands alone
     threshold: float
     matrix: FloatArray | None = None  # Bᵀ G B itself, unless it came as a factor
+    turned: FloatArray | None = None  # that factor as √values · vectorsᵀ, with every digit of a small column
 
     @property
     def rank(self) -> int:
@@ -135,7 +136,10 @@ class Equilibrated(NamedTuple):
     def factor(self) -> FloatArray:
         """A square matrix whose singular values are the roots of G's positive eigenvalues."""
         n_null = len(self.values) - self.rank
-        root: FloatArray = np.sqrt(self.values[n_null:, None]) * self.vectors[:, n_null:].T * self.scale
+        if self.turned is None:
+            root: FloatArray = np.sqrt(self.values[n_null:, None]) * self.vectors[:, n_null:].T * self.scale
+        else:
+            root = self.turned[-self.rank :] * self.scale
         # Rounding leaves a trace of the pivot, which may be huge, in every row. Rotate it into the first.
         root[:] = np.linalg.qr(root[:, [self.pivot]], mode="complete")[0].T @ root
         root[1:, self.pivot] = 0
@@ -249,12 +253,12 @@ def equilibrate_factor(
         scale[pivot] = np.hypot(scale[pivot], mean[pivot])
     remaining = np.where((ratio == 0) & (not centred), mean, 0)
     rows = np.vstack([remaining, spread - np.outer(spread[:, pivot], ratio)]) / scale
-    _, singular, directions = np.linalg.svd(rows)
+    left, singular, directions = np.linalg.svd(rows)
     values = np.pad(singular, (0, len(mean) - len(singular)))[::-1] ** 2
     system = Equilibrated(
         pivot, ratio, scale, remaining, values, directions[::-1].T, np.zeros_like(mean), resolution**2
     )
-    return system, rows
+    return system._replace(turned=(left[:, : len(singular)].T @ rows)[::-1]), rows
 
 
 def positive_eigenvalues(system: Equilibrated) -> FloatArray:

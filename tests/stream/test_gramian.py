@@ -261,7 +261,7 @@ def test_the_precise_form_in_awkward_designs(X, rank):
     y = X @ (1 / np.maximum(np.abs(X).max(axis=0), 1e-300))
     state = Gramian(precise=True).update(X[::2], y[::2]).update(X[1::2], y[1::2])
     assert state.rank == rank
-    assert state.min_eigenvalue == pytest.approx(Gramian().update(X).min_eigenvalue, rel=1e-9, abs=0)
+    assert state.min_eigenvalue == pytest.approx(Gramian().update(X).min_eigenvalue, rel=1e-11, abs=0)
     assert_close(X @ state.solve(), y, 1e-10)
 
 
