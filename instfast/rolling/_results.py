@@ -1,5 +1,6 @@
 """What the rolling statistics return."""
 
+import inspect
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -11,7 +12,8 @@ from .._core import FloatArray, cached_property, public
 from .._data import ZONED_DATES
 from .._moments import VALUE_NOISE, Followed, WindowState
 
-_SHARED = """n_samples : array of int64
+_SHARED = """
+    n_samples : array of int64
         The rows in each window whose weight is not zero.
     rows : range, or array of int64
         The row of X that each result belongs to.
@@ -36,7 +38,7 @@ class _Path:
     _main: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.rstrip() + f"\n    {_SHARED}\n    "
+        cls.__doc__ = cls.__doc__ and f"{inspect.cleandoc(cls.__doc__)}\n{inspect.cleandoc(_SHARED)}"
 
     @classmethod
     def _of(cls, followed: Followed) -> Self:

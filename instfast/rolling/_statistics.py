@@ -1,5 +1,6 @@
 """Covariances, regressions and distances over windows."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -12,7 +13,8 @@ from ._results import CovariancePath, DistancePath, RegressionPath
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _RECORDS = ("stderr", "r2", "prediction")
-_OPTIONS = """window : int, number or duration, optional
+_OPTIONS = """
+    window : int, number or duration, optional
         The last so many rows. A duration, or a number beside numeric `times`, means the rows in
         (t − window, t]. A duration is a `timedelta` or text such as "30D". By default every row so far
         counts.
@@ -41,7 +43,8 @@ _OPTIONS = """window : int, number or duration, optional
 
 
 def _with_options(function: Function) -> Function:
-    function.__doc__ = function.__doc__ and function.__doc__.replace("{options}", _OPTIONS)
+    if function.__doc__:  # which Python indents in one way up to 3.12, and in another since
+        function.__doc__ = inspect.cleandoc(function.__doc__).replace("{options}", inspect.cleandoc(_OPTIONS))
     return function
 
 

@@ -34,8 +34,8 @@ def histogram(values, masses):
 
     t is a value's place in its bin, from 0 to 1. `masses` may be None.
     """
-    cdef const uint64_t[::1] bits = np.require(values, np.float64, "CA").view(np.uint64)
-    cdef const double[::1] mass = None if masses is None else np.require(masses, np.float64, "CA")
+    cdef const uint64_t[::1] bits = np.require(values, np.float64, ["C", "A"]).view(np.uint64)
+    cdef const double[::1] mass = None if masses is None else np.require(masses, np.float64, ["C", "A"])
     cdef bint has_masses = masses is not None
     # Less one, the bits of every other value wrap or lie beyond those of the largest double.
     cdef uint64_t end = 0x7fefffffffffffff, low = end, high = 0, width = <uint64_t> 1 << SHIFT, key, count

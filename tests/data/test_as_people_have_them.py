@@ -336,8 +336,10 @@ def test_a_stored_index_that_was_a_feature_stays_one():
 # Labels of every type
 
 LABELS = {
-    "nanoseconds": lambda codes: np.datetime64("2020", "ns") + 250 * codes,
-    "nanoseconds in Polars": lambda codes: pl.Series(np.datetime64("2020", "ns") + 250 * codes),
+    "nanoseconds": lambda codes: np.datetime64("2020", "ns") + np.timedelta64(250, "ns") * codes,
+    "nanoseconds in Polars": lambda codes: pl.Series(
+        np.datetime64("2020", "ns") + np.timedelta64(250, "ns") * codes
+    ),
     "infinity": lambda codes: np.where(codes == 3, np.inf, codes),
     "lists": lambda codes: pl.Series([[code % 2, code // 2] for code in codes.tolist()]),
     "structs": lambda codes: pl.DataFrame({"a": codes % 2, "b": codes // 2}).to_struct(),

@@ -18,6 +18,7 @@ def draw(rng, n=1500, waves=1):
     return X, np.array(list("dbca"))[np.sum(rng.random((n, 1)) > p.cumsum(axis=1), axis=1)]
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # scikit-learn's older releases have no alpha
 def test_estimates_and_every_covariance_match_the_formulas(engine, rng):
     (X, y), w, groups = draw(rng), rng.uniform(0.5, 2, 1500), np.arange(1500) % 50
     model = GPLMClassifier().fit(X, y, w, groups)

@@ -105,7 +105,7 @@ def test_any_table_with_gaps_gives_the_results_of_its_complete_rows(rng, form, t
 def test_windows_are_those_of_pandas(window):
     frame = panel().set_index("day")[["a", "y"]].tz_localize("UTC")
     result = rolling.covariance(frame, window=window, ddof=1)
-    expected = frame.rolling(20 if window == 20 else "36h")
+    expected = frame.rolling(window if isinstance(window, int) else "36h")
     assert result.index is frame.index
     assert_same(result.to_frame("mean"), expected.mean())
     assert_same(result.to_frame()["a", "y"], expected.cov().to_numpy()[::2, 1])
@@ -167,7 +167,7 @@ def test_saved_states_go_on(version):
 
 
 X = np.random.default_rng(0).normal(size=(50, 2))
-DAYS = np.datetime64("2020-01-01") + np.arange(50)
+DAYS = np.datetime64("2020-01-01") + np.arange(50).astype("m8[D]")
 STATE = rolling.covariance(X, window=5).state
 
 
@@ -276,7 +276,7 @@ def test_a_series_may_decay_to_nothing():
 
 @pytest.mark.parametrize("year", ["1700", "1875", "2058", "2200"])
 def test_dates_of_any_century_give_equal_windows(year):
-    times = np.datetime64(year, "s") + np.arange(900)
+    times = np.datetime64(year, "s") + np.arange(900).astype("m8[s]")
     assert set(rolling.covariance(np.ones(900), times=times, window="10s").n_samples[9:]) == {10}
 
 
