@@ -82,7 +82,7 @@ SETS = {
 # Each makes the call to be watched.
 CASES = {
     "Gramian, weighted": lambda: partial(Gramian().update, same_rows(1), None, np.broadcast_to(1.0, LONG)),
-    "Jacobi, d = 128": lambda: partial(jacobi.diagonalise, rows(8256, 1024).copy(), 128, 0.0, 99),
+    "Jacobi, d = 128": lambda: partial(jacobi.diagonalise, rows(8256, 1024).copy(), 128, 0.0, 0.0, 99),
     "contract, d = 4": lambda: partial(contract, same_rows(4), np.eye(4)),
     "contract, d = 512": lambda: partial(contract, same_rows(512), rows(16, 512)),
     "ICA, d = 64": lambda: partial(ICA(method="likelihood").fit, rows(10**6, 64)),
