@@ -50,7 +50,8 @@ def numbers(table, names, advice=""):
 def require_numbers_or_levels(table, names, advice):
     """One bad cell makes a column of numbers text, and a model would give each number a level."""
     for name in names:
-        if looks_numeric(cells := table[name].dropna()).sum() > len(cells) / 2:
+        cells = table[name].dropna()
+        if cells.dtype.kind in "fiu" or looks_numeric(cells).sum() > len(cells) / 2:
             numbers(table, [name], advice)
 
 

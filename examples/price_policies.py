@@ -80,8 +80,8 @@ def main(args):
     table = read_table(args.table, args.csv, columns)
     table[columns] = numbers(table, columns)
     factors = mentioned(table, args.terms)
-    declared = " ".join(re.findall(DECLARES_LEVELS, args.terms))
-    undeclared = [name for name in factors if name not in mentioned(table, declared)]
+    declared = mentioned(factors, " ".join(re.findall(DECLARES_LEVELS, args.terms)))
+    undeclared = [name for name in factors if name not in declared]
     require_numbers_or_levels(table, undeclared, "If its cells are labels, write factor(NAME) in --terms.")
     used = list(dict.fromkeys([*columns, *factors]))
     data = table[table[args.exposure] > 0].dropna(subset=used)

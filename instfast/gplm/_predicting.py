@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import FloatArray, warn
-from .._data import Batch, ColumnList, Identifiers, Levels
+from .._data import Batch, Identifiers, Levels
 from ._fitting import Fit
 from .absorbed._predicting import Effects
 from .inference._diagnostics import BasisWarning
@@ -71,9 +71,9 @@ def _new_effects(fit: Fit, design: Design) -> FloatArray:
 def _is_extrapolated(batch: Batch, spline: BSplines) -> bool:
     """Whether most of a sample of the rows lie well beyond the knots. A few always do, if rows are new."""
     assert spline.bounds is not None
-    (low, high), X = spline.bounds, batch.X
-    column = X.arrays[spline.column] if isinstance(X, ColumnList) else X[:, spline.column]
-    values = column if len(X) <= len(_SAMPLE) else column[(_SAMPLE * len(X)).astype(np.intp)]
+    (low, high), n_rows = spline.bounds, len(batch.X)
+    rows = slice(None) if n_rows <= len(_SAMPLE) else (_SAMPLE * n_rows).astype(np.intp)
+    values = batch.X[rows, spline.column]
     distances = np.abs(values.astype(np.float64) - (low / 2 + high / 2))
     is_far = (distances > (0.5 + _FAR) * (high - low)) & (distances < np.inf)
     return bool(2 * np.count_nonzero(is_far) > len(values))

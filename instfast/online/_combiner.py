@@ -253,7 +253,8 @@ class ForecastCombiner(BySeries):
                 state = self._state
                 records = None if state.records is None or state.labels is not None else state.records.copy()
                 if self._plain_round(state, records, forecasts, y, prediction) is not None:
-                    self._state = self._checked_span(State(state.columns, records, None, None, *state[4:]))
+                    after = State(state.columns, records, None, None, state.warned, state.latest)
+                    self._state = self._checked_span(after)
                     return self
         if _is_one_row(forecasts):
             forecasts, y, by = _as_rows(forecasts), as_one_value(y, "y"), as_one_label(by)
