@@ -20,6 +20,7 @@ from ._rereading import CACHE_SIZE, check_cache_size
 from ._rows import SUPERVISED, RowSource, check_missing
 from ._source import ROLES, Chunks
 from ._suspects import DataWarning, doubts_about_levels
+from ._tables import is_plain
 from ._vectors import as_own_name, has_index, warn_if_reordered
 
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "has_index",
     "has_labels",
     "has_one_axis",
+    "is_plain",
     "labels_of",
     "levels_of_numbers",
     "map_rows",

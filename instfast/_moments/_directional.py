@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import FloatArray, finite_array, isa_code, require_size
-from .._data import Batch, Columns, Rows, has_labels, matched_by_name
+from .._data import Batch, Columns, Rows, has_labels, is_plain, matched_by_name
 from .._native import centring, products, symmetric
 from ._plans import cross_plan, directional_plan, power_plan, weighted_plan
 from ._shift import Trial, joint_mean, judge, sum_near_mean, translate_triangles
@@ -24,9 +24,7 @@ def check_directions(directions: Any, columns: Columns | None = None) -> FloatAr
 
     Labelled ones are put in the order of `columns`.
     """
-    # On Windows a long double equals float too, but its buffer has another code.
-    is_plain = type(directions) is np.ndarray and directions.dtype == float and directions.dtype.char == "d"
-    if is_plain and centring.all_finite(directions):
+    if is_plain(directions) and directions.dtype == float and centring.all_finite(directions):
         array: FloatArray = directions.copy()
     elif has_labels(directions):
         array = finite_array(matched_by_name(directions, "directions", columns), "directions")
